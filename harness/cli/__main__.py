@@ -1,0 +1,5 @@
+import sys
+
+from casel.harness.cli.main import main
+
+sys.exit(main())

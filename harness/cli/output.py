@@ -1,0 +1,39 @@
+"""Printing, and asking the person at the terminal."""
+
+import argparse
+import sys
+
+from casel.harness.text import printable
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def emit(value: object) -> None:
+    """Print one line of JSON."""
+    import json
+
+    print(json.dumps(value))
+
+
+def show(text: str) -> None:
+    """Print a result."""
+    print(printable(text))
+
+
+def say(text: str) -> None:
+    """Print casel's own remark, apart from any result."""
+    print(f"casel: {printable(text)}", file=sys.stderr)
+
+
+def person_is_present() -> bool:
+    from casel.harness.home import is_agent
+
+    return sys.stdin.isatty() and sys.stderr.isatty() and not is_agent()
+
+
+def prompt(question: str) -> str:
+    """The person's reply; empty at the end of input."""
+    print(printable(question), end=" ", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip()

@@ -1,0 +1,48 @@
+"""Where casel keeps its state, which workspace a folder belongs to, and who is calling."""
+
+import os
+import zlib
+
+from casel.sandboxes.errors import RefusedError, UsageError
+from casel.sandboxes.files import is_within
+
+
+def state_home() -> str:
+    base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.path.realpath(os.environ.get("CASEL_HOME") or os.path.join(base, "casel"))
+
+
+def state_folder(root: str) -> str:
+    """The folder of one workspace's journal, runs and verdicts."""
+    path = os.fsencode(root)
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in os.path.basename(root))
+    key = f"{name[:40]}-{zlib.crc32(path):08x}{zlib.crc32(path[::-1]):08x}"
+    return os.path.join(state_home(), "workspaces", key)
+
+
+def find_root(start: str | os.PathLike[str] = ".") -> str:
+    """The nearest folder that has a journal or a repository; so undo outlives `rm -rf .git`."""
+    folder = first = os.path.realpath(start)
+    if not os.path.isdir(first):
+        raise UsageError(f"{first} is not a folder")
+    while not (os.path.lexists(f"{folder}/.git") or os.path.isdir(state_folder(folder))):
+        if folder == "/":
+            raise UsageError(f"{first} is not in a git repository: run `git init` there first")
+        folder = os.path.dirname(folder)
+    if is_within(os.path.realpath(os.path.expanduser("~")), folder):
+        raise UsageError(
+            f"the nearest repository, {folder}, holds your home folder and is no project: "
+            "run `git init` in the project's own folder"
+        )
+    if is_within(state_home(), folder):
+        raise UsageError(f"CASEL_HOME ({state_home()}) is inside the workspace: move it outside")
+    return folder
+
+
+def is_agent() -> bool:
+    return bool(os.environ.get("CASEL_AGENT"))
+
+
+def require_person(what: str) -> None:
+    if is_agent():
+        raise RefusedError(f"{what} is for a person, and an agent is calling (CASEL_AGENT is set)")

@@ -1,0 +1,58 @@
+"""The schema of casel.toml. Each table is a named tuple, and its fields are the keys."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from casel.harness.settings.gate import Check, GateSettings
+from casel.harness.settings.router import RouterSettings, Rule, Tool
+from casel.harness.settings.run import Milestone, RoleSettings, RunSettings
+
+
+class SandboxSettings(NamedTuple):
+    backend: Literal["auto", "overlay", "docker", "worktree", "host"] = "auto"
+    image: str = ""
+    memory: str = "4g"
+    processes: int = 1024
+    cpus: float = 0.0  # 0 is no cap
+    network: bool = False
+    ports: tuple[int, ...] = ()
+    env: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+
+    def problem(self) -> str | None:
+        if not all(0 < port < 65536 for port in self.ports):
+            return "ports must be from 1 to 65535"
+        if self.processes < 1:
+            return "processes must be at least 1"
+        if not self.memory.rstrip("kmg").isdecimal():
+            return 'memory must look like "512m" or "4g"'
+        return None
+
+
+class JournalSettings(NamedTuple):
+    max_megabytes: int = 2048
+
+
+class Settings(NamedTuple):
+    mission: str = ""
+    sandbox: SandboxSettings = SandboxSettings()
+    journal: JournalSettings = JournalSettings()
+    router: RouterSettings = RouterSettings()
+    rule: tuple[Rule, ...] = ()
+    tool: tuple[Tool, ...] = ()
+    gate: GateSettings = GateSettings()
+    check: tuple[Check, ...] = ()
+    run: RunSettings = RunSettings()
+    role: Mapping[str, RoleSettings] = {}
+    milestone: tuple[Milestone, ...] = ()
+
+    def problem(self) -> str | None:
+        for what, names in (
+            ("check name", [check.name for check in self.check]),
+            ("milestone id", [milestone.id for milestone in self.milestone]),
+        ):
+            for name in names:
+                if names.count(name) > 1:
+                    return f"the {what} {name!r} is used twice"
+        return None

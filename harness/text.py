@@ -1,0 +1,28 @@
+"""Text from users, agents and commands, made safe to show."""
+
+
+def printable(text: str) -> str:
+    """Escape what would steer a terminal or hide other text. Line ends and tabs stay."""
+    if text.replace("\n", "").replace("\t", "").isprintable():
+        return text
+    return "".join(
+        letter if letter.isprintable() or letter in "\n\t" else ascii(letter)[1:-1]
+        for letter in text
+    )
+
+
+def one_line(text: str, limit: int = 120) -> str:
+    line = printable(" ".join(text[: 4 * limit].split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """Keep the start and the end, where commands say what they did and how they ended."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,97 @@
+"""What every backend takes and returns. A backend is a view of the workspace plus a Runner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Literal, NamedTuple, Protocol
+
+Stream = Literal["stdout", "stderr"]
+Listener = Callable[[Stream, bytes], None]
+# Mode, size, mtime, ctime and inode: enough to notice that a path was touched.
+Stamp = tuple[int, int, int, int, int]
+
+
+class Openings(NamedTuple):
+    """The ways through the walls that one command is given."""
+
+    network: bool = False
+    ports: tuple[int, ...] = ()  # loopback services of the host
+    env: tuple[str, ...] = ()  # names or patterns of variables that would be withheld
+    readable: tuple[str, ...] = ()  # hidden paths, such as one tool's credentials
+    writable: tuple[str, ...] = ()  # paths outside the workspace; these writes are real
+    services: bool = False  # the host's sockets and process list, for known readers
+
+
+class Command(NamedTuple):
+    argv: tuple[str, ...]
+    cwd: str  # absolute, as the command should see it
+    env: Mapping[str, str] = {}  # added to the inherited variables
+    timeout: float | None = None
+    stdin: Callable[[], Iterator[bytes]] | None = None  # each call gives the input from its start
+    listener: Listener | None = None
+    openings: Openings = Openings()
+    renames_folders: bool = False  # an overlay cannot do that
+
+
+class Result(NamedTuple):
+    """How a command ended. Long output keeps its start and its end."""
+
+    exit_code: int
+    stdout: str
+    stderr: str
+    timed_out: bool
+    confined: bool
+    notes: tuple[str, ...] = ()  # walls that it hit, and how it differs from plain bash
+
+
+class Mount(NamedTuple):
+    """Show the folder or file `source` at `target`. Later mounts go on top of earlier ones."""
+
+    source: str
+    target: str
+    # "copy" lets the command write without changing the source; it is "read" where the runner
+    # has no overlays. "hide" shows an empty folder and ignores the source.
+    access: Literal["read", "write", "copy", "hide"] = "write"
+
+
+class Runner(Protocol):
+    """A way to run a command."""
+
+    @property
+    def confined(self) -> bool:
+        """False for a plain process, which cannot mount: only its `cwd` is mapped to a source."""
+
+    @property
+    def platform(self) -> str:
+        """Names the toolchain that commands see: the host, or an image's id."""
+
+    def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
+        """Run to the end, or to the timeout. No process of the command is left behind."""
+
+
+class Change(NamedTuple):
+    """One path that a trial may have changed. A missing side did not exist."""
+
+    path: str  # from the workspace's root; a linked worktree's git folder starts with `..`
+    old: str | None  # where the old version can be read
+    new: str | None  # where the new version can be read
+    raced: bool = False  # someone else changed the path since the trial began
+
+
+class Trial(NamedTuple):
+    result: Result
+    changes: Sequence[Change]
+    backend: str
+    in_place: bool = False  # the workspace itself already holds the changes
+
+
+class Sandbox(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def runner(self) -> Runner: ...
+
+    def trial(self, command: Command) -> AbstractContextManager[Trial]:
+        """Run a command on a view. The versions in its changes last until the context ends."""

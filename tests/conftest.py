@@ -1,0 +1,27 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+# Sandboxes replace /tmp, which would make tests of their other walls pass for nothing.
+os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+# Toolchains must stay findable after HOME is replaced.
+for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
+    if (Path.home() / folder).is_dir():
+        os.environ.setdefault(variable, str(Path.home() / folder))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has a home and a state folder of its own."""
+    folder = tmp_path / "home"
+    folder.mkdir()
+    (folder / ".gitconfig").write_text("[user]\nname = Dev\nemail = dev@example.com\n")
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("CASEL_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "GITHUB_", "OPENAI_")) or name == "CASEL_AGENT":
+            monkeypatch.delenv(name)
+    return folder
