@@ -1,0 +1,99 @@
+"""The decision rule: from an assessment to a mode. Pure, and shared with the simulation.
+
+Rules come first. Then, with r = p·c, the feasible mode with the least J = γ·r + λ·k + μ·q wins.
+"""  # noqa: RUF002
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from casel.harness.actions import Assessment, Mode, Reversibility, Route
+from casel.harness.settings.router import Rule
+
+
+class Price(NamedTuple):
+    gamma: float  # the share of failures that the mode lets through
+    compute: float  # k, in trials
+    attention: float = 0.0  # q, in approvals
+
+
+PRICES: Mapping[Mode, Price] = {
+    "direct": Price(1.0, 0.0),
+    "sandbox": Price(0.5, 1.0),
+    "verify": Price(0.38, 2.0),
+    "approve": Price(0.04, 1.0, 1.0),
+}
+
+# Destructive commands rarely exit non-zero, so no p is low enough to skip their approval.
+MENUS: Mapping[Reversibility, tuple[Mode, ...]] = {
+    "read-only": ("direct", "sandbox", "verify"),
+    "reversible": ("direct", "sandbox", "verify"),
+    "compensable": ("approve",),
+    "irreversible": ("approve",),
+}
+
+
+class Policy(NamedTuple):
+    threshold: float = 0.05  # τ: no action with a greater r is direct
+    ambiguity: float = 0.2  # τg
+    approvals: bool = True
+    ledger: float | None = None  # the cap on a trajectory's sum of r over direct actions
+    compute_weight: float = 0.05  # λ
+    attention_weight: float = 0.1  # μ
+    prices: Mapping[Mode, Price] = PRICES
+    menus: Mapping[Reversibility, tuple[Mode, ...]] = MENUS
+
+
+def choose(
+    assessment: Assessment,
+    policy: Policy,
+    *,
+    spent: float = 0.0,
+    shell: bool = True,
+    rule: Rule | None = None,
+) -> Route:
+    """`spent` is the ledger so far, `shell` is false for a file tool, and `rule` is the user's."""
+    costs = {
+        mode: _cost(mode, assessment.risk, policy)
+        for mode in policy.menus[assessment.reversibility]
+        if _is_feasible(mode, assessment, policy, spent, shell)
+    }
+    best = min(costs, key=costs.__getitem__)
+    then, match = (rule.then, rule.match) if rule else ("", "")
+
+    def route(mode: Mode, reason: str, on_host: bool = False) -> Route:
+        return Route(mode, reason, assessment, costs, match, on_host)
+
+    if then == "deny":
+        return route("abstain", f"the rule `{match}` denies it")
+    needs_person = then == "ask" or (best == "approve" and then != "allow")
+    why = f"the rule `{match}` asks first" if then == "ask" else assessment.reason
+    if needs_person and not policy.approvals:
+        return route("abstain", f"{why}; that needs approval, and approvals are turned off")
+    if assessment.ambiguity > policy.ambiguity:
+        return route("clarify", assessment.reason)
+    if needs_person:
+        return route("approve", why)
+    if best == "approve":
+        return route("direct", f"the rule `{match}` allows it", on_host=True)
+    if assessment.stale and "verify" in costs:
+        return route("verify", "what it rests on has changed since it was read")
+    return route(best, assessment.reason)
+
+
+def _cost(mode: Mode, risk: float, policy: Policy) -> float:
+    gamma, compute, attention = policy.prices[mode]
+    return gamma * risk + policy.compute_weight * compute + policy.attention_weight * attention
+
+
+def _is_feasible(
+    mode: Mode, assessment: Assessment, policy: Policy, spent: float, shell: bool
+) -> bool:
+    if mode == "verify":
+        # A rerun would repeat whatever the command did beyond the sandbox.
+        return not (assessment.network or assessment.services)
+    if mode != "direct":
+        return True
+    if shell and assessment.reversibility != "read-only":
+        return False
+    within_ledger = policy.ledger is None or spent + assessment.risk <= policy.ledger
+    return within_ledger and assessment.risk <= policy.threshold
