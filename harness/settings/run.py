@@ -1,15 +1,61 @@
 """The tables [run], [role.NAME] and [[milestone]]."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
+
+
+class Price(NamedTuple):
+    """For a million tokens, in the user's own currency."""
+
+    input: float
+    output: float
+    cached: float | None = None  # input that the provider had cached; by default as `input`
 
 
 class RunSettings(NamedTuple):
     max_turns: int = 200
+    max_tokens: int = 3_000_000
+    max_cost: float | None = None  # unset: a default that applies where prices are known
+    max_minutes: float = 300.0
+    max_attempts: int = 5  # of an outside agent, on each milestone
     on_review: Literal["wait", "continue"] = "wait"
+    mend_turns: int = 3
+    command_timeout: float = 600.0
+    reply_tokens: int = 8192
+    prompt_characters: int = 60_000
+    retries: int = 5
+    prices: Mapping[str, Price] = {}
+
+    def problem(self) -> str | None:
+        if self.prompt_characters < 8000:
+            return "prompt_characters must be at least 8000"
+        for key in ("command_timeout", "reply_tokens"):
+            if not getattr(self, key):
+                return f"{key} must be more than 0"
+        return None
+
+
+class Joins(NamedTuple):
+    """A role joins when the run reaches any one of these."""
+
+    files: int | None = None  # written so far
+    milestones: int | None = None  # closed so far
+    share: float | None = None  # of the milestones closed
+    questions: int | None = None  # design questions that are open
+    remaining: int | None = None  # milestones left, the present one included
 
 
 class RoleSettings(NamedTuple):
-    model: str = ""
+    """A key that is left out keeps the value of the built-in role."""
+
+    model: str | None = None
+    enabled: bool | None = None
+    brief: str | None = None
+    duty: Literal["build", "decide", "assist", "review"] | None = None
+    writes: tuple[str, ...] | None = None
+    owns: tuple[str, ...] | None = None
+    closes: Literal["all", "last", "none"] | None = None
+    joins: Joins | None = None
 
 
 class Milestone(NamedTuple):
@@ -18,3 +64,12 @@ class Milestone(NamedTuple):
     criteria: tuple[str, ...] = ()
     accept: tuple[str, ...] = ()
     evidence: Literal["test", "gate"] = "test"
+
+    def problem(self) -> str | None:
+        if not self.id or not all(letter.isalnum() or letter in "-_." for letter in self.id):
+            return f"the id {self.id!r:.60} must be letters, digits, `-`, `_` and `.`"
+        if not self.goal.strip():
+            return "the goal is empty"
+        if not all(command.strip() for command in self.accept):
+            return "an accept command is empty"
+        return None

@@ -1,0 +1,165 @@
+"""All that a run knows, as it is stored. Nothing in it grows with the number of turns."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from casel.harness.settings.run import Milestone
+from casel.sandboxes import errors
+
+VERSION = 1
+
+Stop = Literal[
+    "done",
+    "waiting",
+    "denied",
+    "max_turns",
+    "max_tokens",
+    "max_cost",
+    "max_minutes",
+    "max_attempts",
+    "bad_replies",
+    "model_error",
+    "agent_error",
+    "repeating",
+    "gave_up",
+    "script_ended",
+]
+
+
+class Stopped(Exception):
+    """The run cannot go on for now. `casel resume` takes it up again."""
+
+    def __init__(self, why: Stop, detail: str) -> None:
+        super().__init__(detail)
+        self.why = why
+
+
+class Usage(BaseModel):
+    turns: int = 0
+    tokens: int = 0  # input and output
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0  # part of the input
+    cost: float = 0.0  # of the models that have a price
+    seconds: float = 0.0
+
+
+class Source(BaseModel):
+    """Who plays the roles. Keys are never stored."""
+
+    model: str = ""
+    base_url: str = ""
+    agent: str = ""
+    script: bool = False  # a copy of it is in the run's folder
+    demo: bool = False
+
+
+class Progress(BaseModel):
+    """One milestone, and how far it has come."""
+
+    milestone: Milestone
+    # "review": committed under `on_review = "continue"`, and not closed until a person approves.
+    status: Literal["open", "review", "closed", "denied"] = "open"
+    commit: str = ""
+    closed_by: str = ""
+    reason: str = ""  # why it closed, or what waits for review
+    request: str = ""  # the review that a person was asked for
+    verdict: dict[str, Any] = {}  # the latest, as `casel gate --json` prints it
+
+
+class Work(BaseModel):
+    """The passes over the present milestone."""
+
+    changed: list[str] = []  # the first few paths that differ from the last milestone
+    passed: list[str] = []  # roles whose pass is over
+    turns: dict[str, int] = {}  # of each role, in its present pass
+    asked_by: str = ""  # the role that asked to close it
+    sent_back: int = 0
+    attempts: int = 0
+    feedback: str = ""  # why it last went back to the founder
+
+
+class Answer(BaseModel):
+    """What a model, a script or an outside agent sent, before anything is made of it."""
+
+    text: str = ""
+    problem: str = ""  # why it cannot be used, where that shows without parsing it
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+
+class Turn(BaseModel):
+    """A reply that is stored and paid for, and how much of it has been acted on."""
+
+    role: str
+    answer: Answer
+    results: list[str] = []  # one for each action so far
+    halted: str = ""  # why the remaining actions are skipped
+
+
+class RunState(BaseModel):
+    version: int = VERSION
+    revision: int = 0  # counts the saves
+    id: str
+    started: float
+    mission: str = ""
+    rules: str = ""  # casel.toml as it was at the start
+    source: Source = Source()
+    backend: str | None = None
+    image: str | None = None
+    limits: dict[str, float] = {}  # budgets from the command line
+    in_place: bool = False
+    origin: str = ""  # the user's HEAD at the start; empty in a repository with no commit
+    base: str  # the commit that the first milestone starts from
+    milestones: list[Progress]
+    roles: list[str] = []  # those that have joined
+    usage: Usage = Usage()
+    stopped: Stop | None = None  # None while it runs, and after a kill
+    detail: str = ""
+    confined: bool = True  # its commands and checks were
+    agent_confinement: str = ""  # what confined the outside agent, in words
+    agent_routed: bool = False  # casel's hook routed the outside agent's single commands
+
+    tree: str  # the files after the latest turn
+    green: str  # the latest tree that broke nothing
+    broken_turns: int = 0
+    touched: list[str] = []  # the paths that the run changed since `green`
+    work: Work = Work()
+    turn: Turn | None = None
+    written: list[str] = []  # kept only up to the highest threshold of a role
+    questions: list[str] = []
+    decisions: list[str] = []
+    history: list[str] = []  # the latest turns, as the prompt shows them
+    fingerprints: list[str] = []
+    bad_replies: list[str] = []  # what was wrong with each of the latest, if they were in a row
+    replies: dict[str, int] = {}  # how many each role has given
+    recorded_bytes: int = 0
+
+    @property
+    def branch(self) -> str:
+        return "" if self.in_place else f"casel/{self.id}"
+
+    @property
+    def ref(self) -> str:
+        """The only ref that the run moves. In place it is no branch: it only keeps the commits."""
+        return f"refs/casel/{self.id}" if self.in_place else f"refs/heads/{self.branch}"
+
+    @property
+    def tip(self) -> str:
+        """The commit of the last milestone, which is the gate's base."""
+        return next((done.commit for done in reversed(self.milestones) if done.commit), self.base)
+
+    @property
+    def remaining(self) -> list[Progress]:
+        return [progress for progress in self.milestones if progress.status == "open"]
+
+    @property
+    def exit_status(self) -> int:
+        if self.stopped == "done":
+            return errors.DONE
+        return errors.WAITING if self.stopped == "waiting" else errors.FAILED
+
+    def with_status(self, status: str) -> list[str]:
+        return [each.milestone.id for each in self.milestones if each.status == status]
