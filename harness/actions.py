@@ -33,6 +33,7 @@ class Action(NamedTuple):
     old: str = ""
     source: str = ""
     paths: tuple[str, ...] = ()
+    on_host: bool = False  # asks for approval to run outside the sandbox
     id: str = ""  # an id that is already in the journal returns its outcome and runs nothing
     role: str = ""  # who proposed it; empty for a person
     trajectory: str = ""  # the actions that share history, a ledger and what was read

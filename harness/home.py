@@ -1,10 +1,9 @@
 """Where casel keeps its state, which workspace a folder belongs to, and who is calling."""
 
 import os
-import zlib
 
 from casel.sandboxes.errors import RefusedError, UsageError
-from casel.sandboxes.files import is_within
+from casel.sandboxes.files import is_within, path_key
 
 
 def state_home() -> str:
@@ -14,10 +13,7 @@ def state_home() -> str:
 
 def state_folder(root: str) -> str:
     """The folder of one workspace's journal, runs and verdicts."""
-    path = os.fsencode(root)
-    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in os.path.basename(root))
-    key = f"{name[:40]}-{zlib.crc32(path):08x}{zlib.crc32(path[::-1]):08x}"
-    return os.path.join(state_home(), "workspaces", key)
+    return os.path.join(state_home(), "workspaces", path_key(root))
 
 
 def find_root(start: str | os.PathLike[str] = ".") -> str:

@@ -53,6 +53,7 @@ class Mount(NamedTuple):
     # "copy" lets the command write without changing the source; it is "read" where the runner
     # has no overlays. "hide" shows an empty folder and ignores the source.
     access: Literal["read", "write", "copy", "hide"] = "write"
+    layer: str = ""  # where a "copy" keeps what was written, under `upper`; else it is dropped
 
 
 class Runner(Protocol):
@@ -76,7 +77,7 @@ class Change(NamedTuple):
     path: str  # from the workspace's root; a linked worktree's git folder starts with `..`
     old: str | None  # where the old version can be read
     new: str | None  # where the new version can be read
-    raced: bool = False  # someone else changed the path since the trial began
+    stamp: Stamp | None  # the workspace's path when the trial began; another one is a conflict
 
 
 class Trial(NamedTuple):

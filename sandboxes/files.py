@@ -1,7 +1,12 @@
 """Small file operations that never follow a link."""
 
+import fcntl
+import itertools
 import os
 import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from casel.sandboxes.base import Stamp
 
@@ -37,3 +42,45 @@ def remove_tree(path: str) -> None:
     for name in os.listdir(path):
         remove_tree(os.path.join(path, name))
     os.rmdir(path)
+
+
+def stamp_at(path: str) -> Stamp | None:
+    found = look(path)
+    return stamp_of(found) if found else None
+
+
+def is_content(mode: int) -> bool:
+    """Sockets and devices belong to running programs; they are never copied or journaled."""
+    return stat.S_IFMT(mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
+
+
+@contextmanager
+def locked(path: str, flags: int = fcntl.LOCK_EX) -> Iterator[int]:
+    """Hold a lock that ends with the process. With LOCK_NB, a busy one is a BlockingIOError."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, flags)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def slot(parent: str) -> Iterator[str]:
+    """The first numbered folder that no other command is using."""
+    os.makedirs(parent, 0o700, exist_ok=True)
+    with ExitStack() as stack:
+        for number in itertools.count():
+            folder = os.path.join(parent, str(number))
+            with suppress(BlockingIOError):
+                stack.enter_context(locked(f"{folder}.lock", fcntl.LOCK_EX | fcntl.LOCK_NB))
+                break
+        os.makedirs(folder, exist_ok=True)
+        yield folder
+
+
+def path_key(path: str) -> str:
+    """A short, readable file name that stands for a path."""
+    raw = os.fsencode(path)
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in os.path.basename(path))
+    return f"{name[:40]}-{zlib.crc32(raw):08x}{zlib.crc32(raw[::-1]):08x}"
