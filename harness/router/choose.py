@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from casel.harness.actions import Assessment, Mode, Reversibility, Route
-from casel.harness.settings.router import Rule
+from casel.harness.settings.router import RouterSettings, Rule
 
 
 class Price(NamedTuple):
@@ -41,6 +41,13 @@ class Policy(NamedTuple):
     attention_weight: float = 0.1  # μ
     prices: Mapping[Mode, Price] = PRICES
     menus: Mapping[Reversibility, tuple[Mode, ...]] = MENUS
+
+
+def policy_for(settings: RouterSettings, certified: float | None) -> Policy:
+    """τ is the user's own, or else the certified one, or else the default."""
+    thresholds = (settings.threshold, certified, Policy().threshold)
+    threshold = next(value for value in thresholds if value is not None)
+    return Policy(threshold, settings.ambiguity, settings.approvals, settings.ledger)
 
 
 def choose(

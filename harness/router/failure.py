@@ -14,6 +14,7 @@ from casel.sandboxes.errors import UsageError
 
 FORMAT = 1
 MAX_BYTES = 4_000_000
+FILE_TOOL_P = 0.05  # the fit is of shell commands; reads, writes and edits of a file get this
 NAME = "calibration.json"
 SHIPPED = os.path.join(os.path.dirname(__file__), NAME)
 
@@ -72,6 +73,8 @@ def _checked(document: Any) -> Calibration:
         raise ValueError("a number is not finite")
     if not 0 < len(fit.knots) == len(fit.levels) or list(fit.knots) != sorted(fit.knots):
         raise ValueError("its curve does not rise")
-    if not all(0 <= value <= 1 for value in (*fit.levels, fit.threshold or 0)):
+    if not all(
+        0 <= value <= 1 for value in (*fit.levels, 0 if fit.threshold is None else fit.threshold)
+    ):
         raise ValueError("a probability is not from 0 to 1")
     return fit
