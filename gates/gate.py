@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from casel.gates.verdict import Verdict
+from casel.gates import holdout, trees
+from casel.gates.bench import SETUP, Bench
+from casel.gates.contents import Contents
+from casel.gates.judgement import Judgement
+from casel.gates.replay import Change
+from casel.gates.report import listing
+from casel.gates.rules import Rules, rules_for, settings_in
+from casel.gates.surroundings import digest, digest_of_files
+from casel.gates.verdict import CheckResult, Finding, Verdict
+from casel.harness.actions import Event, Request
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Moment
 from casel.harness.settings.run import Milestone
+from casel.sandboxes import git
+from casel.sandboxes.errors import UsageError
 
 if TYPE_CHECKING:
     from casel.harness.journal.store import File
@@ -36,9 +47,127 @@ class Gate:
         With a `milestone`, its `accept` commands must pass, something must have changed, and
         there must be evidence. `approved` settles a review, and `fresh` uses no stored result.
         """
-        raise NotImplementedError
+        root = self.ws.root
+        tree, base = trees.tree_of(root, tree), trees.commit_of(root, base)
+        held_to = rules_for(root, tree, base, rules)
+        settings = held_to.settings
+        if when != "turn" and not any(when in check.when for check in settings.check):
+            raise UsageError(f'no [[check]] in casel.toml has "{when}" in its `when`')
+        bench = Bench(self.ws, settings, base, fresh)
+        hidden = when != "turn" and settings.gate.holdout
+        hidden = hidden and digest_of_files(str(holdout.folder_of(hidden)))
+        key = digest(bench.key, tree, base, when, held_to.origin, settings.check, milestone, hidden)
+        stored = None if fresh else bench.store.get(key)
+        if stored and stored["verdict"] != "fail":
+            verdict = Verdict.from_json(stored)._replace(cached=True)
+        else:
+            verdict = self._judged(
+                bench, held_to, Verdict("fail", tree, base, when, key=key), milestone
+            )
+            bench.store.put(key, verdict.as_json(), passed=verdict.verdict == "pass")
+        if verdict.verdict == "review":
+            verdict = self._settled(verdict, approved)
+        summary = f"{verdict.verdict}: tree {tree[:10]} against {base[:10]}"
+        data = {"report": verdict.report(), "tree": tree, "base": base, "when": when}
+        self.ws.journal.log(
+            Event("gate", summary, verdict.id, status=verdict.verdict, run=run, data=data)
+        )
+        return verdict
+
+    def _judged(
+        self, bench: Bench, rules: Rules, blank: Verdict, milestone: Milestone | None
+    ) -> Verdict:
+        root, settings = self.ws.root, rules.settings
+        base = Contents(root, trees.tree_of(root, blank.base))
+        change = Change(base, Contents(root, blank.tree), settings.gate.tests)
+        judgement = Judgement(bench, change, settings, blank.when, milestone)
+        # A run's tree may bring in the very rules that the run was started with.
+        is_own = rules.origin == "fixed" and settings_in(root, blank.tree) == settings
+        judgement.carry_out(rules_may_change=is_own or rules.origin == "candidate")
+        findings = judgement.findings
+        if rules.origin == "candidate":
+            message = "the base has no checks, so the tree was judged by its own casel.toml"
+            findings.append(Finding("rules", "review", message, paths=("casel.toml",)))
+        levels = {finding.level for finding in findings}
+        dependencies: Literal["none", "checkout"] = (
+            "checkout" if bench.around.dependencies else "none"
+        )
+        # Messages may hold times and addresses, and an approval must outlast those.
+        seen = [finding._replace(message="") for finding in findings]
+        return blank._replace(
+            verdict="fail" if "fail" in levels else "review" if levels else "pass",
+            checks=judgement.results,
+            findings=tuple(findings),
+            notes=tuple(judgement.notes),
+            id=digest(blank.tree, blank.base, seen)[:12],
+            rules=rules.origin,
+            milestone=milestone.id if milestone else "",
+            evidence=tuple(judgement.evidence),
+            dependencies="setup" if settings.gate.setup else dependencies,
+            confined=bench.confined,
+            cached=not bench.has_run,
+        )
+
+    def _settled(self, verdict: Verdict, by_flag: bool) -> Verdict:
+        journal = self.ws.journal
+        request = journal.request(verdict.id)
+        if request and request.state == "denied":
+            denial = Finding("denied", "fail", "a person turned down the review of this tree")
+            return verdict._replace(verdict="fail", findings=(denial, *verdict.findings))
+        if request and request.state == "approved":
+            return verdict._replace(verdict="pass", approved="person")
+        if by_flag:
+            return verdict._replace(verdict="pass", approved="flag")
+        if verdict.when != "turn":
+            reason = "; ".join(
+                f"{finding.message} ({listing([*finding.tests, *finding.paths]) or finding.kind})"
+                for finding in verdict.findings
+            )
+            data = {"tree": verdict.tree, "base": verdict.base, "report": verdict.report()}
+            summary = f"review of tree {verdict.tree[:10]}"
+            journal.ask(Request(verdict.id, "review", summary, reason, data))
+        return verdict
+
+
+def regressions(before: Verdict, after: Verdict) -> list[str]:
+    """The tests and checks that passed before, and fail now. A new test that fails is not one."""
+    earlier = {check.name: check for check in before.checks}
+    if SETUP in earlier:
+        return []
+    return [
+        name
+        for check in after.checks
+        if check.status == "failed"
+        for name in _broken(earlier.get(check.name), check)
+    ]
+
+
+def _broken(before: CheckResult | None, after: CheckResult) -> list[str]:
+    if before is None:
+        return [SETUP] if after.name == SETUP else []
+    passed = {case.id for case in before.having("passed")}
+    ran = {case.id for case in after.tests}
+    failed = [case.id for case in after.having("failed") if case.id in passed]
+    unreached = (after.problem or any(c.is_suite for c in after.having("failed"))) and passed - ran
+    unexplained = before.status == "passed" and not after.having("failed", "flaky")
+    return failed or [after.name] * bool(unreached or unexplained)
 
 
 def no_worse(ws: Workspace) -> Callable[[Mapping[str, File | None]], str | None]:
     """The pipeline's `check`: a reason to discard changes that break what works now."""
-    raise NotImplementedError
+    rules = rules_for(ws.root, "", "", ws.settings).settings
+
+    def check(changes: Mapping[str, File | None]) -> str | None:
+        now, then = trees.working_tree(ws.root), trees.working_tree(ws.root, changes)
+        if now == then:
+            return None
+        gate, base = Gate(ws), git.git(ws.root, "commit-tree", "-m", "Before", now)
+        after = gate.judge(then, base, when="turn", rules=rules)
+        is_worse = any(
+            finding.kind in ("failed", "removed", "skipped") for finding in after.findings
+        )
+        if after.verdict == "fail" and not is_worse:
+            is_worse = bool(regressions(gate.judge(now, base, when="turn", rules=rules), after))
+        return f"it makes the checks worse\n{after.report()}" if is_worse else None
+
+    return check

@@ -102,7 +102,8 @@ def default_branches(root: str) -> list[str]:
     refs = dict(line.split(" ") for line in listed.split("\n") if line)
     names = [refs.get("refs/remotes/origin/HEAD", "").removeprefix("refs/remotes/origin/")]
     # A clone of one branch has that branch as the remote's HEAD, whatever the default is.
-    if "*" not in (fetched := _ask(root, "config", "--get-all", "remote.origin.fetch")) and fetched:
+    fetched = _ask(root, "config", "--get-all", "remote.origin.fetch")
+    if fetched and "refs/heads/*" not in fetched:
         names = []
     names += [*_USUAL_NAMES, _ask(root, "config", "init.defaultBranch")]
     if len(refs) == 1 and not fetched:

@@ -7,6 +7,7 @@ from casel.harness.settings.gate import Moment
 from casel.sandboxes import errors
 
 FORMAT = 1
+SUITE = "(whole suite)"
 
 
 class Case(NamedTuple):
@@ -21,7 +22,12 @@ class Case(NamedTuple):
     @property
     def name(self) -> str:
         """What stays the same when the test moves to another suite."""
-        return self.id.rpartition("::")[2]
+        return self.id.partition("::")[2]
+
+    @property
+    def is_suite(self) -> bool:
+        """It stands for a whole file or package that did not load, or was skipped as one."""
+        return self.name == SUITE
 
 
 class CheckResult(NamedTuple):
@@ -35,6 +41,7 @@ class CheckResult(NamedTuple):
     report: str = ""  # "junit", "go" or "cargo"; empty where it rests on the exit status alone
     problem: str = ""  # why the report cannot be believed
     tests: tuple[Case, ...] = ()
+    altered: tuple[str, ...] = ()  # files of the tree that the check itself rewrote
 
     def having(self, *statuses: str) -> list[Case]:
         return [case for case in self.tests if case.status in statuses]
@@ -44,7 +51,8 @@ class CheckResult(NamedTuple):
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "CheckResult":
-        return cls(**{**data, "tests": tuple(Case(**case) for case in data["tests"])})
+        tests = tuple(Case(**case) for case in data["tests"])
+        return cls(**{**data, "tests": tests, "altered": tuple(data["altered"])})
 
 
 class Finding(NamedTuple):
