@@ -1,8 +1,8 @@
 """All that a run knows, as it is stored. Nothing in it grows with the number of turns."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from casel.harness.settings.run import Milestone
 from casel.sandboxes import errors
@@ -61,16 +61,18 @@ class Progress(BaseModel):
     milestone: Milestone
     # "review": committed under `on_review = "continue"`, and not closed until a person approves.
     status: Literal["open", "review", "closed", "denied"] = "open"
+    base: str = ""  # the commit that it was judged against
     commit: str = ""
     closed_by: str = ""
     reason: str = ""  # why it closed, or what waits for review
     request: str = ""  # the review that a person was asked for
-    verdict: dict[str, Any] = {}  # the latest, as `casel gate --json` prints it
+    verdict: dict[str, Any] = {}  # the latest, as the gate's JSON without the passed tests
 
 
 class Work(BaseModel):
     """The passes over the present milestone."""
 
+    begun: bool = False
     changed: list[str] = []  # the first few paths that differ from the last milestone
     passed: list[str] = []  # roles whose pass is over
     turns: dict[str, int] = {}  # of each role, in its present pass
@@ -85,6 +87,7 @@ class Answer(BaseModel):
 
     text: str = ""
     problem: str = ""  # why it cannot be used, where that shows without parsing it
+    output: str = ""  # what an outside agent printed
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -97,12 +100,13 @@ class Turn(BaseModel):
     answer: Answer
     results: list[str] = []  # one for each action so far
     halted: str = ""  # why the remaining actions are skipped
+    gave_up: str | None = None
 
 
 class RunState(BaseModel):
     version: int = VERSION
     revision: int = 0  # counts the saves
-    id: str
+    id: Annotated[str, Field(pattern=r"^\w+$")]
     started: float
     mission: str = ""
     rules: str = ""  # casel.toml as it was at the start
@@ -112,19 +116,21 @@ class RunState(BaseModel):
     limits: dict[str, float] = {}  # budgets from the command line
     in_place: bool = False
     origin: str = ""  # the user's HEAD at the start; empty in a repository with no commit
-    base: str  # the commit that the first milestone starts from
+    base: str = ""  # the commit that the first milestone starts from
     milestones: list[Progress]
     roles: list[str] = []  # those that have joined
     usage: Usage = Usage()
     stopped: Stop | None = None  # None while it runs, and after a kill
     detail: str = ""
+    waiting: list[str] = []  # the requests that it stopped for
     confined: bool = True  # its commands and checks were
     agent_confinement: str = ""  # what confined the outside agent, in words
     agent_routed: bool = False  # casel's hook routed the outside agent's single commands
 
-    tree: str  # the files after the latest turn
-    green: str  # the latest tree that broke nothing
-    broken_turns: int = 0
+    tree: str = ""  # the files after the latest turn
+    green: str = ""  # the latest tree that broke nothing
+    broken: str = ""  # the gate's report, while something that passed on `green` fails
+    broken_turns: int = 0  # tries to mend it, the turn that broke it included
     touched: list[str] = []  # the paths that the run changed since `green`
     work: Work = Work()
     turn: Turn | None = None

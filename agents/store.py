@@ -4,10 +4,11 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from casel.agents.state import VERSION, RunState
+from casel.sandboxes import files
 from casel.sandboxes.errors import FailedError, UsageError
 
 STATE = "state.json"
@@ -40,15 +41,21 @@ def parse(content: bytes, name: str) -> RunState:
         raise UsageError(f"{name} is damaged: it does not hold a run's state") from None
 
 
+def names(state_folder: str) -> list[str]:
+    """The ids of the runs; the one that last did anything comes last."""
+    paths = Path(state_folder).glob(f"runs/*/{STATE}")
+    return [path.parent.name for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns)]
+
+
 def load(state_folder: str, run: str | None = None) -> RunState:
     """A run by its id or its branch, or else the one that last did anything."""
-    stored = {path.parent.name: path for path in Path(state_folder).glob(f"runs/*/{STATE}")}
+    stored = names(state_folder)
     if not stored:
         raise UsageError("this project has no runs yet: start one with `casel run`")
-    latest = max(stored, key=lambda name: stored[name].stat().st_mtime_ns)
-    path = stored.get(run.removeprefix("casel/") if run else latest)
-    if path is None:
-        raise UsageError(f"there is no run {run!r}; the latest is {latest}")
+    name = run.removeprefix("casel/") if run else stored[-1]
+    if name not in stored:
+        raise UsageError(f"there is no run {run!r}; the latest is {stored[-1]}")
+    path = folder(state_folder, name) / STATE
     return parse(path.read_bytes(), str(path))
 
 
@@ -56,9 +63,10 @@ def load(state_folder: str, run: str | None = None) -> RunState:
 def locked(state_folder: str, run: str) -> Iterator[None]:
     """Only one process drives a run."""
     folder(state_folder, run).mkdir(parents=True, exist_ok=True)
-    with open(folder(state_folder, run) / "lock", "w") as file:
+    with ExitStack() as stack:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock = str(folder(state_folder, run) / "lock")
+            stack.enter_context(files.locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
         except BlockingIOError:
             raise FailedError(f"run {run} is still going in another process") from None
         yield

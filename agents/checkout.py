@@ -1,0 +1,140 @@
+"""A run's own ref, commits and worktree. Each step can be cut off and done again."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from casel.agents import store
+from casel.agents.state import RunState
+from casel.gates import trees
+from casel.harness.workspace import Workspace
+from casel.sandboxes import git
+from casel.sandboxes.errors import FailedError
+from casel.sandboxes.files import is_within, remove_tree
+
+
+class Checkout:
+    def __init__(self, home: Workspace, state: RunState) -> None:
+        self._home, self._state = home.root, state
+        self._worktree = store.folder(home.state, state.id) / f"casel-{state.id}"
+        self._ready = self._worktree.with_name("ready")
+        self._admin = Path(git.common_folder(home.root), "worktrees", self._worktree.name)
+
+    @property
+    def work_root(self) -> str:
+        return self._home if self._state.in_place else str(self._worktree)
+
+    @property
+    def root(self) -> str:
+        """Once no work is left, the worktree is gone, and the user's checkout stands in."""
+        return self.work_root if self._state.remaining else self._home
+
+    @property
+    def _exists(self) -> bool:
+        return self._ready.exists() and self._worktree.is_dir()
+
+    def prepare(self, carried: Iterable[str]) -> None:
+        # Only this run's git calls take these locks, and the run's own lock is held.
+        Path(git.common_folder(self._home), f"{self._state.ref}.lock").unlink(missing_ok=True)
+        for name in ("index.lock", "HEAD.lock"):
+            (self._admin / name).unlink(missing_ok=True)
+        self.advance()
+        if self.root != self._home and not self._exists:
+            self._create(self._state.tree, carried)
+
+    def receive(self, head: str, files: str, old: RunState | None, carried: Iterable[str]) -> None:
+        """Become what the run was in another clone. `old` is how it was left in this one."""
+        here = self.head()
+        if old and not old.turn and self._exists and trees.working_tree(self.work_root) != old.tree:
+            raise FailedError(f"{self.work_root} has changes that the carried run would replace")
+        if not here or trees.is_ancestor(self._home, here, head):
+            git.git(self._home, "update-ref", "-m", "casel run", self._state.ref, head, here)
+        self.discard()
+        if self._state.remaining:
+            self._create(files, carried)
+
+    def _create(self, files: str, carried: Iterable[str]) -> None:
+        self.discard()
+        git.git(self._home, "worktree", "add", "--no-checkout", self.root, self._state.branch)
+        git.git(self.root, "read-tree", "--reset", "-u", files)
+        git.git(self.root, "read-tree", "--reset", "HEAD")
+        copy_dependencies(self._home, self.root, carried)
+        self._ready.touch()
+
+    def head(self) -> str:
+        """The run's last commit, or one that a person has added to its branch."""
+        return resolve(self._home, self._state.ref)
+
+    def advance(self) -> None:
+        """Bring the ref up to the last milestone. The state is saved first, and leads."""
+        head, tip, ref = self.head(), self._state.tip, self._state.ref
+        if head and trees.is_ancestor(self._home, tip, head):
+            return
+        if head and not trees.is_ancestor(self._home, head, tip):
+            raise FailedError(f"{ref} has left the run's last commit, {tip[:12]}: move it back")
+        if self._exists:
+            git.git(str(self._worktree), "read-tree", "--reset", tip)
+        git.git(self._home, "update-ref", "-m", "casel run", ref, tip, head)
+
+    def finish(self) -> None:
+        """Free the branch for the user, unless the worktree holds something that it does not."""
+        if self._exists:
+            committed = trees.tree_of(self._home, self._state.ref)
+            if trees.working_tree(str(self._worktree)) != committed:
+                return
+        self.discard()
+
+    def discard(self) -> None:
+        self._ready.unlink(missing_ok=True)
+        remove_tree(str(self._worktree))
+        remove_tree(str(self._admin))
+
+
+def resolve(root: str, name: str) -> str:
+    """The commit, or nothing."""
+    found = git.call(root, "rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    return found.stdout.decode().strip()
+
+
+def commit(root: str, tree: str, parent: str, message: str) -> str:
+    parents = ["-p", parent] if parent else []
+    text = message.replace("\0", "").encode(errors="replace")
+    return git.git(root, "commit-tree", tree, *parents, data=text)
+
+
+@contextmanager
+def index_of(root: str, tree: str) -> Iterator[Mapping[str, str]]:
+    """The environment for git commands that work on a scratch index, which starts as `tree`."""
+    with tempfile.TemporaryDirectory(prefix="casel-index-") as scratch:
+        env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
+        git.git(root, "read-tree", tree or "--empty", env=env)
+        yield env
+
+
+def export(root: str, tree: str, paths: Iterable[str], folder: Path) -> None:
+    """Make `folder` hold those of `paths` that the tree has, and nothing else."""
+    remove_tree(str(folder))
+    folder.mkdir()
+    with index_of(root, tree) as env:
+        there = set(git.records(root, "ls-files", "-z", env=env)).intersection(paths)
+        names = b"".join(os.fsencode(path) + b"\0" for path in there)
+        options = ("-z", "--stdin", f"--prefix={folder}/")
+        git.git(root, "checkout-index", *options, data=names, env=env)
+
+
+def copy_dependencies(source: str, target: str, carried: Iterable[str]) -> None:
+    """Give a fresh checkout the ignored files that commands need and can use at another path."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = [path.rstrip("/") for path in git.records(source, *listing)]
+    for path in (*(path for path in ignored if Path(path).name == "node_modules"), *carried):
+        old, new = Path(source, path), Path(target, path)
+        inside = is_within(os.path.realpath(new), os.path.realpath(target))
+        if inside and old.exists() and not os.path.lexists(new):
+            new.parent.mkdir(parents=True, exist_ok=True)
+            if old.is_dir():
+                shutil.copytree(old, new, symlinks=True)
+            else:
+                shutil.copy(old, new)
