@@ -1,24 +1,98 @@
 """Route one action: assess it, find the user's rule, and choose a mode."""
 
+import os
+
 from casel.harness.actions import Action, Assessment, Route, Situation
-from casel.harness.router import failure
-from casel.harness.router.choose import Policy, choose
+from casel.harness.router import failure, rules
+from casel.harness.router.assess import SEVERITY, assessment_of
+from casel.harness.router.catalogue import Catalogue
+from casel.harness.router.choose import choose, policy_for
+from casel.harness.router.places import Places
+from casel.harness.router.scope import Scope
+from casel.harness.router.survey import Survey
+from casel.harness.router.syntax import LimitError
 from casel.harness.settings import Settings
+from casel.harness.settings.router import EFFECTS, Effect
+from casel.sandboxes.errors import UsageError
+
+SMALL_EDIT = 100_000  # characters
+_FILE_TOOL_C = 0.1
 
 
 class Router:
     def __init__(self, settings: Settings, state_folder: str) -> None:
+        self._settings = settings
+        self._catalogue = Catalogue(settings.tool)
         self._calibration = failure.load(state_folder)
-        self._policy = Policy(approvals=settings.router.approvals)
+        self.policy = policy_for(settings.router, self._calibration.threshold)
+        self._check_examples()
 
     def assess(self, action: Action, situation: Situation) -> Assessment:
-        p = self._calibration.probability(action.summary, situation.history)
-        if action.kind == "ask":
-            return Assessment(p, 0.0, "read-only", 1.0, reason=action.content)
-        if action.kind == "read":
-            return Assessment(p, 0.02, "read-only", reason="it only reads")
-        return Assessment(p, 0.1, "reversible", stale=situation.stale, reason="it may write")
+        return self.route(action, situation).assessment
 
     def route(self, action: Action, situation: Situation) -> Route:
-        shell = action.kind in ("command", "import")
-        return choose(self.assess(action, situation), self._policy, shell=shell)
+        if action.kind == "command":
+            return self._route_command(action, situation)
+        if action.kind == "ask":
+            question = Assessment(0.0, 0.0, "read-only", ambiguity=1.0, reason=action.content)
+            return Route("clarify", action.content, question)
+        is_small = action.kind != "import" and len(action.content) + len(action.old) <= SMALL_EDIT
+        assessment = _assess_file_tool(action, is_small)._replace(stale=situation.stale)
+        return choose(assessment, self.policy, spent=situation.spent, shell=not is_small)
+
+    def effect(self, command: str, situation: Situation) -> Effect:
+        """The gravest effect of a command, as the catalogue's examples state it."""
+        parts = self._survey(Action(command=command), situation).parts
+        return max((part.effect for part in parts), key=EFFECTS.index, default="read")
+
+    def _route_command(self, action: Action, situation: Situation) -> Route:
+        try:
+            survey = self._survey(action, situation)
+        except LimitError as error:
+            reason = f"{error}: split it, or put it in a script file"
+            return Route("abstain", reason, Assessment(1.0, 1.0, "reversible", reason=reason))
+        p = self._calibration.probability(action.summary, situation.history)
+        assessment = assessment_of(survey, p)._replace(stale=situation.stale)
+        if survey.objection:
+            return Route("abstain", survey.objection, assessment)
+        touching = list(rules.touching(self._settings.rule, survey))
+        weighing = [rule for rule in touching if rule.severity is not None]
+        if weighing:
+            assessment = assessment._replace(c=max(rule.severity or 0.0 for rule in weighing))
+        forbidding = (rule for then in ("deny", "ask") for rule in touching if rule.then == then)
+        rule = next(forbidding, None) or rules.allowing(self._settings.rule, survey)
+        route = choose(assessment, self.policy, spent=situation.spent, rule=rule)
+        return route._replace(rule=weighing[0].match) if weighing and not rule else route
+
+    def _survey(self, action: Action, situation: Situation) -> Survey:
+        root, env = situation.root, situation.env
+        scope = Scope(os.path.normpath(os.path.join(root, action.cwd)), env)
+        places = Places(root, env, self._settings.sandbox.writable)
+        return Survey(action.command, scope, self._catalogue, places)
+
+    def _check_examples(self) -> None:
+        situation = Situation("/workspace", {"HOME": "/home/user"})
+        for tool in self._settings.tool:
+            for stated, commands in tool.examples.items():
+                for command in commands:
+                    try:
+                        found: str = self.effect(command, situation)
+                    except LimitError as error:
+                        found = str(error)
+                    if found != stated:
+                        raise UsageError(
+                            f"casel.toml: the tool {tool.name!r} lists {command[:80]!r} under "
+                            f"examples.{stated}, but its patterns say: {found}"
+                        )
+
+
+def _assess_file_tool(action: Action, is_small: bool) -> Assessment:
+    if action.kind == "read":
+        return Assessment(
+            failure.FILE_TOOL_P, SEVERITY["read"], "read-only", reason="it only reads"
+        )
+    if is_small:
+        reason = "it is a small edit, and the journal can undo it"
+        return Assessment(failure.FILE_TOOL_P, _FILE_TOOL_C, "reversible", reason=reason)
+    reason = "it is a large change, so its effects are measured first"
+    return Assessment(failure.FILE_TOOL_P, SEVERITY["run"], "reversible", reason=reason)

@@ -1,11 +1,12 @@
 """The tables [[rule]] and [[tool]], and the router's own."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 # What a command does, from the mildest to the gravest.
-Effect = Literal["read", "write", "fetch", "install", "run", "change", "destroy"]
-EFFECTS: tuple[Effect, ...] = ("read", "write", "fetch", "install", "run", "change", "destroy")
+Effect = Literal["read", "fetch", "write", "download", "install", "run", "change", "destroy"]
+EFFECTS: tuple[Effect, ...] = get_args(Effect)
+Language = Literal["shell", "sql", "mongo", "redis", "graphql", "sed", "awk", "program"]
 
 
 class RouterSettings(NamedTuple):
@@ -52,8 +53,9 @@ class Tool(NamedTuple):
     default: Effect | None = None
     verbs: bool = False
     read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
     fetch: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    download: tuple[str, ...] = ()
     install: tuple[str, ...] = ()
     run: tuple[str, ...] = ()
     change: tuple[str, ...] = ()
@@ -62,11 +64,11 @@ class Tool(NamedTuple):
     wraps: tuple[str, ...] = ()
     enters: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
-    language: Literal["shell", "sql", "mongo", "redis", "python", "javascript"] | None = None
-    code: str = ""
-    folder: str = ""
-    writes: str = ""
-    removes: str = ""
+    renames: tuple[str, ...] = ()
+    language: Language | None = None
+    code: tuple[str, ...] = ()
+    folder: str = ""  # the flags that name the folder in which it works
+    writes_here: bool = False
     services: bool = False
     credentials: tuple[str, ...] = ()
     severity: float | None = None
@@ -80,13 +82,9 @@ class Tool(NamedTuple):
         for flag in f"{self.options} {self.folder}".split():
             if not flag.startswith("-"):
                 return f"options and folder hold flags, and {flag!r} is none"
-        for place in f"{self.code} {self.writes} {self.removes}".split():
-            if not place.startswith("-") and not place.endswith("=") and place not in PLACES:
-                return f"{place!r} is neither a flag nor one of {', '.join(PLACES)}"
+        if self.code and not self.language:
+            return "code needs a language"
         for effect in self.examples:
             if effect not in EFFECTS:
                 return f"examples are listed under {', '.join(EFFECTS)}; not under {effect!r}"
         return None
-
-
-PLACES = ("all", "first", "rest", "last", "here", "input")

@@ -1,0 +1,142 @@
+"""From the parts of a command to one assessment: its consequence, and what it may reach."""
+
+from collections.abc import Mapping, Sequence
+
+from casel.harness.actions import Assessment, Reversibility
+from casel.harness.router.patterns import glob
+from casel.harness.router.scope import locate
+from casel.harness.router.survey import Part, Survey, sentence
+from casel.harness.router.usage import OUTSIDE, with_dry_run
+from casel.harness.settings.router import EFFECTS, Effect
+from casel.sandboxes.files import is_within
+
+SEVERITY: Mapping[Effect, float] = {
+    "read": 0.02,
+    "fetch": 0.04,
+    "write": 0.15,
+    "download": 0.2,
+    "install": 0.25,
+    "run": 0.25,
+    "change": 0.7,
+    "destroy": 0.9,
+}
+_REMOVAL = 0.45  # of files in the workspace
+_MAX_SCOPE = 1.2
+_MAX_SIGNALS = 12
+_REVERSIBILITY: Mapping[Effect, Reversibility] = {
+    "read": "read-only",
+    "fetch": "read-only",
+    "change": "compensable",
+    "destroy": "irreversible",
+}
+_READERS = ("fetch", "download")
+_PRINT_VARIABLES = ("env", "printenv", "set", "export", "declare", "typeset")
+
+
+def assessment_of(survey: Survey, p: float) -> Assessment:
+    # The innermost of equal parts comes last, and says the most.
+    parts = sorted(reversed(survey.parts), key=_gravity, reverse=True)
+    effect = parts[0].effect if parts else "read"
+    reason = sentence(parts[0].call, parts[0].why) if effect != "read" else "it only reads"
+    signals = [f"{part.effect}: {sentence(part.call, part.why)}" for part in _distinct(parts)]
+    c = max(map(_severity, parts), default=SEVERITY["read"]) * _scope(parts)
+    if not survey.shell.parsed:
+        signals.append("the shell text does not parse")
+        if effect not in OUTSIDE:
+            effect, c = "run", max(c, SEVERITY["run"])
+            reason = "it does not parse, so only a trial can show what it does"
+    question = survey.question
+    if survey.shell.placeholder:
+        question = f"it holds the placeholder {survey.shell.placeholder}. What belongs there?"
+    assessment = Assessment(
+        p,
+        min(c, 1.0),
+        _REVERSIBILITY.get(effect, "reversible"),
+        ambiguity=1.0 if question else 0.0,
+        reason=question or reason,
+        signals=tuple(signals),
+        renames_folders=survey.renames_folders,
+    )
+    if effect in OUTSIDE:
+        return assessment._replace(dry_run=_dry_run(survey))
+    return assessment if effect == "run" else _with_reach(assessment, survey)
+
+
+def _gravity(part: Part) -> tuple[int, float]:
+    return EFFECTS.index(part.effect), _severity(part)
+
+
+def _severity(part: Part) -> float:
+    if part.tool and part.tool.severity is not None and part.effect not in ("read", "fetch"):
+        return part.tool.severity
+    return _REMOVAL if part.removes else SEVERITY[part.effect]
+
+
+def _scope(parts: Sequence[Part]) -> float:
+    """Grows a little with each further thing that is removed or changed outside."""
+    count = sum(part.removes or part.effect in OUTSIDE for part in parts)
+    return min(1 + 0.05 * max(count - 1, 0), _MAX_SCOPE)
+
+
+def _distinct(parts: Sequence[Part]) -> list[Part]:
+    """The gravest part of each command."""
+    first: dict[str, Part] = {}
+    for part in parts:
+        first.setdefault(part.call.text, part)
+    return list(first.values())[:_MAX_SIGNALS]
+
+
+def _with_reach(assessment: Assessment, survey: Survey) -> Assessment:
+    """For a command whose every part is known: the network, services and credentials."""
+    parts = survey.parts
+    serving = [part for part in parts if part.tool and part.tool.services]
+    # An installer runs the project's scripts.
+    installs = any(p.effect == "install" and not (p.tool and p.tool.services) for p in parts)
+    readers = [part.tool for part in parts if part.tool and part.effect in _READERS]
+    network = bool(readers) or any(part.tool and part.effect == "install" for part in parts)
+    wanted = dict.fromkeys(name for tool in readers for name in tool.credentials)
+    paths = tuple(name for name in wanted if name.startswith("~"))
+    names = tuple(name for name in wanted if not name.startswith("~"))
+    if installs or (wanted and _would_show(survey, names, paths)):
+        paths = names = ()
+    return assessment._replace(
+        network=network,
+        services=bool(serving) and not installs,
+        credential_env=names,
+        credential_paths=paths,
+    )
+
+
+def _would_show(survey: Survey, names: Sequence[str], paths: Sequence[str]) -> bool:
+    """Whether the script itself names the credentials, which are for their tool alone."""
+    used = survey.shell.expander.variables
+    secret = [name for name in used if any(w in name for w in ("TOKEN", "SECRET", "KEY", "PASS"))]
+    if any(glob(pattern, name) for name in secret for pattern in names):
+        return True
+    named = list(survey.inputs)
+    for call, tool in survey.calls:
+        if call.words[0] in _PRINT_VARIABLES and all(w.startswith("-") for w in call.words[1:]):
+            if call.words[0] != "set" or len(call.words) == 1:
+                return True
+        if call.words[0] == "printenv" or any("/environ" in word for word in call.words):
+            return True
+        if not (tool and (tool.credentials or tool.wraps)):
+            named += (locate(word.lstrip("@"), call.scope.cwd) for word in call.words[1:])
+    home = survey.places.home
+    hidden = [survey.places.expanded(path) for path in paths]
+    return any(
+        is_within(path, secret) or (is_within(secret, path.partition("*")[0]) or glob(path, secret))
+        for path in named
+        if is_within(path, home) and not is_within(path, survey.places.root)
+        for secret in hidden
+    )
+
+
+def _dry_run(survey: Survey) -> str:
+    """Only for a single plain command, where a flag at the end is sure to reach its tool."""
+    shell = survey.shell
+    if len(survey.calls) != 1 or not (shell.parsed and shell.simple and shell.expander.literal):
+        return ""
+    call, tool = survey.calls[0]
+    flag = with_dry_run(tool, call.words[1:]) if tool and survey.text == call.text else ""
+    return f"{call.text} {flag}" if flag else ""

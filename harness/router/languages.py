@@ -1,0 +1,329 @@
+"""What the code that a program is given would do: queries, sed and awk scripts, one-liners."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from casel.harness.router.scope import UNKNOWN
+from casel.harness.settings.router import EFFECTS, Effect
+
+_SQL_READS = frozenset(
+    [
+        "select",
+        "with",
+        "show",
+        "explain",
+        "describe",
+        "desc",
+        "table",
+        "values",
+        "use",
+        "begin",
+        "start",
+        "commit",
+        "rollback",
+        "end",
+        "set",
+        "pragma",
+        "analyze",
+        "help",
+    ]
+)
+_SQL_DESTROYS = frozenset(
+    ["drop", "truncate", "delete", "update", "flush", "purge", "shutdown", "kill"]
+)
+_SQL_CHANGES = frozenset(
+    [
+        "insert",
+        "merge",
+        "into",
+        "create",
+        "alter",
+        "grant",
+        "revoke",
+        "call",
+        "exec",
+        "execute",
+        "global",
+        "persist",
+        "setval",
+        "nextval",
+        "pg_terminate_backend",
+        "pg_cancel_backend",
+        "pg_reload_conf",
+        "pg_drop_replication_slot",
+        "pg_promote",
+        "lo_unlink",
+        "lo_export",
+        "dblink",
+        "dblink_exec",
+        "password",
+    ]
+)
+_CLIENT_READS = ("\\d", "\\l", "\\x", "\\c ", "\\conninfo", "\\timing", "\\pset", "\\q", "\\z")
+_SQLITE_READS = (".tables", ".schema", ".dump", ".mode", ".header", ".indexes", ".databases")
+
+_MONGO_READS = frozenset(
+    [
+        "find",
+        "findone",
+        "count",
+        "countdocuments",
+        "estimateddocumentcount",
+        "aggregate",
+        "distinct",
+        "stats",
+        "explain",
+        "limit",
+        "skip",
+        "sort",
+        "pretty",
+        "toarray",
+        "foreach",
+        "map",
+        "print",
+        "printjson",
+        "stringify",
+        "log",
+        "getcollectionnames",
+        "getcollectioninfos",
+        "getcollection",
+        "getsiblingdb",
+        "getindexes",
+        "getname",
+        "getmongo",
+        "getdbnames",
+        "version",
+        "serverstatus",
+        "status",
+        "conf",
+        "hello",
+        "ismaster",
+        "currentop",
+        "getusers",
+        "objectid",
+        "isodate",
+        "date",
+        "function",
+        "projection",
+        "hint",
+        "next",
+        "hasnext",
+    ]
+)
+_REDIS_READS = frozenset(
+    [
+        "get",
+        "mget",
+        "getrange",
+        "strlen",
+        "exists",
+        "type",
+        "ttl",
+        "pttl",
+        "keys",
+        "scan",
+        "dbsize",
+        "info",
+        "ping",
+        "echo",
+        "time",
+        "select",
+        "hget",
+        "hmget",
+        "hgetall",
+        "hkeys",
+        "hvals",
+        "hlen",
+        "hexists",
+        "hscan",
+        "lrange",
+        "llen",
+        "lindex",
+        "smembers",
+        "scard",
+        "sismember",
+        "sscan",
+        "zrange",
+        "zrevrange",
+        "zrangebyscore",
+        "zcard",
+        "zcount",
+        "zscore",
+        "zrank",
+        "zscan",
+        "xrange",
+        "xrevrange",
+        "xlen",
+        "xinfo",
+        "xread",
+        "xpending",
+        "monitor",
+        "lastsave",
+        "role",
+        "randomkey",
+        "dump",
+        "object",
+        "pubsub",
+        "subscribe",
+        "psubscribe",
+        "pfcount",
+        "bitcount",
+        "getbit",
+        "json.get",
+        "ft.search",
+        "ft.info",
+        "auth",
+        "quit",
+    ]
+)
+_REDIS_QUERIES = frozenset(
+    [
+        "get",
+        "list",
+        "info",
+        "nodes",
+        "slots",
+        "shards",
+        "usage",
+        "stats",
+        "doctor",
+        "len",
+        "latest",
+        "whoami",
+    ]
+)
+_REDIS_GROUPS = ("config", "client", "cluster", "memory", "slowlog", "latency", "acl")
+
+
+def effect_of(language: str, code: str) -> Effect:
+    """`read` if the code only reads."""
+    return _READERS[language](code)
+
+
+def _gravest(effects: Iterator[Effect]) -> Effect:
+    return max(effects, key=EFFECTS.index, default="read")
+
+
+def _without_literals(code: str, quotes: str, comments: Mapping[str, str]) -> str | None:
+    """None where dialects would disagree on what is quoted."""
+    kept, at = [], 0
+    while at < len(code):
+        letter = code[at]
+        closer = letter if letter in quotes else comments.get(code[at : at + 2])
+        if closer is None:
+            kept.append(letter)
+            at += 1
+            continue
+        end = code.find(closer, at + (1 if letter in quotes else 2))
+        if end < 0 and closer == "\n":
+            break
+        if end < 0 or code[end - 1] == "\\" or code.startswith("/*!", at):
+            return None
+        kept.append(" ")
+        at = end + len(closer)
+    return "".join(kept).lower()
+
+
+def _names(code: str) -> list[str]:
+    return "".join(c if c.isalnum() or c in "_" + UNKNOWN else " " for c in code).split()
+
+
+def _sql(code: str) -> Effect:
+    bare = _without_literals(code, "'\"`", {"--": "\n", "/*": "*/"})
+    if bare is None:
+        return "change"
+    statements = bare.replace("\\g", ";").replace("\\", ";\\").replace("\n.", ";.").split(";")
+    return _gravest(_statement(statement.strip()) for statement in statements)
+
+
+def _statement(text: str) -> Effect:
+    if text.startswith(("\\", ".")):
+        line, _, rest = text.partition("\n")
+        is_read = line.startswith(_CLIENT_READS + _SQLITE_READS)
+        return _statement(rest.strip()) if is_read else "change"
+    words = _names(text)
+    if not words or words[0] in ("show", "describe", "desc"):
+        return "read"
+    if words[0] == "explain" and "analyze" not in words and "analyse" not in words:
+        return "read"
+    if not _SQL_DESTROYS.isdisjoint(words):
+        return "destroy"
+    is_read = words[0] in _SQL_READS and not (words[0] == "pragma" and "=" in text)
+    return "read" if is_read and _SQL_CHANGES.isdisjoint(words) else "change"
+
+
+def _mongo(code: str) -> Effect:
+    bare = _without_literals(code, "'\"", {"//": "\n", "/*": "*/"})
+    if bare is None or code.startswith(UNKNOWN) or "$out" in code or "$merge" in code:
+        return "change"
+    heads = [head.rstrip() for head in bare.split("(")[:-1]]
+    called = {(_names(head[-40:]) or [""])[-1] for head in heads if head[-1:].isalnum()}
+    if any(name.startswith(("drop", "delete", "remove")) for name in called):
+        return "destroy"
+    if "ping" in _names(bare) and bare.count("(") == 1 and "," not in bare:
+        return "read"
+    return "read" if called <= _MONGO_READS and "](" not in bare else "change"
+
+
+def _redis(code: str) -> Effect:
+    def of_line(first: str, second: str = "", *_: str) -> Effect:
+        if first in _REDIS_READS or (first in _REDIS_GROUPS and second in _REDIS_QUERIES):
+            return "read"
+        return "destroy" if first.startswith(("flush", "del", "unlink", "shutdown")) else "change"
+
+    return _gravest(of_line(*line.split()) for line in code.lower().splitlines() if line.strip())
+
+
+def _graphql(code: str) -> Effect:
+    query = code.removeprefix("query=")
+    hidden = code.startswith("query=") and query.lstrip().startswith(("@", UNKNOWN))
+    return "change" if hidden or "mutation" in _names(query) else "read"
+
+
+def _sed(code: str) -> Effect:
+    """Only its commands `w` and `e` do more than print."""
+    at = 0
+    while at < len(code):
+        letter = code[at]
+        at += 1
+        if letter in "wWe":
+            return "run"
+        if letter == "/":
+            at = _after(code, at, "/")
+        elif letter in "sy\\" and at < len(code):
+            end = _after(code, at + 1, code[at])
+            at = end if letter == "\\" else _after(code, end, code[at])
+            while letter == "s" and at < len(code) and code[at] in "gpiImM0123456789":
+                at += 1
+        elif letter in "aicrR#":
+            at = _after(code, at, "\n")
+        elif letter in "btT:":
+            while at < len(code) and code[at] not in ";\n":
+                at += 1
+    return "read"
+
+
+def _after(code: str, at: int, closer: str) -> int:
+    while at < len(code) and code[at] != closer:
+        at += 2 if code[at] == "\\" else 1
+    return at + 1
+
+
+def _awk(code: str) -> Effect:
+    bare = _without_literals(code, '"', {})
+    if bare is None or "system" in bare or "getline" in bare or "environ" in bare:
+        return "run"
+    for statement in bare.replace("}", ";").replace("\n", ";").split(";"):
+        printed = statement.partition("print")[2]
+        if ">" in printed or "|" in printed:
+            return "run"
+    return "read"
+
+
+_READERS: Mapping[str, Callable[[str], Effect]] = {
+    "sql": _sql,
+    "mongo": _mongo,
+    "redis": _redis,
+    "graphql": _graphql,
+    "sed": _sed,
+    "awk": _awk,
+}
