@@ -114,15 +114,26 @@ def index_of(root: str, tree: str) -> Iterator[Mapping[str, str]]:
         yield env
 
 
+def with_paths(root: str, tree: str, source: str, paths: Iterable[str]) -> str:
+    """`tree`, with `paths` as they are in the tree `source`."""
+    with index_of(root, tree) as env:
+        options = ("-q", source, "--pathspec-from-file=-", "--pathspec-file-nul")
+        git.git(root, "--literal-pathspecs", "reset", *options, data=_names(paths), env=env)
+        return git.git(root, "write-tree", env=env)
+
+
+def _names(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
 def export(root: str, tree: str, paths: Iterable[str], folder: Path) -> None:
     """Make `folder` hold those of `paths` that the tree has, and nothing else."""
     remove_tree(str(folder))
     folder.mkdir()
     with index_of(root, tree) as env:
         there = set(git.records(root, "ls-files", "-z", env=env)).intersection(paths)
-        names = b"".join(os.fsencode(path) + b"\0" for path in there)
         options = ("-z", "--stdin", f"--prefix={folder}/")
-        git.git(root, "checkout-index", *options, data=names, env=env)
+        git.git(root, "checkout-index", *options, data=_names(there), env=env)
 
 
 def copy_dependencies(source: str, target: str, carried: Iterable[str]) -> None:

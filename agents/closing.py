@@ -23,10 +23,8 @@ def mark_of(milestone: Milestone) -> str:
 
 def close(run: Run) -> None:
     state, progress = run.state, run.state.remaining[0]
-    judged = state.tree
-    guard.take_stock(run)
-    if state.broken and state.tree != judged:
-        guard.check(run)  # a person has edited the files
+    if guard.take_stock(run):
+        guard.check(run)
         return
     if state.broken:
         _refuse(run, state.broken.partition("\n")[0], state.broken)

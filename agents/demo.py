@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from casel.agents import checkout, start, store
+from casel.agents import checkout, script, start, store
 from casel.agents.run import Observer, Person
 from casel.agents.state import RunState, Source
 from casel.harness.actions import Request
@@ -75,7 +75,7 @@ def play(ws: Workspace, observer: Observer) -> RunState:
     # Its commands are fixed and harmless, so the demo may run where nothing confines them.
     backend = None if ws.sandbox.runner.confined else "worktree"
     state = start.plan(ws, Source(script=True, demo=True), backend=backend)
-    return start.begin(ws, state, replies(), observer, person(observer))
+    return start.begin(ws, state, script.parse(replies(), "the demo"), observer, person(observer))
 
 
 def person(observer: Observer) -> Person:

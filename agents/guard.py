@@ -1,8 +1,8 @@
 """Notice when a turn breaks what was green, and roll back if it is not mended."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
-from casel.agents import prompt, roles, schedule, tools
+from casel.agents import checkout, prompt, roles, schedule, tools
 from casel.agents.roles import FOUNDER, Role
 from casel.agents.run import Run
 from casel.gates import trees
@@ -17,28 +17,38 @@ _LISTED = 100
 def after_turn(run: Run, actions: Sequence[str]) -> None:
     """Take stock of what the turn's actions changed, and run the `turn` checks on it."""
     state = run.state
-    outcomes = [outcome for name in actions if (outcome := run.ws.outcome(name))]
-    kept = {
-        c.path for outcome in outcomes if outcome.status == "committed" for c in outcome.changes
-    }
-    if not kept:
+    outcomes = filter(None, map(run.ws.outcome, actions))
+    kept = [outcome for outcome in outcomes if outcome.status == "committed" and outcome.changes]
+    paths = {change.path for outcome in kept for change in outcome.changes}
+    changed = paths.intersection(take_stock(run, paths)) if paths else None
+    if not changed:
         return
-    before = state.tree
-    take_stock(run)
-    # Without ignored files, and without what the user changed meanwhile in the same checkout.
-    changed = kept.intersection(trees.changed_paths(run.home.root, before, state.tree))
-    enough = max(role.joins.files or 0 if role.joins else 0 for role in run.roles.values())
+    enough = max((role.joins and role.joins.files) or 0 for role in run.roles.values())
     state.written = sorted(changed.union(state.written))[:enough]
     state.touched = sorted(changed.union(state.touched))
-    if state.tree != before:
-        check(run)
-        state.broken_turns += bool(state.broken)
+    check(run)
+    state.broken_turns += bool(state.broken)
+    if state.broken_turns == 1:
+        for outcome in kept:
+            run.home.journal.mark_failed(outcome.id)  # for calibration: it turned the gate red
 
 
-def take_stock(run: Run) -> None:
-    state = run.state
-    state.tree = trees.working_tree(run.ws.root)
-    state.work.changed = list(trees.changed_paths(run.home.root, state.tip, state.tree))[:_LISTED]
+def take_stock(run: Run, own: Set[str] = frozenset()) -> Set[str]:
+    """Return the paths that changed since the last look.
+
+    Those that are not the run's `own` were edited by a person. They become part of the green
+    tree, so that no rollback takes them back.
+    """
+    state, root = run.state, run.home.root
+    before, state.tree = state.tree, trees.working_tree(run.ws.root)
+    if state.tree == before:
+        return set()
+    changed = trees.changed_paths(root, before, state.tree).keys()
+    if foreign := changed - own:
+        state.green = checkout.with_paths(root, state.green, state.tree, foreign)
+        state.touched = [path for path in state.touched if path not in foreign]
+    state.work.changed = list(trees.changed_paths(root, state.tip, state.tree))[:_LISTED]
+    return changed
 
 
 def check(run: Run) -> None:
@@ -69,13 +79,16 @@ def is_due(run: Run) -> bool:
 
 def roll_back(run: Run) -> None:
     """Only the paths that the run itself changed go back, so the user's own edits stay."""
-    state = run.state
+    state, name = run.state, run.id_for("rollback")
+    if not run.ws.outcome(name) and take_stock(run):
+        check(run)
+        return
     differing = trees.changed_paths(run.home.root, state.green, state.tree)
     paths = [path for path in state.touched if path in differing]
     # Several roles may have written them, so the founder's permit is widened to just these.
     role = Role(FOUNDER, writes=("*",))
     permit = roles.permit_for(role, [], run.ws.root, state.branch)
-    action = Action("import", content="roll back to the last green tree", id=run.id_for("rollback"))
+    action = Action("import", content="roll back to the last green tree", id=name)
     outcome = tools.bring(run, role, permit, action, state.green, paths)
     why = state.broken.partition("\n")[0]
     if outcome.status == "committed":
@@ -85,5 +98,5 @@ def roll_back(run: Run) -> None:
     run.log("rollback", listing(paths), "", outcome.status, why, {"report": state.broken})
     schedule.send_back(state, run.roles, f"{words}\n{state.broken}")
     prompt.remember(state, run.settings.run, f"## {words}")
-    take_stock(run)
+    take_stock(run, set(paths))
     mark_green(run)

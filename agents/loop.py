@@ -58,4 +58,4 @@ def _update_team(run: Run, cast: Cast) -> None:
             state.roles.remove(role.name)
         elif played and not present and (reason := schedule.reason_to_join(role, state)):
             state.roles.append(role.name)
-            run.log("role", f"the {role.name} joins", role.name, "joined", reason)
+            run.log("role", role.name, role.name, "joined", reason)

@@ -8,11 +8,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from casel.agents import budget, checkout
+from casel.agents import budget, checkout, guard
 from casel.agents.run import Run
 from casel.agents.state import Answer, Stopped
 from casel.harness.home import state_home
-from casel.harness.journal import Journal
+from casel.harness.journal.timeline import Journal
 from casel.harness.text import cut_middle, one_line
 from casel.sandboxes import git, process
 from casel.sandboxes.base import Command, Result
@@ -59,6 +59,7 @@ def attempt(run: Run, task: str) -> Answer:
     if state.work.attempts >= limits.max_attempts:
         used = f"the agent has had {limits.max_attempts} attempts at {run.milestone}"
         raise budget.spent("max_attempts", used)
+    guard.take_stock(run)
     clone, number = Clone(run), state.work.attempts + 1
     clone.prepare()
     state.agent_confinement = confinement()

@@ -3,6 +3,7 @@
 import codecs
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from casel.agents import replies
 from casel.agents.roles import FOUNDER
@@ -11,17 +12,22 @@ from casel.sandboxes.errors import UsageError
 MAX_BYTES = 200_000_000
 
 
-def read(path: str | Path) -> bytes:
+class Script(NamedTuple):
+    content: bytes
+    by_role: dict[str, list[str]]
+
+
+def read(path: str | Path) -> Script:
     try:
         if Path(path).stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
         with open(path, "rb") as file:
-            return file.read(MAX_BYTES)
+            return parse(file.read(MAX_BYTES), str(path))
     except OSError as error:
         raise UsageError(f"the script {path} cannot be read: {error.strerror}") from None
 
 
-def by_role(content: bytes, name: str) -> dict[str, list[str]]:
+def parse(content: bytes, name: str) -> Script:
     """Each role follows its own lines, so a recording outlasts a change in the order of turns."""
     lines = defaultdict(list)
     for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
@@ -32,4 +38,4 @@ def by_role(content: bytes, name: str) -> dict[str, list[str]]:
                 raise UsageError(f"{name}, line {number}, is no reply: {error}") from None
     if FOUNDER not in lines:
         raise UsageError(f"{name} holds no reply for the {FOUNDER}")
-    return dict(lines)
+    return Script(content, dict(lines))

@@ -8,6 +8,7 @@ from typing import Any
 from casel.agents import budget, checkout, closing, loop, outside, roles, script, store
 from casel.agents.cast import Cast
 from casel.agents.run import Observer, Person, Run
+from casel.agents.script import Script
 from casel.agents.state import Progress, RunState, Source
 from casel.gates import trees
 from casel.harness.journal import new_id
@@ -52,7 +53,7 @@ def _milestones(ws: Workspace, settings: Settings, task: str | None, head: str) 
 
 
 def begin(
-    ws: Workspace, state: RunState, lines: bytes, observer: Observer, person: Person | None
+    ws: Workspace, state: RunState, lines: Script | None, observer: Observer, person: Person | None
 ) -> RunState:
     """Store a planned run and drive it. `lines` is its script, if it has one."""
     settings = _settings(ws, state)
@@ -60,7 +61,7 @@ def begin(
     _choose_base(ws, state, observer)
     with store.locked(ws.state, state.id):
         if lines:
-            (store.folder(ws.state, state.id) / store.SCRIPT).write_bytes(lines)
+            (store.folder(ws.state, state.id) / store.SCRIPT).write_bytes(lines.content)
         store.save(ws.state, state)
         return _drive(Run(ws, state, settings, observer, person), cast, "started")
 
@@ -82,7 +83,7 @@ def resume(
         state.limits |= limits
         state.source = state.source.model_copy(update=source)
         copy = store.folder(ws.state, name) / store.SCRIPT
-        lines = script.read(copy) if state.source.script else b""
+        lines = script.read(copy) if state.source.script else None
         settings = _settings(ws, state)
         cast = _check(ws, state, settings, lines, observer)
         return _drive(Run(ws, state, settings, observer, person), cast, "resumed")
@@ -109,9 +110,9 @@ def _settings(ws: Workspace, state: RunState) -> Settings:
 
 
 def _check(
-    ws: Workspace, state: RunState, settings: Settings, lines: bytes, observer: Observer
+    ws: Workspace, state: RunState, settings: Settings, lines: Script | None, observer: Observer
 ) -> Cast:
-    by_role = script.by_role(lines, "the script") if state.source.script else {}
+    by_role = lines.by_role if lines else {}
     team = roles.load_roles(settings.role)
     cast = Cast(state.source, team, settings.run, by_role, observer.remark)
     sandbox = ws.at(ws.root, settings).sandbox

@@ -10,6 +10,7 @@ from casel.agents.state import Stopped, Turn
 from casel.harness.text import cut_middle, one_line
 
 BAD_REPLIES = 3
+_CHANGING = (replies.Write, replies.Edit, replies.Shell, replies.Patch)
 _REPEATING = "[casel: this repeats earlier turns, with the same results. Try something else.]"
 
 
@@ -27,6 +28,10 @@ def finish(run: Run, cast: Cast, turn: Turn) -> None:
     reply = _accept(run, cast, turn)
     if reply is None:
         return
+    untouched = not turn.results and not run.ws.outcome(run.id_for(0))
+    if untouched and any(isinstance(action, _CHANGING) for action in reply.actions):
+        guard.take_stock(run)  # a person may have edited the files while the model thought
+        run.save()
     for step in range(len(turn.results), len(reply.actions)):
         proposal = reply.actions[step]
         result = _perform(run, role, proposal, step, turn.halted)

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from casel.agents.state import RunState, Usage
 from casel.harness.actions import Event
-from casel.harness.journal import Journal
+from casel.harness.journal.timeline import Journal
 from casel.harness.text import count, one_line, printable
 
 if TYPE_CHECKING:
@@ -27,11 +28,20 @@ def columns(event: Event) -> tuple[str, str, str]:
     """Who, how and what. The reason is shown where something other than the usual happened."""
     how = event.mode if event.kind == "action" and event.mode else event.kind
     status = "" if event.status in _ORDINARY else f"{event.status.replace('_', ' ')}: "
-    why = event.reason if status or event.kind == "rollback" else ""
-    what = status + one_line(event.summary, 110) + (f" ({one_line(why, 200)})" if why else "")
+    unusual = status or event.kind == "rollback"
+    why = event.reason if unusual and event.reason not in event.summary else ""
+    what = status + one_line(_summary(event), 110) + (f" ({one_line(why, 200)})" if why else "")
     if event.data.get("exit_code") and event.kind == "action":
         what += f" (exit status {event.data['exit_code']})"
     return one_line(event.role or "casel", 20), how, what
+
+
+def _summary(event: Event) -> str:
+    if event.kind != "gate":
+        return event.summary
+    # The lines under the report's headline, one for each check.
+    lines = str(event.data.get("report", "")).splitlines()[1:]
+    return ", ".join(line.strip() for line in takewhile(lambda line: line[:1] == " ", lines))
 
 
 def spending(usage: Usage) -> str:

@@ -18,6 +18,7 @@ from casel.agents import budget, carry, script, start, store, view
 from casel.agents.run import Person
 from casel.agents.state import RunState, Source
 from casel.harness.cli import output
+from casel.harness.cli.outcomes import settle_at_prompt
 from casel.harness.workspace import Workspace
 from casel.sandboxes.backends import BACKENDS
 from casel.sandboxes.errors import UsageError
@@ -83,18 +84,14 @@ def run(args: argparse.Namespace) -> int:
     )
     options = {"in_place": args.in_place, "backend": args.backend, "image": args.image}
     state = start.plan(ws, source, args.task, limits=limits_of(args), **options)
-    lines = script.read(args.script) if args.script else b""
+    lines = script.read(args.script) if args.script else None
     with view.watching(ws.journal) as observer:
         state = start.begin(ws, state, lines, observer, person(args))
     return conclude(ws, state, args.json, args.carry)
 
 
 def person(args: argparse.Namespace) -> Person | None:
-    if args.json or not output.person_is_present():
-        return None
-    from casel.harness.cli.pending import settle_at_prompt
-
-    return settle_at_prompt
+    return settle_at_prompt if output.person_is_present() and not args.json else None
 
 
 def conclude(ws: Workspace, state: RunState, as_json: bool, carried: str | None = None) -> int:

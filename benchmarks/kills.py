@@ -1,0 +1,95 @@
+"""Kill the demo's run at 30 seeded moments, resume it each time, and compare the result.
+
+The demo's replies come from a local server here, so that repeated requests can be counted. A kill
+is a SIGKILL to casel's process group, a seeded time after the timeline reaches a seeded length.
+The only argument is the seed.
+"""
+
+import json
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from turns import CASEL, serve
+
+from casel.agents import demo, store
+from casel.agents.state import RunState
+from casel.gates.trees import tree_of
+from casel.harness.workspace import Workspace
+
+KILLS = 30
+
+
+def replies() -> list[str]:
+    """As a model sends them. A model does not run out, so the tester has a last pass too."""
+    lines = [json.loads(line) for line in demo.replies().splitlines()]
+    last_docs = max(index for index, line in enumerate(lines) if line.get("role") == "docs")
+    lines.insert(last_docs, {"note": "Nothing to add.", "actions": [{"type": "done"}]})
+    return [json.dumps({"note": line["note"], "actions": line["actions"]}) for line in lines]
+
+
+def turn_of(prompt: str) -> int:
+    return int(re.findall(r"This is turn (\d+)\.", prompt)[-1])
+
+
+def play(root: Path, url: str, moments: list[tuple[int, float]]) -> tuple[Workspace, RunState]:
+    """Go on until the run is done. The kills that were made are taken from `moments`."""
+    demo.create(str(root))
+    ws, words = Workspace.open(root), demo.story()["person"]
+    while True:
+        how = ["resume"] if store.names(ws.state) else ["run", "--model", "m", "--base-url", url]
+        with open(log := root.parent / "log", "w") as file:
+            run = subprocess.Popen(
+                [CASEL, *how], cwd=root, stdout=file, stderr=file, start_new_session=True
+            )
+        while moments and run.poll() is None:
+            if ws.journal.last_number() >= moments[0][0]:
+                time.sleep(moments[0][1])
+                if run.poll() is None:
+                    os.killpg(run.pid, signal.SIGKILL)
+                    del moments[0]
+                break
+            time.sleep(0.002)
+        if run.wait() == 0:
+            return ws, store.load(ws.state)
+        if run.returncode not in (75, -signal.SIGKILL):
+            sys.exit(f"the run failed:\n{log.read_text()[-2000:]}")
+        for request in ws.journal.waiting():
+            if request.kind == "question":
+                ws.answer(request.id, words["answer"])
+            elif request.summary == words["approve"]:
+                ws.approve(request.id)
+            else:
+                sys.exit(f"the run waits for {request.summary}")
+
+
+def main(seed: int = 1) -> None:
+    chance, lines, answered = random.Random(seed), replies(), Counter[int]()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve(lambda p: lines[turn_of(p) - 1], lambda p: answered.update([turn_of(p)])) as url,
+    ):
+        os.environ["CASEL_HOME"] = os.path.join(folder, "state")
+        calm, expected = play(Path(folder, "calm"), url, [])
+        lengths = chance.sample(range(1, calm.journal.last_number() - 10), KILLS)
+        moments = [(length, chance.random() ** 2 / 10) for length in sorted(lengths)]
+        answered.clear()
+        killed, found = play(Path(folder, "killed"), url, moments)
+        same = tree_of(calm.root, expected.ref) == tree_of(killed.root, found.ref)
+    repeated = sum(answered.values()) - len(answered)
+    print("| Measure | Result | Target |\n|---|---|---|")
+    print(f"| Kills | {KILLS - len(moments)} | {KILLS} |")
+    print(f"| The same tree as without kills | {'yes' if same else 'no'} | yes |")
+    print(f"| Turns | {found.usage.turns} | {expected.usage.turns} |")
+    print(f"| Requests repeated after their reply was sent | {repeated} | 0 |")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,107 @@
+"""Does a long run get slower or larger? One `casel run` of 1,000 turns against a local server.
+
+The server answers at once, so the time between two requests is casel's own. Of each ten turns,
+one writes a file (and so runs the gate), one runs a command, one records a decision, and the rest
+read. Each figure is the mean of the 50 turns up to the turn named.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from statistics import mean
+
+from casel.sandboxes.git import git
+
+CASEL = str(Path(sys.executable).with_name("casel"))
+TURNS, WINDOW, FILES, TARGET = 1000, 50, 200, 1.5
+RULES = f"""
+run = {{ max_turns = {TURNS}, max_tokens = 100_000_000 }}
+role.reviewer.enabled = false
+check = [{{ name = "build", run = "test -f src/0.txt" }}]
+milestone = [{{ id = "long", goal = "Keep going." }}]
+"""
+
+
+@contextmanager
+def serve(answer: Callable[[str], str], sent: Callable[[str], None]) -> Iterator[str]:
+    """A model that maps the prompt to a reply. `sent` is told once the reply has left."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            prompt = "".join(message["content"] for message in request["messages"])
+            body = json.dumps({"choices": [{"message": {"content": answer(prompt)}}]}).encode()
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+            sent(prompt)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None  # type: ignore[method-assign]  # a killed client
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+def action(turn: int) -> dict[str, str]:
+    path = f"src/{turn * 7 % FILES}.txt"
+    if turn % 10 == 0:
+        return {"type": "write", "path": f"notes/{turn}.txt", "content": f"turn {turn}\n"}
+    if turn % 10 == 3:
+        return {"type": "run", "command": f"wc -l {path}"}
+    if turn % 10 == 6:
+        return {"type": "decide", "decision": f"Keep {path} as it is."}
+    return {"type": "read", "path": path}
+
+
+def measure(root: Path) -> list[tuple[float, float, int]]:
+    """Milliseconds, megabytes and characters, for each turn."""
+    (root / "src").mkdir(parents=True)
+    for number in range(FILES):
+        (root / f"src/{number}.txt").write_text(f"a line of the file {number:03}\n" * 50)
+    (root / "casel.toml").write_text(RULES)
+    for step in ("init -q", "add -A", "commit -qm start"):
+        git(str(root), *step.split())
+    samples: list[tuple[float, float, int]] = []
+    left = [time.perf_counter()]
+
+    def answer(prompt: str) -> str:
+        own = time.perf_counter() - left[-1]
+        memory = subprocess.check_output(["ps", "-o", "rss=", "-p", str(run.pid)])
+        samples.append((own * 1000, int(memory) / 1024, len(prompt)))
+        return json.dumps({"note": "Going on.", "actions": [action(len(samples))]})
+
+    with serve(answer, lambda _: left.append(time.perf_counter())) as url:
+        command = [CASEL, "run", "--json", "--model", "m", "--base-url", url]
+        env = {**os.environ, "CASEL_HOME": str(root.parent / "state")}
+        with open(log := root.parent / "log", "w") as file:
+            run = subprocess.Popen(command, cwd=root, env=env, stdout=file, stderr=file)
+            run.wait()
+    if len(samples) != TURNS:
+        sys.exit(f"the run ended after {len(samples)} turns:\n{log.read_text()[-1000:]}")
+    return samples
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        samples = measure(Path(folder, "project"))
+    print("| Measure | Turn 100 | Turn 1,000 | Ratio | Target |\n|---|---|---|---|---|")
+    for column, name in enumerate(("Own time a turn, ms", "Memory, MB", "Prompt, characters")):
+        early, late = (mean(s[column] for s in samples[n - WINDOW : n]) for n in (100, TURNS))
+        print(f"| {name} | {early:,.0f} | {late:,.0f} | {late / early:.2f} | at most {TARGET} |")
+
+
+if __name__ == "__main__":
+    main()

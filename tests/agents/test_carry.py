@@ -1,0 +1,44 @@
+import pytest
+from runs import COMPLETE, FIX, QUICK, SECOND, events, project, reply, run_script, shell, write
+
+from support import casel, casel_json, sh
+
+
+def test_a_waiting_run_travels_as_one_file_and_back(tmp_path, monkeypatch):
+    first, file = project(tmp_path, QUICK + SECOND), tmp_path / "run.casel"
+    sh(first, "git clone -q --bare . ../remote.git && git remote add origin $PWD/../remote.git")
+    push = reply(write("two"), shell("git push origin HEAD"), COMPLETE)
+    status, report = run_script(first, [reply(FIX, COMPLETE), push], "--carry", file)
+    assert (status, report["closed"]) == (75, ["mean"])
+
+    sh(tmp_path, "rm script.jsonl; git clone -q --depth 1 file://$PWD/remote.git second")
+    second = tmp_path / "second"
+    with monkeypatch.context() as other_machine:
+        other_machine.setenv("CASEL_HOME", str(tmp_path / "other state"))
+        assert casel_json(second, "resume", "--carry", file)[1]["waiting"] == report["waiting"]
+        done = casel(second, "approve", *report["waiting"])
+        assert done.returncode == 0, done.stderr
+        status, report = casel_json(second, "resume", "--carry", file)
+        assert (status, report["closed"], report["usage"]["turns"]) == (0, ["mean", "two"], 2)
+        assert len(events(second, "turn")) == 2
+    assert report["branch"] in sh(second, "git ls-remote origin")
+
+    assert casel_json(first, "resume", "--carry", file)[0] == 0
+    assert sh(first, f"git diff --name-only main {report['branch']}") == "calc.py\ntwo\n"
+
+
+def test_a_clone_without_the_first_commit_is_told_what_to_fetch(tmp_path):
+    root, file = project(tmp_path), tmp_path / "run.casel"
+    run_script(root, [reply(FIX)], "--carry", file)
+    other = project(tmp_path / "other", extra="")
+    done = casel(other, "resume", "--carry", file)
+    assert done.returncode == 2
+    assert f"git fetch origin {sh(root, 'git rev-parse HEAD').strip()}" in done.stderr
+
+
+@pytest.mark.parametrize("command", [["resume"], ["run", "--agent", "true"]])
+def test_another_file_is_neither_read_nor_overwritten(tmp_path, command):
+    root = project(tmp_path)
+    done = casel(root, *command, "--carry", "calc.py")
+    assert (done.returncode, sh(root, "git status --short")) == (2, "")
+    assert "calc.py is not a file that `--carry` wrote" in done.stderr

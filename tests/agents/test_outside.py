@@ -1,0 +1,107 @@
+import os
+from pathlib import Path
+
+import pytest
+from runs import CALC, CHECK, MILESTONE, QUICK, SED, events, project, reply, server
+
+from support import casel, casel_json, need_overlay, sh
+
+
+def run_agent(root, command, *flags):
+    return casel_json(root, "run", "--agent", command, *flags)
+
+
+def test_the_gates_report_reaches_the_next_attempt(tmp_path):
+    root = project(tmp_path, CHECK + MILESTONE)
+    agent = f"cat > task.local; echo $CASEL_ATTEMPT >> tries; grep -q test_mean task.local && {SED}"
+    status, report = run_agent(root, agent)
+    assert (status, sh(root, f"git show {report['branch']}:tries")) == (0, "1\n2\n")
+
+
+def test_attempts_run_out_and_more_can_be_given(tmp_path):
+    root = project(tmp_path)
+    agent = f"echo $CASEL_ATTEMPT > try; test $CASEL_ATTEMPT = 3 && {SED}"
+    status, report = run_agent(root, agent, "--max-attempts", "2")
+    assert (status, report["stopped"], report["closed"]) == (1, "max_attempts", [])
+    assert casel_json(root, "resume", "--max-attempts", "3")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "mischief",
+    [
+        "rm -rf .git",
+        "git commit -qam mine; git tag v1; git branch -f main; test -z $(git remote) || rm calc.py",
+        "git config core.fsmonitor 'touch $HOME/ran'; git config filter.x.clean 'touch $HOME/ran';"
+        " mkdir -p .git/info; echo '* filter=x' > .git/info/attributes",
+        "git init -q empty; git init -q full; git -C full commit -q --allow-empty -m x",
+        "mkfifo pipe; sleep 300 &",
+        "echo 'run.max_turns = 1' > casel.toml",
+        "head -c 30000000 /dev/zero; exit 3",
+    ],
+)
+def test_only_the_files_that_it_may_write_are_taken(tmp_path, home, mischief):
+    root = project(tmp_path)
+    status, report = run_agent(root, f"{SED}\n{mischief}")
+    assert (status, sh(root, f"git diff --name-only main {report['branch']}")) == (0, "calc.py\n")
+    assert sh(root, "git tag; git log --format=%s main; git status --short") == "start\n"
+    assert not (home / "ran").exists()
+
+
+def test_any_kind_of_file_arrives_and_the_recording_replays(tmp_path):
+    root = project(tmp_path, **{"old/a": "", "file": ""})
+    agent = rf"""{SED}; printf '\0\377' > 'b in'; ln -s /etc/hosts link; chmod +x calc.py
+    printf 'a\r\n' > crlf; rm -r old file; echo > old; mkdir file; echo > file/é"""
+    first = run_agent(root, agent)[1]
+    listing = sh(root, f"git ls-tree -r --format='%(objectmode) %(objectsize)' {first['branch']}")
+    assert {"120000 10", "100644 2", "100644 3", f"100755 {len(CALC) - 1}"} < set(
+        listing.split("\n")
+    )
+    assert sh(root, f"git show {first['branch']}:old {first['branch']}:file/é") == "\n\n"
+    second = casel_json(root, "run", "--script", first["script"])[1]
+    assert sh(root, f"git diff {first['branch']} {second['branch']}") == ""
+
+
+def test_the_checkout_and_casels_state_are_out_of_reach(tmp_path):
+    need_overlay()
+    root = project(tmp_path)
+    secret = Path(os.environ["CASEL_HOME"], "holdout", "test_secret.py")
+    secret.parent.mkdir(parents=True)
+    secret.write_text("secret")
+    agent = f"{SED}; echo x > '{root}/calc.py'; git -C '{root}' tag v1; cat {secret} > seen"
+    status, report = run_agent(root, agent)
+    assert (status, sh(root, "git status --short; git tag")) == (0, "")
+    assert sh(root, f"git show {report['branch']}:seen") == ""
+
+
+@pytest.mark.parametrize(
+    ("agent", "flags", "stopped"),
+    [
+        ("no-such-agent --yes", [], "agent_error"),
+        ("sleep 300", ["--max-minutes", "0.02"], "max_minutes"),
+        ("echo All tests pass.", [], "repeating"),
+        ('rm -rf "$PWD"', ["--max-attempts", "2"], "max_attempts"),
+    ],
+)
+def test_an_agent_that_does_no_work_stops_the_run(tmp_path, agent, flags, stopped):
+    status, report = run_agent(project(tmp_path), agent, *flags)
+    assert (status, report["stopped"], report["closed"]) == (1, stopped, [])
+
+
+def test_in_place_it_sees_uncommitted_work_and_can_be_undone(tmp_path):
+    root = project(tmp_path)
+    (root / "calc.py").write_text(CALC + "# mine\n")
+    status, report = run_agent(root, SED, "--in-place")
+    assert (status, (root / "calc.py").read_text()) == (0, CALC.replace("//", "/") + "# mine\n")
+    assert casel(root, "undo", report["id"]).returncode == 0
+    assert (root / "calc.py").read_text() == CALC + "# mine\n"
+
+
+def test_a_model_can_review_an_outside_agent(tmp_path):
+    root = project(tmp_path, 'role.reviewer = { model = "r", joins.files = 1 }\n' + QUICK)
+    verdicts = [
+        reply({"type": "review", "accept": a, "comments": "Add NOTES."}) for a in (False, True)
+    ]
+    with server(*verdicts) as (url, _):
+        status, report = run_agent(root, f"{SED}; grep -o NOTES > NOTES", "--base-url", url)
+    assert (status, sh(root, f"git show {report['branch']}:NOTES | uniq")) == (0, "NOTES\n")
+    assert {event["role"] for event in events(root, "role")} == {"founder", "reviewer"}
