@@ -117,6 +117,7 @@ class Outcome(NamedTuple):
     backend: str = ""
     undoable: bool = True  # False once it used an opening or ran on the host
     notes: tuple[str, ...] = ()
+    rejected: bool = False  # a check or a rerun turned its changes down
     at_stake: tuple[str, ...] = ()  # for a held action: what would be lost, line by line
 
     @property
@@ -128,7 +129,7 @@ class Outcome(NamedTuple):
             return errors.WAITING
         if self.status == "refused":
             return errors.REFUSED
-        if self.status in ("conflict", "unknown"):
+        if self.rejected or self.status in ("conflict", "unknown"):
             return errors.FAILED
         return self.exit_code or errors.DONE
 

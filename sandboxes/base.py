@@ -22,6 +22,11 @@ class Openings(NamedTuple):
     writable: tuple[str, ...] = ()  # paths outside the workspace; these writes are real
     services: bool = False  # the host's sockets and process list, for known readers
 
+    @property
+    def wide(self) -> bool:
+        """Whether a command can affect the outside without casel seeing it."""
+        return self.network or self.services or bool(self.writable)
+
 
 class Command(NamedTuple):
     argv: tuple[str, ...]
@@ -43,6 +48,7 @@ class Result(NamedTuple):
     timed_out: bool
     confined: bool
     notes: tuple[str, ...] = ()  # walls that it hit, and how it differs from plain bash
+    reached_out: bool = False  # it may have used the network, a port or a writable path
 
 
 class Mount(NamedTuple):

@@ -46,14 +46,16 @@ class Bubblewrap:
             remove_tree(scratch)
             shown = [mount.target for mount in mounts]
             mounts = [*walls(self._private, layers, command.openings, shown[:1]), *mounts]
-            argv = list(command.argv)
+            argv, relay = list(command.argv), None
             if command.openings.ports and not _has_network(command):
                 from casel.sandboxes.relay import relayed
 
                 python = os.path.realpath(sys.executable)
-                prefix, door = stack.enter_context(relayed(command.openings.ports, python))
-                argv, mounts = prefix + argv, mounts + door
+                relay = stack.enter_context(relayed(command.openings.ports, python))
+                argv, mounts = relay.prefix + argv, [*mounts, relay.mount]
             result = self._start(command, argv, mounts, scratch)
+        used_port = relay is not None and relay.used.is_set()
+        result = result._replace(reached_out=used_port or command.openings.wide)
         if result.exit_code:
             from casel.sandboxes.hints import explained
 

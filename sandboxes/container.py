@@ -63,17 +63,19 @@ class Container:
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         shown = [mount.target for mount in mounts]
         mounts = [*self._own_mounts(), *opened_paths(command.openings), *mounts]
-        argv = list(command.argv)
+        argv, relay = list(command.argv), None
         with ExitStack() as stack:
             if command.openings.ports and not command.openings.network:
-                prefix, door = stack.enter_context(relayed(command.openings.ports, "python3"))
-                argv, mounts = prefix + argv, mounts + door
+                relay = stack.enter_context(relayed(command.openings.ports, "python3"))
+                argv, mounts = relay.prefix + argv, [*mounts, relay.mount]
             _make_mount_points(mounts)
             try:
                 name = stack.enter_context(self._created(command, argv, mounts))
                 result = self._attached(name, command)
             except APIError as error:
                 raise CaselError(f"the container did not start: {error.explanation}") from None
+        used_port = relay is not None and relay.used.is_set()
+        result = result._replace(reached_out=used_port or command.openings.wide)
         return explained(command, result, shown)
 
     def _own_mounts(self) -> list[Mount]:

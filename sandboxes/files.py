@@ -84,3 +84,15 @@ def path_key(path: str) -> str:
     raw = os.fsencode(path)
     name = "".join(c if c.isascii() and c.isalnum() else "-" for c in os.path.basename(path))
     return f"{name[:40]}-{zlib.crc32(raw):08x}{zlib.crc32(raw[::-1]):08x}"
+
+
+def write_file(path: str, data: bytes) -> None:
+    """Replace one of casel's own files, so that no reader sees half of it."""
+    with open(draft := f"{path}.{os.urandom(4).hex()}", "wb") as file:
+        file.write(data)
+    os.replace(draft, path)
+
+
+def tree_size(top: str) -> int:
+    paths = (os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
+    return sum(found.st_blocks * 512 for path in paths if (found := look(path)))

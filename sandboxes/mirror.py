@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from casel.sandboxes.base import Stamp
-from casel.sandboxes.files import is_content, look, remove_tree, stamp_of
+from casel.sandboxes.files import is_content, look, remove_tree, stamp_of, write_file
 
 # For each folder ("" or "a/b/"), its entries.
 Listing = dict[str, dict[str, Stamp]]
@@ -189,9 +189,7 @@ class Mirror:
 
 
 def _save(path: str, value: Any) -> None:
-    with open(f"{path}.new", "wb") as file:
-        file.write(marshal.dumps(value))
-    os.replace(f"{path}.new", path)
+    write_file(path, marshal.dumps(value))
 
 
 def _load(path: str) -> Any:

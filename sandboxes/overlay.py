@@ -11,6 +11,7 @@ from casel.sandboxes.base import Change, Command, Mount, Result, Runner, Sandbox
 from casel.sandboxes.files import is_content, look, remove_tree, slot, stamp_of
 
 _RACED: Stamp = (0, 0, 0, 0, 0)  # matches no path
+_NO_RENAME = "an overlay cannot rename a folder"
 
 
 class Overlay:
@@ -26,15 +27,20 @@ class Overlay:
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
-        notes: tuple[str, ...] = ()
+        again = False
         if not command.renames_folders:
             with self._overlaid(command) as trial:
-                if not _must_rename_a_folder(command, trial.result):
+                if not _failed_to_rename(trial.result):
                     yield trial
                     return
-            notes = ("an overlay cannot rename a folder, so it was tried again on a copy",)
+                if trial.result.reached_out:  # what it did outside must not happen twice
+                    yield _noted(trial, f"{_NO_RENAME}; `--backend worktree` can")
+                    return
+            again = True
         with self._kept_worktree().trial(command) as trial:
-            yield trial._replace(result=trial.result._replace(notes=notes + trial.result.notes))
+            yield (
+                _noted(trial, f"{_NO_RENAME}, so it was tried again on a copy") if again else trial
+            )
 
     @contextmanager
     def _overlaid(self, command: Command) -> Iterator[Trial]:
@@ -61,13 +67,14 @@ class Overlay:
                 remove_tree(layers)
 
 
-def _must_rename_a_folder(command: Command, result: Result) -> bool:
-    openings = command.openings
-    if result.timed_out or openings.services or openings.writable:
-        return False
+def _noted(trial: Trial, note: str) -> Trial:
+    return trial._replace(result=trial.result._replace(notes=(note, *trial.result.notes)))
+
+
+def _failed_to_rename(result: Result) -> bool:
     # Reading the words is no failure: a search may print them.
     text = result.stderr + (result.stdout if result.exit_code else "")
-    return any(sign in text for sign in ("ross-device link", "EXDEV"))
+    return not result.timed_out and any(sign in text for sign in ("ross-device link", "EXDEV"))
 
 
 class _Layer:

@@ -11,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from casel.sandboxes.base import Mount
 from casel.sandboxes.streams import CHUNK
@@ -37,24 +38,32 @@ os.execvp(sys.argv[2], sys.argv[2:])
 """
 
 
+class Relay(NamedTuple):
+    prefix: list[str]  # goes before the command's arguments
+    mount: Mount
+    used: threading.Event
+
+
 @contextmanager
-def relayed(ports: Sequence[int], python: str) -> Iterator[tuple[list[str], list[Mount]]]:
-    """Yields what to put before the command's arguments, and what to mount."""
+def relayed(ports: Sequence[int], python: str) -> Iterator[Relay]:
+    used = threading.Event()
     ended, end = socket.socketpair()
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as door:
         door.bind(os.path.join(folder, "socket"))
         door.listen()
-        server = threading.Thread(target=_serve, args=(door, ended, ports), daemon=True)
+        server = threading.Thread(target=_serve, args=(door, ended, ports, used), daemon=True)
         server.start()
         try:
             listed = ",".join(map(str, dict.fromkeys(ports)))
-            yield [python, "-IS", "-c", _HAND_OUT, listed], [Mount(folder, _INSIDE)]
+            yield Relay([python, "-IS", "-c", _HAND_OUT, listed], Mount(folder, _INSIDE), used)
         finally:
             end.close()
             server.join()
 
 
-def _serve(door: socket.socket, ended: socket.socket, ports: Sequence[int]) -> None:
+def _serve(
+    door: socket.socket, ended: socket.socket, ports: Sequence[int], used: threading.Event
+) -> None:
     listeners: list[socket.socket] = []
     with ended, selectors.DefaultSelector() as selector:
         selector.register(door, selectors.EVENT_READ, door)
@@ -69,6 +78,7 @@ def _serve(door: socket.socket, ended: socket.socket, ports: Sequence[int]) -> N
                 for listener in listeners:
                     selector.register(listener, selectors.EVENT_READ, listener)
             else:
+                used.set()
                 port = ready.getsockname()[1]
                 threading.Thread(target=_join, args=(connection, port), daemon=True).start()
     for listener in listeners:

@@ -6,6 +6,7 @@ import zlib
 
 from casel.harness.settings import Settings
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.files import write_file
 
 FILE = "casel.toml"
 MAX_BYTES = 1_000_000
@@ -43,10 +44,7 @@ def load(root: str, cache_folder: str) -> Settings:
         pass
     settings = parse(content)
     if os.path.isdir(cache_folder):
-        with open(draft := f"{cache}.{os.urandom(4).hex()}", "wb") as file:
-            pickle.dump(key, file)
-            pickle.dump(settings, file)
-        os.replace(draft, cache)
+        write_file(cache, pickle.dumps(key) + pickle.dumps(settings))
     return settings
 
 

@@ -7,7 +7,6 @@ Numbers are never negative.
 import difflib
 import tomllib
 from collections.abc import Mapping, Sequence
-from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -39,7 +38,6 @@ def read_toml(schema: type[T], content: bytes, name: str) -> T:
     return checked
 
 
-@cache
 def _checked(kind: Any) -> Any:
     """The pydantic type that accepts the TOML form of `kind` and returns a `kind`."""
     origin, arguments = get_origin(kind), get_args(kind)
@@ -62,7 +60,10 @@ def _checked(kind: Any) -> Any:
 
     # Aliases, because keys such as `copy` would shadow pydantic's own attributes.
     fields: dict[str, Any] = {
-        f"key_{key}": (_checked(hint), pydantic.Field(kind._field_defaults.get(key, ...), alias=key))
+        f"key_{key}": (
+            _checked(hint),
+            pydantic.Field(kind._field_defaults.get(key, ...), alias=key),
+        )
         for key, hint in get_type_hints(kind).items()
     }
     model = pydantic.create_model("table", __config__={"extra": "forbid"}, **fields)

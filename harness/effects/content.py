@@ -1,0 +1,95 @@
+"""Tell ordinary editing of a file from the loss of its content."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import islice
+
+from casel.harness.journal.store import chunks_of
+
+MAX_TEXT = 4_000_000  # bytes; a larger file is compared by blocks
+_SAMPLE = 8
+_BLOCK = 4096
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+_SQLITE = b"SQLite format 3\0"
+
+
+def text_of(path: str) -> bytes | None:
+    """With its line ends normalised. None for what is large or binary."""
+    if os.path.getsize(path) > MAX_TEXT:
+        return None
+    with open(path, "rb") as file:
+        data = file.read()
+    return None if b"\0" in data else data.replace(b"\r\n", b"\n")
+
+
+def added_lines(old: bytes, new: bytes) -> Counter[bytes]:
+    return _lines(new) - _lines(old)
+
+
+def lost_lines(
+    base: bytes, old: bytes, new: bytes, *, strict: bool, moved: Counter[bytes]
+) -> tuple[str, ...]:
+    """The lines that `old` has over the committed `base`, if going to `new` loses them.
+
+    Editing keeps at least half of their words, here or among the `moved` lines of other files,
+    and drops nothing that looks like a key. `strict` allows no editing.
+    """
+    own = added_lines(base, old)
+    present = added_lines(base, new) + moved
+    gone = own - present
+    if gone and not strict:
+        missing = _words(own.elements()) - _words(present.elements())
+        if 2 * missing.total() <= _words(own.elements()).total() and not (
+            not base and any(_looks_like_a_key(word) for word in missing) and old.count(b"\n") < 200
+        ):
+            return ()
+    sample = [line.decode(errors="replace")[:200] for line in islice(gone, _SAMPLE)]
+    more = [f"... and {len(gone) - _SAMPLE:,} more lines"] if len(gone) > _SAMPLE else []
+    return (*sample, *more)
+
+
+def _lines(text: bytes) -> Counter[bytes]:
+    return Counter(filter(None, map(bytes.strip, text.split(b"\n"))))
+
+
+def _words(lines: Iterable[bytes]) -> Counter[bytes]:
+    return Counter(_WORD.findall(b"\n".join(lines).lower()))
+
+
+def _looks_like_a_key(word: bytes) -> bool:
+    return len(word) >= 16 and sum(byte in b"0123456789" for byte in word) >= 3
+
+
+def starts_with(new: str, old: str) -> bool:
+    """Whether the file `new` is `old` with more appended."""
+    with open(old, "rb") as first, open(new, "rb") as second:
+        return all(second.read(len(chunk)) == chunk for chunk in chunks_of(first))
+
+
+def mostly_kept(old: str, new: str) -> bool:
+    """For what is not text: at least half of each table's rows, or of the blocks, remain."""
+    with open(old, "rb") as first, open(new, "rb") as second:
+        if first.read(16) == _SQLITE == second.read(16):
+            before, after = _rows(old), _rows(new)
+            if before is not None and after is not None:
+                return all(2 * after.get(table, 0) >= rows for table, rows in before.items())
+        first.seek(0), second.seek(0)
+        blocks = iter(lambda: first.read(_BLOCK), b"")
+        kept = sum(second.read(_BLOCK) == block for block in blocks)
+    return 2 * kept * _BLOCK >= os.path.getsize(old)
+
+
+def _rows(path: str) -> dict[str, int] | None:
+    import sqlite3
+    from urllib.parse import quote
+
+    try:
+        with closing(sqlite3.connect(f"file:{quote(path)}?immutable=1", uri=True)) as database:
+            tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            names = [name.replace('"', '""') for (name,) in tables if name[:7] != "sqlite_"]
+            return {n: database.execute(f'SELECT count(*) FROM "{n}"').fetchone()[0] for n in names}
+    except sqlite3.Error:
+        return None

@@ -1,0 +1,91 @@
+"""All that is measured of one set of edits."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from casel.harness.effects import Risk, authorship
+from casel.harness.effects.guarded import guarded
+from casel.harness.journal.changes import file_edits
+from casel.harness.journal.paths import in_git, is_incidental, is_tool_cache, looks_built
+from casel.harness.journal.store import Edit
+from casel.harness.journal.timeline import INCIDENTAL, ORDINARY, PRECIOUS, Journal
+from casel.sandboxes import git
+
+
+class Effects:
+    def __init__(
+        self, journal: Journal, root: str, edits: Sequence[Edit], in_place: bool = False
+    ) -> None:
+        """`in_place`: the workspace already holds the edits."""
+        self.journal = journal
+        self.root = root
+        self.edits = edits
+        self.in_place = in_place
+
+    @cached_property
+    def caches(self) -> frozenset[str]:
+        """The edited paths that are caches or build output."""
+        return self._caches_among(edit.path for edit in self.edits)
+
+    def are_caches(self, paths: Sequence[str]) -> bool:
+        return len(self._caches_among(paths)) == len(paths)
+
+    def _caches_among(self, all_paths: Iterable[str]) -> frozenset[str]:
+        paths = [path for path in all_paths if looks_built(path)]
+        certain = {path for path in paths if is_tool_cache(path)}
+        folders = {e.path for e in self.edits if any(v and v.is_folder for v in e[1:])}
+        # Asking about the topmost built folder of each is enough, and far fewer questions.
+        tops = {path: _top(path, folders) for path in paths if path not in certain}
+        ignored = self._ignored(set(tops.values()))
+        rest = {path for path, top in tops.items() if top not in ignored and not in_git(path)}
+        ignored |= self._ignored(rest - folders)
+        return frozenset(certain | {p for p, top in tops.items() if top in ignored or p in ignored})
+
+    @cached_property
+    def work(self) -> list[Edit]:
+        """The edits of files that are neither caches nor git's own."""
+        return [edit for edit in file_edits(self.edits) if edit.path not in self.caches]
+
+    @cached_property
+    def risks(self) -> list[Risk]:
+        risks = list(guarded(self))
+        if not any(edit.old for edit in self.edits if edit.path not in self.caches):
+            return risks
+        from casel.harness.effects.losses import losses
+
+        try:
+            return [*risks, *losses(self)]
+        except git.GitError as error:
+            return [*risks, Risk("", f"could not be checked for lost work ({error})")]
+
+    @property
+    def destroys(self) -> bool:
+        """Whether a file is deleted or emptied."""
+        return any(old and old.size and not (new and new.size) for _, old, new in self.work)
+
+    @property
+    def weight(self) -> int:
+        """Deleting or emptying is precious; `risks` can make other edits so."""
+        if self.destroys:
+            return PRECIOUS
+        incidental = all(edit.new and is_incidental(edit.path) for edit in self.edits)
+        return INCIDENTAL if incidental else ORDINARY
+
+    def note_authorship(self) -> None:
+        authorship.note(self.journal, self.root, self.work, self.edits)
+
+    def _ignored(self, paths: set[str]) -> set[str]:
+        if not paths:
+            return set()
+        listed = os.fsencode("".join(f"./{path}\0" for path in paths))
+        done = git.call(self.root, "check-ignore", "-z", "--stdin", data=listed)
+        return {path[2:] for path in os.fsdecode(done.stdout).split("\0") if path}
+
+
+def _top(path: str, folders: set[str]) -> str:
+    """The shortest start of the path that looks built, with a slash if it is a folder."""
+    parts = path.split("/")
+    length = next(n for n, part in enumerate(parts, 1) if looks_built(part))
+    top = "/".join(parts[:length])
+    return f"{top}/" if length < len(parts) or top in folders else top

@@ -1,0 +1,84 @@
+"""What a path is, going by its name: git's own, a tool's cache, or someone's file."""
+
+from typing import NamedTuple
+
+# Caches whether or not git ignores them.
+_TOOL_CACHES = frozenset(
+    ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".eslintcache")
+)
+# Caches and build output only where git ignores them.
+_BUILT_NAMES = frozenset(
+    (
+        *("node_modules", "build", "dist", "target", "out", "obj", "bin", "_build", "_site"),
+        *(".venv", "venv", ".tox", ".nox", ".eggs", ".cache", ".coverage", "coverage", "htmlcov"),
+        *(".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".vite", ".angular"),
+        *(".gradle", ".dart_tool", ".build", "Pods", "DerivedData", "CMakeFiles", ".nyc_output"),
+        *(".DS_Store", "coverage.xml", "junit.xml", ".pnpm-store", "bower_components"),
+        *(".import_linter_cache", ".zig-cache", "zig-out", "dist-newstyle", ".stack-work"),
+    )
+)
+_BUILT_ENDINGS = (
+    *(".pyc", ".pyo", ".o", ".obj", ".a", ".so", ".dylib", ".dll", ".class", ".d", ".log"),
+    *(".egg-info", ".tsbuildinfo", ".gcda", ".gcno"),
+)
+_IN_GIT = frozenset(
+    ("objects", "refs", "logs", "hooks", "info", "index", "HEAD", "config", "packed-refs")
+) | {"worktrees", "modules", "reftable", "lfs", "branches"}
+# Git's notes to itself. Any later git command rewrites them, and nothing depends on them.
+_GIT_NOTES = ("ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs", "gc.log")
+
+
+class GitPath(NamedTuple):
+    repository: str  # the folder with its objects and refs
+    worktree: str  # "worktrees/NAME/" for a linked worktree's own files
+    name: str  # such as "index" or "refs/heads/main"; empty for the folder itself
+
+
+def in_git(path: str) -> GitPath | None:
+    if ".git" not in path and not path.startswith("../"):
+        return None
+    parts = path.split("/")
+    if ".git" in parts:
+        start = parts.index(".git") + 1
+    elif parts[0] == "..":
+        start = _first_of_git(parts, 1)
+    else:
+        return None
+    while parts[start:][:1] == ["modules"] and len(parts) > start + 2:
+        start = _first_of_git(parts, start + 2)
+    own = 2 if parts[start:][:1] == ["worktrees"] and len(parts) > start + 2 else 0
+    worktree = "".join(f"{part}/" for part in parts[start : start + own])
+    return GitPath("/".join(parts[:start]), worktree, "/".join(parts[start + own :]))
+
+
+def _first_of_git(parts: list[str], start: int) -> int:
+    return next((n for n in range(start, len(parts)) if parts[n] in _IN_GIT), len(parts) - 1)
+
+
+def is_git_object(path: str) -> bool:
+    found = in_git(path)
+    return bool(found and found.name.startswith(("objects/", "lfs/objects/")))
+
+
+def is_git_index(path: str) -> bool:
+    found = in_git(path)
+    return bool(found and found.name == "index")
+
+
+def is_tool_cache(path: str) -> bool:
+    return not _TOOL_CACHES.isdisjoint(path.split("/"))
+
+
+def looks_built(path: str) -> bool:
+    return not path.startswith(("../", ".git/")) and any(
+        part in _BUILT_NAMES or part in _TOOL_CACHES or part.endswith(_BUILT_ENDINGS)
+        for part in path.split("/")
+    )
+
+
+def is_incidental(path: str) -> bool:
+    """Whoever wrote it last may keep it: it is never a conflict."""
+    if found := in_git(path):
+        reflog = found.name.startswith("logs/") and found.name != "logs/refs/stash"
+        return reflog or found.name in _GIT_NOTES
+    return is_tool_cache(path)

@@ -1,0 +1,41 @@
+"""The steps that `Workspace.execute` takes an action through."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from casel.harness.actions import Action, Outcome
+from casel.harness.journal.store import Edit, File
+from casel.sandboxes.base import Listener, Result, Stamp
+
+# Each returns its reason to turn the action down, or None.
+Permit = Callable[[Action, Sequence[str]], str | None]
+Check = Callable[[Mapping[str, File | None]], str | None]
+# True approves, False denies, and None leaves the action pending.
+Confirm = Callable[[Outcome], bool | None]
+
+
+class Options(NamedTuple):
+    """How one action is to be handled: the keywords of `Workspace.execute`."""
+
+    permit: Permit | None = None
+    check: Check | None = None
+    confirm: Confirm | None = None
+    dry_run: bool = False
+    keep_on_failure: bool = False
+    timeout: float | None = None
+    stdin: Callable[[], Iterator[bytes]] | None = None
+    listener: Listener | None = None
+    env: Mapping[str, str] | None = None
+    prelude: str = ""
+
+
+class Attempt(NamedTuple):
+    """What an action would do, with both sides of each edit safe in the journal."""
+
+    result: Result
+    edits: Sequence[Edit] = ()
+    stamps: Mapping[str, Stamp | None] = {}  # of the workspace, when the old versions were read
+    conflicts: Sequence[str] = ()
+    touched: Mapping[str, int] = {}  # files with a new time and nothing else
+    backend: str = ""
+    in_place: bool = False  # the workspace holds the edits already

@@ -1,0 +1,169 @@
+"""Actions that wait for a person, and what happens when that person decides."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from casel.harness.actions import Outcome, Request
+from casel.harness.effects.measure import Effects
+from casel.harness.journal.apply import ConflictError, applying, exclusive, holds
+from casel.harness.journal.paths import is_git_object, is_incidental
+from casel.harness.journal.store import Edit, chunks_of
+from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
+from casel.harness.pipeline import Options, binding, judge, outside
+from casel.harness.pipeline.commit import ended, write
+from casel.harness.pipeline.stdin import save_input
+from casel.sandboxes.errors import FailedError, UsageError
+
+if TYPE_CHECKING:
+    from casel.harness.workspace import Workspace
+
+_AT_ONCE = 0.2  # seconds; a faster approval came from a flag, and nothing has had time to change
+
+
+def ask_question(journal: Journal, entry: Entry) -> Outcome:
+    action, reason = entry.action, entry.outcome.reason
+    question = Request(action.id, "question", action.content or action.command, reason)
+    return write(journal, ended(entry, "pending", reason)._replace(state="held"), question)
+
+
+def request_for_trial(entry: Entry, decision: judge.Decision) -> Request:
+    data = {"bound": binding.head(entry.root), "risks": [risk[:2] for risk in decision.risks]}
+    return Request(entry.action.id, "action", entry.action.summary, decision.reason, data)
+
+
+def hold_command(journal: Journal, entry: Entry, options: Options, dry_run: str) -> Outcome:
+    """Nothing has run. Once approved, the command runs on the host."""
+    action, reason = entry.action, entry.outcome.reason
+    data = {
+        "on_host": True,
+        "bound": binding.subjects(journal.store, entry.root, action),
+        "variables": binding.variables(action, action.id),
+        "timeout": options.timeout,
+        "dry_run": dry_run,
+    }
+    held = ended(entry, "pending", reason)._replace(state="held")
+    return write(journal, held, Request(action.id, "action", action.command, reason, data))
+
+
+def consult(workspace: "Workspace", held: Outcome, options: Options) -> Outcome:
+    """Put a held action to `confirm`, if there is one."""
+    journal, asked = workspace.journal, time.monotonic()
+    decision = options.confirm(held) if options.confirm else None
+    if decision is None:
+        unread = options.stdin if held.exit_code is None else None
+        if unread and (digest := save_input(journal, unread)):
+            journal.learn("kept", {("input", held.id): digest})
+        return held
+    if not decision:
+        return deny(journal, held.id)
+    return approve(workspace, held.id, options, at_once=time.monotonic() - asked < _AT_ONCE)
+
+
+def approve(workspace: "Workspace", id: str, options: Options, at_once: bool = False) -> Outcome:
+    journal = workspace.journal
+    request, entry = _waiting(journal, id)
+    if request.kind == "question":
+        raise UsageError(f"{id} is a question: reply with `casel answer {id} TEXT`")
+    if request.data.get("on_host"):
+        return _approve_command(workspace, request, entry, options)
+    with exclusive(journal):
+        try:
+            return _apply_trial(journal, request, entry, at_once)
+        except ConflictError as error:
+            return _too_late(journal, entry, error)
+
+
+def deny(journal: Journal, id: str) -> Outcome:
+    _, entry = _waiting(journal, id)
+    with journal.database.transaction():
+        journal.settle(id, "denied")
+        journal.mark_failed(id)
+        journal.forget("kept", "input", id)
+        reason = f"a person denied it ({entry.outcome.reason})"
+        return write(journal, ended(entry, "refused", reason)._replace(state=_unheld(entry)))
+
+
+def answer(journal: Journal, id: str, text: str) -> Outcome:
+    request, entry = _waiting(journal, id)
+    if request.kind != "question":
+        raise UsageError(f"{id} is no question: use `casel approve {id}` or `casel deny {id}`")
+    entry = ended(entry, "discarded", "a person answered; nothing ran")
+    with journal.database.transaction():
+        journal.settle(id, "answered", text)
+        outcome = entry.outcome._replace(stdout=text)
+        return write(journal, entry._replace(outcome=outcome, state="dropped"))
+
+
+def _unheld(entry: Entry) -> State:
+    """What was taken out of the workspace itself may hold a person's edits too."""
+    return "reversed" if entry.outcome.backend == "host" else "dropped"
+
+
+def _waiting(journal: Journal, id: str) -> tuple[Request, Entry]:
+    request, entry = journal.request(id), journal.entry(id)
+    if not request or not entry:
+        raise UsageError(f"nothing with the id {id!r} waits; see `casel pending`")
+    if request.state != "waiting":
+        raise FailedError(f"{id} was {request.state} already")
+    return request, entry
+
+
+def _too_late(journal: Journal, entry: Entry, error: ConflictError) -> Outcome:
+    with journal.database.transaction():
+        journal.settle(entry.action.id, "approved")
+        reason = f"{error}, and the approval does not cover that; nothing was done"
+        return write(journal, ended(entry, "conflict", reason)._replace(state=_unheld(entry)))
+
+
+def _apply_trial(journal: Journal, request: Request, entry: Entry, at_once: bool) -> Outcome:
+    root = entry.root
+    edits = [edit for edit in entry.edits if _still_applies(journal, root, edit)]
+    if not at_once:
+        if moved := binding.differing(request.data["bound"], binding.head(root)):
+            raise ConflictError(moved)
+        # A copy that made some loss harmless may be gone by now.
+        shown = {tuple(risk) for risk in request.data["risks"]}
+        if new := [r.path for r in Effects(journal, root, edits).risks if r[:2] not in shown]:
+            raise ConflictError(new)
+    done = ended(entry, "committed", f"approved ({entry.outcome.reason})")
+    with applying(journal, root, edits, "prompt" if at_once else "late"):
+        journal.settle(request.id, "approved")
+        return write(journal, done._replace(state="applied", edits=edits, weight=PRECIOUS))
+
+
+def _still_applies(journal: Journal, root: str, edit: Edit) -> bool:
+    """Caches and git's objects may have moved on, and nobody minds."""
+    if edit.new and (is_incidental(edit.path) or is_git_object(edit.path)):
+        return holds(journal.store, root, edit.path, edit.old)
+    return True
+
+
+def _approve_command(
+    workspace: "Workspace", request: Request, entry: Entry, options: Options
+) -> Outcome:
+    journal, action = workspace.journal, entry.action
+    if names := binding.differing(request.data["variables"], binding.variables(action, action.id)):
+        raise FailedError(
+            f"{', '.join(names)} had another value where {action.id} was proposed: "
+            "approve it from a shell with the same value. It is still waiting"
+        )
+    now = binding.subjects(journal.store, entry.root, action)
+    if moved := binding.differing(request.data["bound"], now):
+        return _too_late(journal, entry, ConflictError(moved))
+    options = options._replace(
+        stdin=options.stdin or _saved_input(journal, action.id), timeout=request.data["timeout"]
+    )
+    approved = ended(entry, "committed", f"approved ({entry.outcome.reason})")
+    outcome = outside.run(workspace, approved, options, consume=request.id)
+    journal.forget("kept", "input", action.id)
+    return outcome
+
+
+def _saved_input(journal: Journal, id: str) -> Callable[[], Iterator[bytes]] | None:
+    def chunks() -> Iterator[bytes]:
+        with open(journal.store.path(digest or ""), "rb") as file:
+            yield from chunks_of(file)
+
+    digest = journal.fact("kept", "input", id)
+    return chunks if digest else None

@@ -1,0 +1,130 @@
+"""Carry out a decision: bring the workspace in line with it, and write it into the journal."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from casel.harness.actions import Event, Outcome, Request, Status
+from casel.harness.effects.measure import Effects
+from casel.harness.journal.apply import ConflictError, applying, exclusive
+from casel.harness.journal.changes import file_changes
+from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
+from casel.harness.pipeline import Attempt, judge
+from casel.harness.pipeline.judge import Decision
+from casel.harness.text import cut_middle
+
+
+def write(journal: Journal, entry: Entry, request: Request | None = None) -> Outcome:
+    """Record an action's outcome, with the request that it now waits on."""
+    action, outcome = entry.action, entry.outcome
+    applied = entry.state == "applied"
+    data = {
+        "p": entry.p,
+        "c": entry.c,
+        "reversibility": entry.reversibility,
+        "exit_code": outcome.exit_code,
+        "confined": outcome.confined,
+        "kind": action.kind,
+        "milestone": action.milestone,
+        "turn": action.turn,
+        "trajectory": action.trajectory,
+        "paths": [change.path for change in outcome.changes] if applied else [],
+    }
+    summary = cut_middle(action.summary, 4000)
+    verdict = (outcome.mode, outcome.status, outcome.reason)
+    with journal.database.transaction():
+        journal.save(entry)
+        journal.log(Event("action", summary, action.id, action.role, *verdict, action.run, data))
+        if request:
+            journal.ask(request)
+    return outcome
+
+
+def ended(entry: Entry, status: Status, reason: str) -> Entry:
+    return entry._replace(outcome=entry.outcome._replace(status=status, reason=reason))
+
+
+def with_attempt(entry: Entry, attempt: Attempt) -> Entry:
+    result = attempt.result
+    outcome = entry.outcome._replace(
+        exit_code=result.exit_code,
+        timed_out=result.timed_out,
+        confined=result.confined,
+        stdout=result.stdout,
+        stderr=result.stderr,
+        changes=file_changes(attempt.edits),
+        backend=attempt.backend,
+        undoable=result.confined and not result.reached_out,
+        notes=result.notes,
+    )
+    return entry._replace(outcome=outcome, edits=attempt.edits)
+
+
+def carry_out(
+    journal: Journal,
+    entry: Entry,
+    attempt: Attempt,
+    effects: Effects,
+    decision: Decision,
+    request: Request | None = None,
+) -> Outcome:
+    """`request` is what the action waits on, if the decision is to hold it."""
+    outcome = entry.outcome._replace(
+        mode="abstain" if decision.status == "refused" else entry.outcome.mode,
+        status=decision.status,
+        reason=decision.reason or entry.outcome.reason,
+        rejected=decision.rejected,
+        at_stake=judge.at_stake(decision.risks),
+    )
+    entry = entry._replace(outcome=outcome, weight=effects.weight)
+    if request:
+        entry = entry._replace(outcome=outcome._replace(mode="approve"), state="held")
+    keep = bool(decision.edits) and not request
+    if keep:
+        entry = entry._replace(state="applied")
+    if attempt.in_place:
+        # Someone may have typed while it ran, so none of it is noted as casel's own work.
+        return write(journal, entry) if keep else _take_out(journal, entry, request)
+    try:
+        if keep:
+            with (
+                exclusive(journal),
+                applying(journal, entry.root, entry.edits, "prompt", attempt.stamps),
+            ):
+                effects.note_authorship()
+                write(journal, entry)
+        else:
+            write(journal, entry, request)
+    except ConflictError as error:
+        lost = judge.conflict(error)
+        return write(journal, ended(entry, lost.status, lost.reason)._replace(state="dropped"))
+    if decision.status == "committed":
+        _touch(entry.root, attempt.touched)
+    return entry.outcome
+
+
+def _take_out(journal: Journal, entry: Entry, request: Request | None) -> Outcome:
+    """Reverse what a command did in the workspace itself."""
+    from casel.harness.journal.undo import possible
+
+    if not entry.edits:
+        return write(journal, entry, request)
+    if not request:
+        # Nothing tells the command's edits from those that a person made at the same time.
+        note = f"its changes were taken back; `casel redo {entry.action.id}` returns them"
+        outcome = entry.outcome._replace(notes=(*entry.outcome.notes, note))
+        entry = entry._replace(state="reversed", weight=PRECIOUS, outcome=outcome)
+    try:
+        with exclusive(journal):
+            back = possible(journal.store, entry.root, [e.reversed() for e in entry.edits], [])
+            with applying(journal, entry.root, back, "late"):
+                return write(journal, entry, request)
+    except ConflictError as error:
+        reason = f"its changes could not be taken back, as {error}"
+        return write(journal, ended(entry, "conflict", reason)._replace(state="applied"))
+
+
+def _touch(root: str, times: Mapping[str, int]) -> None:
+    for path, mtime in times.items():
+        with suppress(OSError):
+            os.utime(f"{root}/{path}", ns=(mtime, mtime), follow_symlinks=False)

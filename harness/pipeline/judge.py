@@ -1,0 +1,115 @@
+"""Decide what becomes of a trial's edits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from casel.harness.actions import Action, Status
+from casel.harness.effects import Risk
+from casel.harness.effects.measure import Effects
+from casel.harness.journal.apply import ConflictError
+from casel.harness.journal.changes import file_edits, without_folders
+from casel.harness.journal.paths import in_git, is_git_object, is_incidental
+from casel.harness.journal.store import Edit, File
+from casel.harness.pipeline import Attempt, Options
+from casel.harness.text import count
+
+_MAX_AT_STAKE = 200  # lines
+
+
+class Decision(NamedTuple):
+    status: Status
+    reason: str
+    edits: Sequence[Edit] = ()  # those to apply or to hold
+    risks: Sequence[Risk] = ()
+    rejected: bool = False
+
+
+def decide(action: Action, attempt: Attempt, effects: Effects, options: Options) -> Decision:
+    result, edits = attempt.result, attempt.edits
+    if result.timed_out:
+        return Decision("discarded", f"timed out after {options.timeout:g} s; nothing was kept")
+    if options.dry_run:
+        verdict = (
+            f"it would wait: {describe(effects.risks)}" if effects.risks else "nothing was kept"
+        )
+        return Decision("discarded", f"a dry run; {verdict}", risks=effects.risks)
+
+    failed = f"it failed with status {result.exit_code}"
+    only_caches = all(edit.new and edit.path in effects.caches for edit in edits)
+    if result.exit_code and not options.keep_on_failure:
+        # Build output without the source edits behind it would pass for up to date.
+        if edits and only_caches and not attempt.conflicts:
+            return Decision("discarded", f"{failed}; only caches were kept", edits)
+        return Decision("discarded", f"{failed}; nothing was kept")
+    if result.exit_code and effects.destroys:
+        return Decision(
+            "discarded", f"{failed} after deleting or emptying a file; nothing was kept"
+        )
+
+    # Before the risks, or someone's edit would look like work about to be lost.
+    if attempt.conflicts:
+        if not (only_caches and effects.are_caches(attempt.conflicts)):
+            return conflict(ConflictError(attempt.conflicts))
+        return Decision("committed", "another command wrote the same caches; theirs stay")
+    if options.permit and (why := options.permit(action, measured_paths(effects))):
+        return Decision("refused", why)
+    if options.check and effects.work and (why := options.check(_files(effects))):
+        return Decision("discarded", why, rejected=True)
+    if effects.risks:
+        return Decision("pending", describe(effects.risks), edits, effects.risks)
+    if result.exit_code and edits:
+        return Decision("committed", f"{failed}; its changes were kept", edits)
+    if result.exit_code:
+        return Decision("discarded", f"{failed} and changed nothing")
+    return Decision("committed", "", edits)
+
+
+def conflict(error: ConflictError) -> Decision:
+    return Decision("conflict", f"{error}; that version stays, and nothing was applied")
+
+
+def disagreement(first: Attempt, one: Effects, second: Attempt, other: Effects) -> Decision | None:
+    """Two trials from the same state must agree on the status and on the changed paths."""
+    codes = first.result.exit_code, second.result.exit_code
+    if codes[0] != codes[1]:
+        how = f"exited with {codes[0]}, then with {codes[1]}"
+    elif differing := set(measured_paths(one)) ^ set(measured_paths(other)):
+        how = f"changed {min(differing)} only once"
+    else:
+        return None
+    return Decision("discarded", f"tried twice, it {how}; nothing was kept", rejected=True)
+
+
+def measured_paths(effects: Effects) -> list[str]:
+    """Files, git's refs and index among them, less caches and objects."""
+    return sorted(
+        path
+        for path, old, new in map(without_folders, effects.edits)
+        if (old or new)
+        and path not in effects.caches
+        and not (in_git(path) and (is_git_object(path) or is_incidental(path)))
+    )
+
+
+def describe(risks: Sequence[Risk]) -> str:
+    first = risks[0]
+    more = f", and {count(len(risks) - 1, 'more thing')} at stake" if len(risks) > 1 else ""
+    return f"it {first.what}{f' ({first.path})' if first.path else ''}{more}"
+
+
+def at_stake(risks: Sequence[Risk]) -> tuple[str, ...]:
+    lines = [
+        line
+        for risk in risks
+        for line in (f"{risk.path}: {risk.what}", *(f"    {text}" for text in risk.lines))
+    ]
+    more = [f"... and {len(lines) - _MAX_AT_STAKE:,} more lines"] if lines[_MAX_AT_STAKE:] else []
+    return (*lines[:_MAX_AT_STAKE], *more)
+
+
+def _files(effects: Effects) -> dict[str, File | None]:
+    store = effects.journal.store
+    return {
+        path: File(new.mode, store.path(new.digest)) if new and new.digest else None
+        for path, _, new in file_edits(effects.edits)
+    }

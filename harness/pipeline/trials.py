@@ -1,0 +1,155 @@
+"""Try a command, and turn what it changed into edits."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO
+
+from casel.harness.actions import Action, Assessment
+from casel.harness.journal import index
+from casel.harness.journal.apply import is_real_folder
+from casel.harness.journal.paths import in_git, is_git_index, is_git_object, is_incidental
+from casel.harness.journal.store import Edit, Store, Version, same
+from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
+from casel.harness.pipeline import Attempt, Options
+from casel.harness.settings import Settings
+from casel.sandboxes import git
+from casel.sandboxes.base import Change, Command, Openings, Result, Sandbox, Stamp
+from casel.sandboxes.errors import UsageError
+from casel.sandboxes.files import is_within, locked, path_key, stamp_at
+
+_MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
+
+
+def openings(settings: Settings) -> Openings:
+    """Those that the user has set."""
+    chosen = settings.sandbox
+    return Openings(chosen.network, chosen.ports, chosen.env, chosen.readable, chosen.writable)
+
+
+def openings_for(settings: Settings, assessment: Assessment, dry_run: bool) -> Openings:
+    opened = openings(settings)
+    if dry_run:
+        opened = opened._replace(readable=opened.readable + opened.writable, writable=())
+    return opened._replace(
+        network=opened.network or assessment.network,
+        services=assessment.services,
+        env=opened.env + assessment.credential_env,
+        readable=opened.readable + assessment.credential_paths,
+    )
+
+
+def command_for(root: str, action: Action, options: Options, opened: Openings) -> Command:
+    cwd = os.path.realpath(os.path.join(root, action.cwd))
+    if not is_within(cwd, root) or not os.path.isdir(cwd):
+        raise UsageError(f"{action.cwd} is not a folder of the workspace")
+    env = {**(options.env or {}), **({"CASEL_AGENT": "1"} if action.role else {})}
+    text = options.prelude + action.command
+    if len(text) * 4 > _MAX_ARGUMENT:
+        size = _MAX_ARGUMENT // 4
+        parts = {f"CASEL_TEXT_{n}": text[n : n + size] for n in range(0, len(text), size)}
+        joined = "".join(f"${name}" for name in parts)
+        env, text = {**env, **parts}, f'eval "unset {" ".join(parts)}; {joined}"'
+    argv = ("bash", "-c", text)
+    return Command(argv, cwd, env, options.timeout, options.stdin, options.listener, opened)
+
+
+def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) -> Attempt:
+    root = entry.root
+    with ExitStack() as stack:
+        if not sandbox.runner.confined:
+            journal.save(cut_off(entry))
+        first_index = None
+        with suppress(OSError):  # git replaces the index, so an open file keeps this version
+            first_index = stack.enter_context(open(f"{git.own_folder(root)}/index", "rb"))
+        trial = stack.enter_context(sandbox.trial(command))
+        if trial.in_place:
+            edits = edits_in_place(journal.store, root, trial.changes)
+            journal.save(cut_off(entry)._replace(state="applied", edits=edits, weight=PRECIOUS))
+            return Attempt(trial.result, edits, backend=trial.backend, in_place=True)
+        if trial.result.timed_out:
+            return Attempt(trial.result, backend=trial.backend)
+        found = _collect(journal.store, root, trial.result, trial.changes, first_index)
+        return found._replace(backend=trial.backend)
+
+
+def cut_off(entry: Entry) -> Entry:
+    """What is recorded of a command on the host until it has ended."""
+    reason = "outcome unknown: it was cut off while it ran, and is not run again"
+    outcome = entry.outcome._replace(
+        status="unknown", reason=reason, confined=False, undoable=False
+    )
+    return entry._replace(outcome=outcome, state="running")
+
+
+@contextmanager
+def running_lock(journal: Journal, id: str, wait: bool = True) -> Iterator[None]:
+    """Held by the process that runs the action; a free one means that it died."""
+    path = os.path.join(journal.folder, f"running-{path_key(id)}")
+    with locked(path, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB)):
+        try:
+            yield
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+
+def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[Edit]:
+    edits = (_edit(store, change) for change in changes)
+    return [edit for edit in edits if not _changes_nothing(store, root, edit)]
+
+
+def _edit(store: Store, change: Change) -> Edit:
+    old, new = (store.identify(path, keep=True) if path else None for path in change[1:3])
+    return Edit(change.path, old, new)
+
+
+def _changes_nothing(store: Store, root: str, edit: Edit) -> bool:
+    path, old, new = edit
+    if same(old, new):
+        return True
+    if not (old and new and old.is_file and new.is_file and is_git_index(path)):
+        return False
+    return index.same_entries(root, path, store.path(old.digest), store.path(new.digest))
+
+
+def _collect(
+    store: Store, root: str, result: Result, changes: Sequence[Change], first_index: BinaryIO | None
+) -> Attempt:
+    edits, conflicts = [], []
+    stamps: dict[str, Stamp | None] = {}
+    touched: dict[str, int] = {}
+    real: dict[str, bool] = {}
+    for change in changes:
+        path, old, new = edit = _edit(store, change)
+        folder = os.path.dirname(path)
+        if folder not in real:
+            real[folder] = is_real_folder(root, folder)
+        now = stamp_at(f"{root}/{path}") if real[folder] else None
+        if now != change.stamp and not _was_only_refreshed(store, root, edit, first_index):
+            if not _is_harmless_race(root, edit):
+                conflicts.append(path)
+        elif not _changes_nothing(store, root, edit):
+            edits.append(edit)
+            stamps[path] = now
+        elif old and new and old.mtime != new.mtime and not in_git(path):
+            touched[path] = new.mtime
+    return Attempt(result, edits, stamps, conflicts, touched)
+
+
+def _is_harmless_race(root: str, edit: Edit) -> bool:
+    """Their version will do as well as ours."""
+    path, _, new = edit
+    if new and new.is_folder:
+        return is_real_folder(root, path)
+    return is_incidental(path) or is_git_object(path)
+
+
+def _was_only_refreshed(store: Store, root: str, edit: Edit, first: BinaryIO | None) -> bool:
+    """Editors run `git status` all the time, and it rewrites the index."""
+    own_index = os.path.relpath(f"{git.own_folder(root)}/index", root)
+    if not first or edit.path != own_index or not edit.old:
+        return False
+    at_start = Version(edit.old.mode, store.put(first.read()))
+    return _changes_nothing(store, root, Edit(edit.path, at_start, edit.old))

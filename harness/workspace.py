@@ -1,0 +1,303 @@
+"""A workspace, and the one pipeline that every action passes through:
+
+propose → permit → route on the text → [trial → route on the effects] → apply → journal
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from casel.harness import home
+from casel.harness.actions import Action, Outcome, Route, Situation
+from casel.harness.effects.measure import Effects
+from casel.harness.journal import apply, changes, new_id, space
+from casel.harness.journal.timeline import Entry, Journal
+from casel.harness.pipeline import (
+    Attempt,
+    Check,
+    Confirm,
+    Options,
+    Permit,
+    approvals,
+    commit,
+    files,
+    judge,
+    outside,
+    trials,
+)
+from casel.harness.pipeline.trials import openings as openings
+from casel.harness.router.failure import WINDOW
+from casel.harness.router.route import Router
+from casel.harness.settings import Settings
+from casel.harness.settings.load import load
+from casel.sandboxes import backends
+from casel.sandboxes.base import Listener, Sandbox
+
+if TYPE_CHECKING:
+    from casel.harness.journal.undo import Reversal
+    from casel.sandboxes.host import Host
+
+
+class Workspace:
+    def __init__(self, root: str, journal: Journal, settings: Settings | None = None) -> None:
+        self.root = root
+        self.journal = journal
+        self.state = journal.folder
+        self._overrides: dict[str, str] = {}
+        if settings:
+            self.settings = settings
+
+    @classmethod
+    def open(
+        cls,
+        path: str | os.PathLike[str] = ".",
+        backend: str | None = None,
+        image: str | None = None,
+    ) -> Workspace:
+        """The workspace that holds `path`. Whatever a crash left unfinished is settled first."""
+        root = home.find_root(path)
+        os.makedirs(home.state_home(), 0o700, exist_ok=True)
+        os.makedirs(state := home.state_folder(root), 0o700, exist_ok=True)
+        workspace = cls(root, Journal(state))
+        workspace._overrides = {"backend": backend or "", "image": image or ""}
+        workspace._recover()
+        return workspace
+
+    def at(self, folder: str, settings: Settings | None = None) -> Workspace:
+        """Another checkout, such as a run's, that shares this journal."""
+        other = Workspace(os.path.realpath(folder), self.journal, settings)
+        other._overrides = self._overrides
+        if not settings:
+            other.settings = self.settings
+        return other
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Read when first needed, so that `undo` can take back a broken casel.toml."""
+        settings = load(self.root, self.state)
+        return settings._replace(sandbox=settings.sandbox._replace(**self._chosen()))
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        chosen = self.settings.sandbox._replace(**self._chosen())
+        choice = backends.Choice(*(getattr(chosen, key) for key in backends.Choice._fields))
+        return backends.open_sandbox(self.places, choice)
+
+    def host_at(self, root: str) -> Host:
+        return backends.open_host(self.places._replace(root=root))
+
+    @property
+    def places(self) -> backends.Places:
+        return backends.Places(self.root, self.state, home.state_home())
+
+    @cached_property
+    def _router(self) -> Router:
+        return Router(self.settings, self.state)
+
+    def execute(
+        self,
+        action: Action | str,
+        *,
+        permit: Permit | None = None,
+        check: Check | None = None,
+        confirm: Confirm | None = None,
+        dry_run: bool = False,
+        keep_on_failure: bool = False,
+        timeout: float | None = None,
+        stdin: Callable[[], Iterator[bytes]] | None = None,
+        listener: Listener | None = None,
+        env: Mapping[str, str] | None = None,
+        prelude: str = "",
+    ) -> Outcome:
+        """Take one action, or one shell command, through the pipeline."""
+        options = Options(
+            permit, check, confirm, dry_run, keep_on_failure, timeout, stdin, listener, env, prelude
+        )
+        action = _completed(action)
+        if known := self.outcome(action.id):
+            return known
+        outcome = self._propose(action, options)
+        if outcome.status == "pending" and outcome.mode == "approve":
+            outcome = approvals.consult(self, outcome, options)
+        if warning := space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6):
+            return outcome._replace(notes=(*outcome.notes, warning))
+        return outcome
+
+    def _propose(self, action: Action, options: Options) -> Outcome:
+        journal = self.journal
+        action, refusal = self._permitted(action, options.permit)
+        if refusal:
+            refused = Outcome(action.id, "abstain", "refused", refusal)
+            return commit.write(journal, Entry(self.root, action, refused))
+
+        route = self.route(action, options.env)
+        entry = _routed(self.root, action, route, options.dry_run)
+        untried = action.kind == "command" and (route.mode == "approve" or route.on_host)
+        if route.mode == "abstain":
+            return commit.write(journal, commit.ended(entry, "refused", route.reason))
+        if options.dry_run and (untried or route.mode == "clarify"):
+            reason = f"a dry run; it cannot be tried, so nothing ran ({route.reason})"
+            return commit.write(journal, commit.ended(entry, "discarded", reason))
+        if route.mode == "clarify":
+            return approvals.ask_question(journal, entry)
+        if untried and route.mode == "approve":
+            return approvals.hold_command(journal, entry, options, route.assessment.dry_run)
+        if untried:
+            return outside.run(self, entry, options)
+        with space.in_use(journal):
+            if action.kind == "command":
+                return self._try_command(entry, route, options)
+            return self._use_file_tool(entry, route, options)
+
+    def _try_command(self, entry: Entry, route: Route, options: Options) -> Outcome:
+        journal, action, assessment = self.journal, entry.action, route.assessment
+        opened = trials.openings_for(self.settings, assessment, options.dry_run)
+        command = trials.command_for(self.root, action, options, opened)
+        command = command._replace(renames_folders=assessment.renames_folders)
+        # A container has neither the host's clients nor its daemons.
+        on_host = opened.services and self.sandbox.name == "docker"
+        sandbox = self.host_at(self.root) if on_host else self.sandbox
+        with nullcontext() if sandbox.runner.confined else trials.running_lock(journal, action.id):
+            attempt = trials.attempt(journal, entry, sandbox, command)
+            effects = Effects(journal, self.root, attempt.edits, attempt.in_place)
+            decision = None
+            result = attempt.result
+            if route.mode == "verify" and result.confined and not result.reached_out:
+                if not result.timed_out:
+                    again = trials.attempt(journal, entry, sandbox, command._replace(listener=None))
+                    other = Effects(journal, self.root, again.edits)
+                    decision = judge.disagreement(attempt, effects, again, other)
+            elif route.mode == "verify" or (route.mode == "direct" and attempt.edits):
+                entry = entry._replace(outcome=entry.outcome._replace(mode="sandbox"))
+            if not trials.openings(self.settings).wide and opened.wide:
+                # The catalogue's installers and readers change nothing outside.
+                attempt = attempt._replace(result=result._replace(reached_out=False))
+            decision = decision or judge.decide(action, attempt, effects, options)
+            return self._conclude(entry, attempt, effects, decision)
+
+    def _use_file_tool(self, entry: Entry, route: Route, options: Options) -> Outcome:
+        action = entry.action
+        if route.assessment.stale:
+            attempt = Attempt(files.current_text(self.root, action.path))
+            why = f"{action.path} changed since it was read; nothing was written, and here it is"
+            decision = judge.Decision("conflict", why)
+        else:
+            attempt = files.attempt(self.journal.store, self.root, action)
+        effects = Effects(self.journal, self.root, attempt.edits)
+        if not route.assessment.stale:
+            decision = judge.decide(action, attempt, effects, options)
+        if route.mode == "approve" and decision.status == "committed" and decision.edits:
+            decision = decision._replace(status="pending", reason=route.reason)
+        outcome = self._conclude(entry, attempt, effects, decision)
+        if action.path and (outcome.status == "committed" or route.assessment.stale):
+            files.note_seen(self.journal, self.root, action)
+        return outcome
+
+    def _conclude(
+        self, entry: Entry, attempt: Attempt, effects: Effects, decision: judge.Decision
+    ) -> Outcome:
+        request = None
+        if decision.status == "pending" and not self.settings.router.approvals:
+            decision = judge.Decision("refused", f"{decision.reason}, and approvals are off")
+        elif decision.status == "pending":
+            request = approvals.request_for_trial(entry, decision)
+        entry = commit.with_attempt(entry, attempt)
+        return commit.carry_out(self.journal, entry, attempt, effects, decision, request)
+
+    def _permitted(self, action: Action, permit: Permit | None) -> tuple[Action, str | None]:
+        if action.kind not in ("command", "ask"):
+            inside = files.resolved(self.root, action)
+            if not inside:
+                return action, f"{action.path or 'a path'} is outside the workspace"
+            action = inside
+        if "\0" in action.command:
+            return action, "a command cannot hold a NUL character"
+        written = (action.path,) if action.kind in ("write", "edit") else action.paths
+        return action, permit(action, written) if permit else None
+
+    def route(self, action: Action | str, env: Mapping[str, str] | None = None) -> Route:
+        """How the action would be routed on its text. Nothing runs."""
+        action = _completed(action)
+        situation = Situation(
+            self.root,
+            {**os.environ, **(env or {})},
+            self.journal.history(action.trajectory, WINDOW),
+            self.journal.spent(action.trajectory),
+            files.is_stale(self.journal, self.root, action),
+        )
+        route = self._router.route(action, situation)
+        if not action.on_host or route.on_host or route.mode in ("abstain", "clarify", "approve"):
+            return route
+        if not self.settings.router.approvals:
+            return route._replace(mode="abstain", reason="the host needs approvals, which are off")
+        return route._replace(mode="approve", reason="it asks to run outside the sandbox")
+
+    def outcome(self, id: str) -> Outcome | None:
+        entry = self.journal.entry(id)
+        return entry.outcome if entry else None
+
+    def diff(self, id: str) -> str:
+        entry = self.journal.entry(id)
+        return changes.diff(self.journal.store, entry.edits) if entry else ""
+
+    def approve(self, id: str, *, listener: Listener | None = None) -> Outcome:
+        """Apply a held trial, or run a held command on the host."""
+        home.require_person("approving")
+        return approvals.approve(self, id, Options(listener=listener))
+
+    def deny(self, id: str) -> Outcome:
+        return approvals.deny(self.journal, id)
+
+    def answer(self, id: str, text: str) -> Outcome:
+        home.require_person("answering")
+        return approvals.answer(self.journal, id, text)
+
+    def undo(self, id: str | None = None) -> Reversal:
+        """Take back an action, a milestone or a run; by default the latest action or turn."""
+        from casel.harness.journal.undo import undo
+
+        return undo(self.journal, self.root, id)
+
+    def redo(self, id: str | None = None) -> Reversal:
+        from casel.harness.journal.undo import redo
+
+        if id and (entry := self.journal.entry(id)) and entry.state == "reversed":
+            home.require_person("bringing back what was not accepted")
+        return redo(self.journal, self.root, id)
+
+    def capture(self, paths: Iterable[str]) -> dict[str, str | None]:
+        """Make the files' present versions safe, before another program changes them."""
+        return outside.capture(self.journal, self.root, paths)
+
+    def record(self, action: Action, before: Mapping[str, str | None]) -> Outcome | None:
+        """Journal what changed since `before = capture(...)`, so that undo covers it."""
+        outcome = outside.record(self.journal, self.root, _completed(action), before)
+        space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6)
+        return outcome
+
+    def _chosen(self) -> dict[str, Any]:
+        return {key: value for key, value in self._overrides.items() if value}
+
+    def _recover(self) -> None:
+        apply.recover(self.journal)
+        if self.journal.database.row("SELECT 1 FROM actions WHERE state = 'running'"):
+            outside.recover(self)
+
+
+def _completed(action: Action | str) -> Action:
+    if isinstance(action, str):
+        action = Action(command=action)
+    # A person's commands count as one trajectory for each hour.
+    trajectory = action.trajectory or action.run or time.strftime("shell-%Y%m%d-%H")
+    return action._replace(id=action.id or new_id(), trajectory=trajectory)
+
+
+def _routed(root: str, action: Action, route: Route, dry_run: bool) -> Entry:
+    p, c, reversibility = route.assessment[:3]
+    outcome = Outcome(action.id, route.mode, "committed", route.reason)
+    return Entry(root, action, outcome, p=p, c=c, reversibility="" if dry_run else reversibility)
