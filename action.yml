@@ -1,0 +1,99 @@
+name: casel gate
+description: Judge a change by its build and tests, with the rules and the tests of its base.
+
+inputs:
+  base:
+    description: The base to judge against. By default the target of the pull request or merge queue, else the commit itself.
+    default: ""
+  approved:
+    description: '"true" settles a review. Set it only from a maintainer''s approval of this commit.'
+    default: "false"
+  junit:
+    description: A file for the results as JUnit XML.
+    default: ""
+  gate:
+    description: '"false" only installs casel and its sandbox, for later steps.'
+    default: "true"
+
+outputs:
+  verdict:
+    description: pass, fail or review.
+    value: ${{ steps.gate.outputs.verdict }}
+  tree:
+    description: The git tree that was judged.
+    value: ${{ steps.gate.outputs.tree }}
+
+runs:
+  using: composite
+  steps:
+    - name: Get a Python for casel, apart from the project's
+      id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - name: Install casel from this action's own files
+      id: install
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        home=$(mktemp -d "$RUNNER_TEMP/casel.XXXXXX")
+        # pip builds in place, and the action may lie inside the tree that is judged.
+        cp -R "$GITHUB_ACTION_PATH/." "$home/source"
+        "$PYTHON" -I -m venv "$home/venv"
+        "$home/venv/bin/pip" install --quiet --disable-pip-version-check "$home/source"
+        mkdir "$home/bin"
+        ln -s "$home/venv/bin/casel" "$home/bin/casel"
+        echo "$home/bin" >> "$GITHUB_PATH"
+        state=$("$home/venv/bin/python" -I -c 'from casel.harness import home; print(home.state_folder(home.find_root()))')
+        echo "results=$state/gate/results" >> "$GITHUB_OUTPUT"
+
+    - name: Set up the sandbox
+      id: sandbox
+      shell: bash
+      run: |
+        if ! command -v bwrap > /dev/null; then
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq bubblewrap
+        fi
+        # Ubuntu 24.04 keeps user namespaces from programs that have no AppArmor profile.
+        if [ "$(sysctl -ne kernel.apparmor_restrict_unprivileged_userns)" = 1 ]; then
+          sudo sysctl -qw kernel.apparmor_restrict_unprivileged_userns=0
+        fi
+        # Stop here, or the checks would run unconfined.
+        bwrap --unshare-all --ro-bind / / true
+
+    - name: Restore the base's results
+      if: inputs.gate == 'true'
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ steps.install.outputs.results }}
+        key: casel-${{ runner.os }}-${{ runner.arch }}-${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.sha }}
+
+    - name: Gate
+      id: gate
+      if: inputs.gate == 'true'
+      shell: bash
+      env:
+        BASE: ${{ inputs.base || github.event.merge_group.base_sha || (github.base_ref && format('origin/{0}', github.base_ref)) || github.sha }}
+        APPROVED: ${{ inputs.approved }}
+        JUNIT: ${{ inputs.junit }}
+      run: |
+        flags=(--base "$BASE")
+        if [ "$APPROVED" = true ]; then flags+=(--approved); fi
+        if [ -n "$JUNIT" ]; then flags+=(--junit "$JUNIT"); fi
+        status=0
+        report=$(casel gate "${flags[@]}") || status=$?
+        # The report quotes the tests' output, which the runner must not take for commands.
+        token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
+        printf '::stop-commands::%s\n%s\n::%s::\n' "$token" "$report" "$token"
+        exit "$status"
+
+    - name: Keep the results for the changes that will be based on this commit
+      if: ${{ !cancelled() && github.event_name == 'push' && steps.gate.outputs.verdict }}
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ steps.install.outputs.results }}
+        key: casel-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}
