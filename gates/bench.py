@@ -34,17 +34,16 @@ class Bench:
         self._base = base
         self._fresh = fresh
         self._folder = Path(ws.state, "gate").resolve()
-        self._sandbox = ws.sandbox
-        self.confined = ws.sandbox.runner.confined
-        platform = "" if self.confined else "unconfined "
-        platform += ws.sandbox.runner.platform
-        self.around = Surroundings(ws.root, rules, platform, ws.sandbox.name != "docker")
+        self._sandbox = ws.at(ws.root, rules).sandbox
+        self.confined = self._sandbox.runner.confined
+        platform = ("" if self.confined else "unconfined ") + self._sandbox.runner.platform
+        self.around = Surroundings(ws.root, rules, platform, self._sandbox.name != "docker")
         self.store = Store(self._folder / "results")
         self.key = digest(FORMAT, self.around.fingerprint, rules.gate, rules.sandbox)
         self.has_run = False
 
     def results(self, contents: Contents, checks: Sequence[Check], *, believe: bool) -> Results:
-        """Stored failures serve only if `believe`. As checks build on each other, none runs alone."""
+        """Stored failures serve only if `believe`. Checks build on each other: none runs alone."""
         stored = [self.store.get(self._key(contents, check)) for check in checks]
         usable = all(found and (believe or found["status"] == "passed") for found in stored)
         if not checks or (usable and not self._fresh):

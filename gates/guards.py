@@ -8,7 +8,8 @@ from casel.gates.behind import Behind
 from casel.gates.contents import LINK, matcher
 from casel.gates.replay import Change
 from casel.gates.verdict import Finding
-from casel.harness.settings.load import FILE
+from casel.harness.settings.load import FILE, parse
+from casel.sandboxes.errors import UsageError
 
 _CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go)$")
 _SIGNS = (
@@ -40,6 +41,13 @@ def protected(
     if paths := tuple(filter(is_protected, change.paths)):
         message = "the rules, what a check runs, or another protected path changed"
         yield Finding("protected", "review", message, paths=paths)
+
+
+def broken_rules(change: Change) -> Iterator[Finding]:
+    try:
+        parse(change.candidate.read(FILE) if FILE in change.paths else b"")
+    except UsageError as error:
+        yield Finding("rules", "fail", str(error), paths=(FILE,))
 
 
 def links_out(change: Change) -> Iterator[Finding]:

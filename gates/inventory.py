@@ -44,10 +44,10 @@ def junit(content: bytes) -> list[Case]:
         raise ReportError(f"its report is not JUnit XML: it starts with <{root.tag[:40]}>")
     cases = list(_junit_cases(root, ()))
     counts = [e.get(key, "") for e in (root, *root) for key in ("failures", "errors")]
-    if any(n.isdecimal() and n.strip("0") for n in counts) and not any(
-        found.tag in ("failure", "error") for found in root.iter()
-    ):
-        raise ReportError("its report counts failures that it does not list")
+    faults = [found for found in root.iter() if found.tag in ("failure", "error")]
+    listed = sum(e.tag in ("failure", "error") for case in root.iter("testcase") for e in case)
+    if len(faults) > listed or (not faults and any(n.strip("0 ") for n in counts)):
+        raise ReportError("its report has failures that it does not list as tests")
     return cases
 
 

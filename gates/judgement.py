@@ -107,6 +107,7 @@ class Judgement:
         change, gate = self._change, self._rules.gate
         behind = [*self._behind, Behind(gate.setup, change.base)]
         self.findings += guards.protected(change, behind, gate.protect, rules_may_change)
+        self.findings += guards.broken_rules(change)
         self.findings += guards.links_out(change)
         self.findings += guards.aware_of_tests(change)
 

@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if args.approved:
         require_person("--approved")
     ws = Workspace.open()
+    ws.settings  # noqa: B018 - a mistake in casel.toml is reported before any check runs
     base, tree = trees.resolve_base(ws.root, args.base), trees.working_tree(ws.root)
     goal = rules.milestone_named(ws.root, tree, base, args.milestone) if args.milestone else None
     verdict = Gate(ws).judge(
