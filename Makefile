@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+# A strict editable install links each file, so it is made again when one is added or removed.
+FOLDERS := $(shell find agents gates harness sandboxes -type d ! -name __pycache__)
+INSTALL = $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
+
+.PHONY: demo test test-hosts lint bench clean
+
+demo: $(VENV)/.demo
+	$(BIN)/casel demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto $(TESTS)
+
+test-hosts: $(VENV)/.hosts .hosts
+	PATH="$(abspath .hosts)/node_modules/.bin:$$PATH" $(BIN)/pytest -m hosts tests/agents/hosts
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.test .hosts
+	PATH="$(abspath .hosts)/node_modules/.bin:$$PATH" $(BIN)/python benchmarks/all.py
+
+clean:
+	rm -rf $(VENV) .hosts build *.egg-info
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("casel needs Python 3.11+")'
+	$(PYTHON) -m venv $(VENV)
+
+# One marker for each extra of pyproject.toml.
+$(VENV)/.%: pyproject.toml $(FOLDERS) | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	@touch $@
+
+.hosts:
+	npm install --no-save --no-package-lock --prefix .hosts \
+		@anthropic-ai/claude-code @openai/codex @anthropic-ai/sandbox-runtime cc-safety-net
