@@ -24,9 +24,10 @@ def main() -> None:
         results = simulation.certification_study(SEEDS, epsilon, records)
         risks = [risk for certified, risk in results if certified]
         over = sum(risk > epsilon for risk in risks)
+        worst = max(risks, default=0) / epsilon
         print(
             f"| {epsilon} | {records:,} | {cell(len(risks))} | {cell(over)} "
-            f"| {max(risks, default=0) / epsilon:.2f} | {target}at most {simulation.DELTA:.0%} over |"
+            f"| {worst:.2f} | {target}at most {simulation.DELTA:.0%} over |"
         )
 
 

@@ -13,6 +13,7 @@ from casel.harness import home
 from casel.harness.actions import Request
 from casel.harness.cli import outcomes
 from casel.harness.cli.output import add_json_flag, emit, say, show
+from casel.harness.remarks import remarks
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE, FailedError, UsageError
 
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if request.kind == "review":
         return settled(workspace.journal.settle(request.id, "approved"), args.json)
     outcome = workspace.approve(request.id, listener=None if args.json else outcomes.pass_through)
-    if not args.json and not outcomes.remarks(outcome):
+    if not args.json and not remarks(outcome):
         say(f"approved {request.id}")
     return outcomes.report(outcome, args.json)
 

@@ -113,7 +113,7 @@ def conclude(ws: Workspace, state: RunState, as_json: bool, carried: str | None 
     if as_json:
         output.emit(summary)
         return state.exit_status
-    closed = f"{len(summary['closed'])} of {len(state.milestones)} milestones closed"
+    closed = f"{len(state.with_status('closed'))} of {len(state.milestones)} milestones closed"
     output.show(f"\nrun {state.id}: {closed} ({view.spending(state.usage)})")
     if state.stopped != "done":
         output.show(f"stopped: {state.detail}")

@@ -66,4 +66,5 @@ def mean(values: Array) -> Estimate:
 
 
 def _bins(p: Array) -> Array:
-    return np.minimum((p * BINS).astype(int), BINS - 1)
+    bins: Array = np.minimum((p * BINS).astype(int), BINS - 1)
+    return bins

@@ -3,12 +3,12 @@
 import random
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from casel.harness.actions import Assessment, Step
-from casel.harness.journal import Record
+from casel.harness.actions import Assessment, Reversibility, Step
+from casel.harness.journal.timeline import Record
 from casel.harness.lab import fit
 from casel.harness.lab.certify import GRID, Certificate, certify
 from casel.harness.lab.measures import Array, Quality, quality, selective_risk
@@ -111,7 +111,11 @@ def _certify(
 def _assessments(run: Sequence[Record], calibration: Calibration) -> list[Assessment]:
     scores = fit.predict(calibration, _examples("", run))
     return [
-        Assessment(p if each.kind == "command" else FILE_TOOL_P, each.c, each.reversibility)
+        Assessment(
+            p if each.kind == "command" else FILE_TOOL_P,
+            each.c,
+            cast(Reversibility, each.reversibility),
+        )
         for p, each in zip(scores, run, strict=True)
     ]
 
@@ -122,7 +126,8 @@ def _ends_directly(run: Sequence[Record], assessments: list[Assessment], policy:
     for record, assessment in zip(run, assessments, strict=True):
         shell = record.kind in ("command", "import")
         route = choose(assessment, policy, spent=spent, shell=shell)
-        direct = route.mode == "direct" and record.mode not in ("clarify", "abstain")
+        # Any other recorded mode came from a rule or a measured effect, and would under any τ.
+        direct = route.mode == "direct" and record.mode in ("direct", "sandbox")
         spent += assessment.risk * direct
     return direct
 

@@ -63,7 +63,7 @@ def train(fitting: world.Actions) -> Trained:
 
 
 def certificate_for(trained: Trained, unseen: world.Actions, epsilon: float) -> Certificate:
-    """Simulated actions are independent, unlike those of a real trajectory, so all of them count."""
+    """Simulated actions are independent, unlike a real trajectory's, so all of them count."""
     loss, risk = unseen.c * unseen.failed, trained.risk(unseen)
     losses = {
         tau: loss[

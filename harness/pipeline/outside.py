@@ -59,11 +59,17 @@ def recover(workspace: "Workspace") -> None:
 
 
 def capture(journal: Journal, root: str, paths: Iterable[str]) -> dict[str, str | None]:
-    """A token is equal to another just when content and mode are."""
     with space.in_use(journal):
         versions = {path: _present(journal, root, path) for path in paths}
         journal.learn("kept", {(root, p): v.digest for p, v in versions.items() if v})
-    return {path: v and f"{v.mode:o}:{v.digest}:{v.size}" for path, v in versions.items()}
+    return {path: token(version) for path, version in versions.items()}
+
+
+def token(version: Version | None) -> str | None:
+    """Equal to another just when content and mode are. A folder has none."""
+    if not version or not version.digest:
+        return None
+    return f"{version.mode:o}:{version.digest}:{version.size}"
 
 
 def record(

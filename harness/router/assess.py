@@ -30,12 +30,11 @@ _REVERSIBILITY: Mapping[Effect, Reversibility] = {
     "destroy": "irreversible",
 }
 _READERS = ("fetch", "download")
-_PRINT_VARIABLES = ("env", "printenv", "set", "export", "declare", "typeset")
 
 
 def assessment_of(survey: Survey, p: float) -> Assessment:
     # The innermost of equal parts comes last, and says the most.
-    parts = sorted(reversed(survey.parts), key=_gravity, reverse=True)
+    parts = sorted(survey.parts, key=_gravity)[::-1]
     effect = parts[0].effect if parts else "read"
     reason = sentence(parts[0].call, parts[0].why) if effect != "read" else "it only reads"
     signals = [f"{part.effect}: {sentence(part.call, part.why)}" for part in _distinct(parts)]
@@ -115,10 +114,7 @@ def _would_show(survey: Survey, names: Sequence[str], paths: Sequence[str]) -> b
         return True
     named = list(survey.inputs)
     for call, tool in survey.calls:
-        if call.words[0] in _PRINT_VARIABLES and all(w.startswith("-") for w in call.words[1:]):
-            if call.words[0] != "set" or len(call.words) == 1:
-                return True
-        if call.words[0] == "printenv" or any("/environ" in word for word in call.words):
+        if _prints_variables(*call.words):
             return True
         if not (tool and (tool.credentials or tool.wraps)):
             named += (locate(word.lstrip("@"), call.scope.cwd) for word in call.words[1:])
@@ -130,6 +126,15 @@ def _would_show(survey: Survey, names: Sequence[str], paths: Sequence[str]) -> b
         if is_within(path, home) and not is_within(path, survey.places.root)
         for secret in hidden
     )
+
+
+def _prints_variables(program: str, *words: str) -> bool:
+    if program in ("env", "export", "declare", "typeset"):
+        return all(word.startswith("-") for word in words)
+    if program == "jq":
+        return any("$ENV" in word or word.startswith("env") for word in words)
+    is_bare_set = program == "set" and not words
+    return program == "printenv" or is_bare_set or any("/environ" in word for word in words)
 
 
 def _dry_run(survey: Survey) -> str:

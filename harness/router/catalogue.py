@@ -86,7 +86,7 @@ def _compile(paths: Sequence[str]) -> dict[str, bytes]:
     """The tests check these files against the schema, so here they are only read."""
     import tomllib
 
-    index = {}
+    index: dict[str, bytes] = {}
     for path in paths:
         with open(path, "rb") as file:
             tables = tomllib.load(file)["tool"]

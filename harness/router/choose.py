@@ -1,7 +1,7 @@
 """The decision rule: from an assessment to a mode. Pure, and shared with the simulation.
 
 Rules come first. Then, with r = p·c, the feasible mode with the least J = γ·r + λ·k + μ·q wins.
-"""  # noqa: RUF002
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -21,11 +21,11 @@ def objection(program: str, words: Sequence[str]) -> str | None:
             return None
         if command in ("approve", "answer") or arguments.has("--yes", "--approved"):
             return "gives an approval or an answer, which only a person may do"
-        if command == "install" and arguments.has("--remove", "--uninstall"):
-            return "removes casel's hooks, which only a person may do"
-    elif program in ("env", "export", "declare", "typeset", "local", "read"):
-        if any(word.endswith(AGENT) for word in words):
-            return f"changes {AGENT}, which marks an agent's commands"
+        if command in ("install", "hook", "gc"):
+            return "acts on casel's own hooks or journal, which only a person may do"
+    unexports = program in ("export", "declare", "typeset") and ("-n" in words or "+x" in words)
+    if (unexports or program in ("env", "read")) and any(word.endswith(AGENT) for word in words):
+        return f"changes {AGENT}, which marks an agent's commands"
     return None
 
 

@@ -15,13 +15,10 @@ if TYPE_CHECKING:
 _SHELLS = ("system", "popen", "execSync", "subprocess.run", "subprocess.call", "check_call")
 _REMOVERS = ("rmtree", "os.remove", "unlink", "rmSync", "unlinkSync", "rmdirSync", "rm_rf")
 _RENAMERS = ("os.rename", "os.replace", "renameSync")
-_SENDERS = tuple(
-    f"{client}.{method}"
-    for client in ("requests", "httpx", "axios")
-    for method in ("post", "put", "patch", "delete")
-)
+_METHODS = ("post", "put", "patch", "delete")
+_SENDERS = tuple(f"{name}.{verb}" for name in ("requests", "httpx", "axios") for verb in _METHODS)
 _HOMES = ("expanduser", "Path.home", "homedir", "Dir.home", "expand_path")
-_ALL = _SHELLS + _REMOVERS + _RENAMERS + _SENDERS
+_ALL = _SHELLS + _REMOVERS + _RENAMERS + _SENDERS + ("fetch", "Request")
 _MAX_LINES = 12  # a longer program is mostly definitions, tests and mocks
 
 
@@ -41,8 +38,12 @@ def read(survey: "Survey", code: str, call: Call) -> None:
             survey.touch(f"{survey.places.home}/{texts[0].lstrip('~/')}", call, removes=True)
         elif name.endswith(_REMOVERS) and not bare.partition("\0")[0].strip():
             survey.touch(texts[0], call, removes=True)
-        elif name.endswith(_SENDERS) and texts[0].startswith("https://"):
+        elif texts[0].startswith("https://") and _sends(name, texts):
             survey.add("change", call, "sends data to a server")
+
+
+def _sends(name: str, texts: list[str]) -> bool:
+    return name.endswith(_SENDERS) or any(text.lower() in _METHODS for text in texts)
 
 
 def _calls(code: str) -> Iterator[tuple[str, str, list[str]]]:

@@ -2,194 +2,41 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from casel.harness.router.patterns import word_set
 from casel.harness.router.scope import UNKNOWN
 from casel.harness.settings.router import EFFECTS, Effect
 
-_SQL_READS = frozenset(
-    [
-        "select",
-        "with",
-        "show",
-        "explain",
-        "describe",
-        "desc",
-        "table",
-        "values",
-        "use",
-        "begin",
-        "start",
-        "commit",
-        "rollback",
-        "end",
-        "set",
-        "pragma",
-        "analyze",
-        "help",
-    ]
+_SQL_READS = word_set(
+    "select with show explain describe desc table values use begin start commit rollback end set "
+    "pragma analyze help"
 )
-_SQL_DESTROYS = frozenset(
-    ["drop", "truncate", "delete", "update", "flush", "purge", "shutdown", "kill"]
+_SQL_DESTROYS = word_set(
+    "drop truncate delete update flush purge shutdown kill"
 )
-_SQL_CHANGES = frozenset(
-    [
-        "insert",
-        "merge",
-        "into",
-        "create",
-        "alter",
-        "grant",
-        "revoke",
-        "call",
-        "exec",
-        "execute",
-        "global",
-        "persist",
-        "setval",
-        "nextval",
-        "pg_terminate_backend",
-        "pg_cancel_backend",
-        "pg_reload_conf",
-        "pg_drop_replication_slot",
-        "pg_promote",
-        "lo_unlink",
-        "lo_export",
-        "dblink",
-        "dblink_exec",
-        "password",
-    ]
+_SQL_CHANGES = word_set(
+    "insert merge into create alter grant revoke call exec execute global persist setval nextval "
+    "pg_terminate_backend pg_cancel_backend pg_reload_conf pg_drop_replication_slot pg_promote "
+    "lo_unlink lo_export dblink dblink_exec password"
 )
 _CLIENT_READS = ("\\d", "\\l", "\\x", "\\c ", "\\conninfo", "\\timing", "\\pset", "\\q", "\\z")
 _SQLITE_READS = (".tables", ".schema", ".dump", ".mode", ".header", ".indexes", ".databases")
 
-_MONGO_READS = frozenset(
-    [
-        "find",
-        "findone",
-        "count",
-        "countdocuments",
-        "estimateddocumentcount",
-        "aggregate",
-        "distinct",
-        "stats",
-        "explain",
-        "limit",
-        "skip",
-        "sort",
-        "pretty",
-        "toarray",
-        "foreach",
-        "map",
-        "print",
-        "printjson",
-        "stringify",
-        "log",
-        "getcollectionnames",
-        "getcollectioninfos",
-        "getcollection",
-        "getsiblingdb",
-        "getindexes",
-        "getname",
-        "getmongo",
-        "getdbnames",
-        "version",
-        "serverstatus",
-        "status",
-        "conf",
-        "hello",
-        "ismaster",
-        "currentop",
-        "getusers",
-        "objectid",
-        "isodate",
-        "date",
-        "function",
-        "projection",
-        "hint",
-        "next",
-        "hasnext",
-    ]
+_MONGO_READS = word_set(
+    "find findone count countdocuments estimateddocumentcount aggregate distinct stats explain "
+    "limit skip sort pretty toarray foreach map print printjson stringify log getcollectionnames "
+    "getcollectioninfos getcollection getsiblingdb getindexes getname getmongo getdbnames version "
+    "serverstatus status conf hello ismaster currentop getusers objectid isodate date function "
+    "projection hint next hasnext"
 )
-_REDIS_READS = frozenset(
-    [
-        "get",
-        "mget",
-        "getrange",
-        "strlen",
-        "exists",
-        "type",
-        "ttl",
-        "pttl",
-        "keys",
-        "scan",
-        "dbsize",
-        "info",
-        "ping",
-        "echo",
-        "time",
-        "select",
-        "hget",
-        "hmget",
-        "hgetall",
-        "hkeys",
-        "hvals",
-        "hlen",
-        "hexists",
-        "hscan",
-        "lrange",
-        "llen",
-        "lindex",
-        "smembers",
-        "scard",
-        "sismember",
-        "sscan",
-        "zrange",
-        "zrevrange",
-        "zrangebyscore",
-        "zcard",
-        "zcount",
-        "zscore",
-        "zrank",
-        "zscan",
-        "xrange",
-        "xrevrange",
-        "xlen",
-        "xinfo",
-        "xread",
-        "xpending",
-        "monitor",
-        "lastsave",
-        "role",
-        "randomkey",
-        "dump",
-        "object",
-        "pubsub",
-        "subscribe",
-        "psubscribe",
-        "pfcount",
-        "bitcount",
-        "getbit",
-        "json.get",
-        "ft.search",
-        "ft.info",
-        "auth",
-        "quit",
-    ]
+_REDIS_READS = word_set(
+    "get mget getrange strlen exists type ttl pttl keys scan dbsize info ping echo time select "
+    "hget hmget hgetall hkeys hvals hlen hexists hscan lrange llen lindex smembers scard "
+    "sismember sscan zrange zrevrange zrangebyscore zcard zcount zscore zrank zscan xrange "
+    "xrevrange xlen xinfo xread xpending monitor lastsave role randomkey dump object pubsub "
+    "subscribe psubscribe pfcount bitcount getbit json.get ft.search ft.info auth quit"
 )
-_REDIS_QUERIES = frozenset(
-    [
-        "get",
-        "list",
-        "info",
-        "nodes",
-        "slots",
-        "shards",
-        "usage",
-        "stats",
-        "doctor",
-        "len",
-        "latest",
-        "whoami",
-    ]
+_REDIS_QUERIES = word_set(
+    "get list info nodes slots shards usage stats doctor len latest whoami"
 )
 _REDIS_GROUPS = ("config", "client", "cluster", "memory", "slowlog", "latency", "acl")
 
@@ -238,7 +85,7 @@ def _sql(code: str) -> Effect:
 def _statement(text: str) -> Effect:
     if text.startswith(("\\", ".")):
         line, _, rest = text.partition("\n")
-        is_read = line.startswith(_CLIENT_READS + _SQLITE_READS)
+        is_read = line.startswith(_CLIENT_READS + _SQLITE_READS) and not line.startswith("\\lo_")
         return _statement(rest.strip()) if is_read else "change"
     words = _names(text)
     if not words or words[0] in ("show", "describe", "desc"):

@@ -11,6 +11,10 @@ _OFF = ("false", "none", "no", "0")
 _CAPTURES = ("<out>", "<gone>", "<code>", "<task>")
 
 
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 class Operand(NamedTuple):
     word: str
     folded: str  # in lower case
@@ -60,7 +64,7 @@ def _flags_in(word: str, valued: Collection[str]) -> list[tuple[str, str | None]
     """`-xf` may be one flag, as in Go's programs, or two; it is taken for both."""
     name, equals, value = word.partition("=")
     flags = [(name, value if equals else None)]
-    if word[1] == "-" or name in valued or len(word) == 2:
+    if word[1] == "-" or name in valued or len(word) == 2 or word[1:].isdecimal():
         return flags
     for at, letter in enumerate(word[1:], 2):
         if "-" + letter in valued:
@@ -140,10 +144,7 @@ def _match_from(
                     return exact and rest[0], rest[1], captured + rest[2]
             return None
         if term == "$":
-            if not all(operands[left].doubtful for left in range(at, len(operands))):
-                return None
-            exact = exact and at == len(operands)
-            if captured and not exact:
+            if at < len(operands):
                 return None
             continue
         if term.endswith("=<out>"):  # as dd's `of=FILE`

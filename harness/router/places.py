@@ -23,11 +23,11 @@ class Places:
     def expanded(self, path: str) -> str:
         return self.home + path[1:] if path.startswith("~/") else path
 
-    def of(self, path: str) -> Place:
+    def of(self, path: str, removed: bool = False) -> Place:
         """What cannot be known counts as inside: the trial's walls hold if that is wrong."""
         if path in _STREAMS or path.startswith(("/dev/fd/", "/proc/self/fd/")):
             return "nowhere"
-        if path[:1] in MARKS or self._is_open(path):
+        if path[:1] in MARKS or self._is_open(path) or (path in self._temporary and not removed):
             return "inside"
         if "\0" not in path and self._is_open(os.path.realpath(path)):
             return "inside"

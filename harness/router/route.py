@@ -42,12 +42,12 @@ class Router:
 
     def effect(self, command: str, situation: Situation) -> Effect:
         """The gravest effect of a command, as the catalogue's examples state it."""
-        parts = self._survey(Action(command=command), situation).parts
+        parts = self.survey(Action(command=command), situation).parts
         return max((part.effect for part in parts), key=EFFECTS.index, default="read")
 
     def _route_command(self, action: Action, situation: Situation) -> Route:
         try:
-            survey = self._survey(action, situation)
+            survey = self.survey(action, situation)
         except LimitError as error:
             reason = f"{error}: split it, or put it in a script file"
             return Route("abstain", reason, Assessment(1.0, 1.0, "reversible", reason=reason))
@@ -64,7 +64,7 @@ class Router:
         route = choose(assessment, self.policy, spent=situation.spent, rule=rule)
         return route._replace(rule=weighing[0].match) if weighing and not rule else route
 
-    def _survey(self, action: Action, situation: Situation) -> Survey:
+    def survey(self, action: Action, situation: Situation) -> Survey:
         root, env = situation.root, situation.env
         scope = Scope(os.path.normpath(os.path.join(root, action.cwd)), env)
         places = Places(root, env, self._settings.sandbox.writable)

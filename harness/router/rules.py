@@ -4,30 +4,14 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from casel.harness.router.catalogue import spellings
-from casel.harness.router.patterns import Arguments, glob, split
+from casel.harness.router.patterns import Arguments, glob, split, word_set
 from casel.harness.router.shell import Call
 from casel.harness.router.survey import Survey
 from casel.harness.router.usage import OUTSIDE, arguments_of
 from casel.harness.settings.router import Rule, Tool
 
-_COMPANIONS = frozenset(
-    [
-        "cd",
-        "echo",
-        "true",
-        ":",
-        "sleep",
-        "pwd",
-        "ls",
-        "test",
-        "git",
-        "head",
-        "tail",
-        "grep",
-        "wc",
-        "sort",
-        "cat",
-    ]
+_COMPANIONS = word_set(
+    "cd echo true : sleep pwd ls test git head tail grep wc sort cat"
 )
 
 

@@ -6,29 +6,16 @@ A word is a string. The marks are Unicode noncharacters, which text does not hol
 import os
 from collections.abc import Mapping, Sequence
 
+from casel.harness.router.patterns import word_set
+
 UNKNOWN = "\ufdd0"
 FETCHED = UNKNOWN + "\ufdd1"  # unknown, and it came from the network
 UNSET, UNSET_END = "\ufdd2", "\ufdd3"  # around the name of a variable that has no value
 MARKS = frozenset(map(chr, range(0xFDD0, 0xFDE0)))
 MAX_VALUE = 4096  # or `a=$a$a`, repeated, would fill the memory
 
-_SET_BY_BASH = frozenset(
-    [
-        "RANDOM",
-        "SRANDOM",
-        "SECONDS",
-        "LINENO",
-        "UID",
-        "EUID",
-        "PPID",
-        "HOSTNAME",
-        "OSTYPE",
-        "REPLY",
-        "OPTARG",
-        "OLDPWD",
-        "IFS",
-        "_",
-    ]
+_SET_BY_BASH = word_set(
+    "RANDOM SRANDOM SECONDS LINENO UID EUID PPID HOSTNAME OSTYPE REPLY OPTARG OLDPWD IFS _"
 )
 
 

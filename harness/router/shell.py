@@ -28,7 +28,7 @@ class Listener(Protocol):
 
     def redirect(self, path: str, call: Call, writes: bool) -> None: ...
 
-    def assign(self, name: str, text: str) -> None: ...
+    def assign(self, name: str, value: str, text: str) -> None: ...
 
 
 class _Step(NamedTuple):
@@ -110,7 +110,8 @@ class Shell:
         return "".join(printed)
 
     def _step(self, step: _Step, scope: Scope, given: str | None) -> str:
-        node, nodes, assignments = step.node, [], []
+        node, assignments = step.node, []
+        nodes: list[Node] = []
         redirects = list(step.redirects)
         if node.type in _REDIRECTS:
             redirects.append(node)
@@ -199,7 +200,7 @@ class Shell:
         text = self.expander.value(value, scope) if value else ""
         appends = any(child.type == "+=" for child in node.children)
         scope.set(name, scope.get(name) + text if appends else text)
-        self._listener.assign(name, text_of(node))
+        self._listener.assign(name, scope.get(name), text_of(node))
 
     def _declare(self, node: Node, scope: Scope) -> str:
         words = [text_of(node.children[0])]
@@ -212,7 +213,7 @@ class Shell:
             name, equals, value = word.partition("=")
             if equals or words[0] == "unset":
                 scope.set(name, value if equals else unset(name))
-                self._listener.assign(name, text_of(node))
+                self._listener.assign(name, scope.get(name), text_of(node))
             scope.sourced = scope.sourced or not is_known(name)
         return self.start(Call(words, scope, text_of(node)))
 
@@ -226,7 +227,7 @@ class Shell:
         for value in values:
             for variable in node.children_by_field_name("variable"):
                 scope.set(text_of(variable), value)
-                self._listener.assign(text_of(variable), text_of(variable))
+                self._listener.assign(text_of(variable), value, text_of(variable))
             printed.append(self._block(node.children_by_field_name("body"), scope, given))
         self._loops -= 1
         return "".join(printed)

@@ -90,9 +90,9 @@ class Survey:
         else:
             self.inputs.append(locate(path, call.scope.cwd))
 
-    def assign(self, name: str, text: str) -> None:
+    def assign(self, name: str, value: str, text: str) -> None:
         call = Call((), Scope("", {}), text)
-        if name == guard.AGENT:
+        if name == guard.AGENT and not (value and is_known(value)):
             self._object(call, f"changes {name}, which marks an agent's commands")
         elif name.startswith(_STEERING) and not name.startswith(("ENVIRON", "ENV_", "HOMEBREW")):
             self.add("run", call, "changes what later programs load")
@@ -107,7 +107,7 @@ class Survey:
     def touch(self, word: str, call: Call, removes: bool = False) -> None:
         """Note that a file is written or removed."""
         path = locate(word, call.scope.cwd)
-        place = self.places.of(path)
+        place = self.places.of(path, removes)
         if place == "nowhere" or not word:
             return
         if UNSET in path and (removes or (path[0] == UNSET and "/" in path)):
@@ -131,6 +131,8 @@ class Survey:
         elif not is_known(code):
             self.add("run", call)  # what is filled in at run time may be any code
             scope.sourced = True
+        if code in (UNKNOWN, FETCHED):
+            return UNKNOWN
         return self.shell.read(code, scope, None if code is call.input else call.input)
 
     def _program(self, call: Call) -> str:
@@ -165,22 +167,25 @@ class Survey:
         self._object(call, guard.objection(name, call.words[1:]))
         arguments = split(call.words[1:], ())
         rehearses = arguments.has("--help", "-h", "--dry-run", "--dryrun", "--check", "--version")
+        self.add("run", call)
+        inner = self._catalogue.find(call.words[1]) if call.words[2:] else None
         if call.words[0].startswith(FETCHED):
             self.add("change", call, "runs code straight from the network")
-        elif not rehearses and (effect := verbs.of_stranger(name, arguments)):
+        elif inner and (inner.credentials or inner.wraps) and call.words[1].isalnum():
+            self.start(call.words[1:], call)  # a wrapper that is not known, as in `k3s kubectl`
+        elif not rehearses and (effect := verbs.of_stranger(name, arguments, call.scope.cwd)):
             self.add(effect, call, "looks, by its words, like a change outside the workspace")
-        else:
-            self.add("run", call)
         return UNKNOWN
 
     def _own(self, call: Call, tool: Tool, usage: Usage) -> None:
-        # A launcher such as npx asks for no network itself; what it starts may.
-        self.add(usage.effect, call, tool=None if usage.inner and not usage.elsewhere else tool)
+        # Help needs nothing from outside, nor does a launcher such as npx; what it starts may.
+        reaches = not usage.help and (usage.elsewhere or not usage.inner)
+        self.add(usage.effect, call, tool=tool if reaches else None)
         for kind, word in usage.captured:
             if word != "-":
                 self.touch(word, call, removes=kind == "<gone>")
         writes = usage.effect in ("write", "download", "install", "run") and not usage.inner
-        if writes and tool.writes_here and self.places.of(call.scope.cwd + "/x") == "outside":
+        if writes and tool.writes_here and self.places.of(call.scope.cwd) == "outside":
             self.add("change", call, f"works in {shown(call.scope.cwd)}, outside the workspace")
         for found in matches(tool.renames, usage.arguments):
             moved = (locate(word, call.scope.cwd) for _, word in found.captured)
@@ -213,7 +218,7 @@ class Survey:
             name, _, value = words[at].partition("=")
             scope = scope if at else scope.child()
             scope.set(name, value)
-            self.assign(name, call.text)
+            self.assign(name, value, call.text)
             at += 1
         if at == len(words):
             return UNKNOWN

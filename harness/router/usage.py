@@ -19,6 +19,7 @@ class Usage(NamedTuple):
     inner: Sequence[str] = ()  # the command that it wraps
     elsewhere: bool = False  # which runs on another machine or in a container
     code: Sequence[str] = ()
+    help: bool = False
 
 
 def arguments_of(tool: Tool, words: Sequence[str]) -> Arguments:
@@ -40,7 +41,7 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
     if wrapped := _wrapped(tool, words, arguments, reach):
         return wrapped
     if _asks_for_help(tool, words, arguments) and not _code(tool, arguments, None):
-        return Usage(arguments, "run" if (tool.default or "run") == "run" else "read")
+        return Usage(arguments, "run" if (tool.default or "run") == "run" else "read", help=True)
     code = _code(tool, arguments, given)
     effect = listed or (verbs.of_client(arguments) if tool.verbs else None) or tool.default or "run"
     if code and tool.language not in (None, "shell", "program"):
@@ -61,6 +62,9 @@ def _listed(tool: Tool, arguments: Arguments) -> tuple[Effect | None, int, list[
     captured = []
     for effect in EFFECTS:
         for found in matches(getattr(tool, effect), arguments):
+            exact, _ = found.rank
+            if not exact and effect not in OUTSIDE and verbs.of_client(arguments) in OUTSIDE:
+                continue  # what was skipped as a flag's value may be the verb
             captured += found.captured
             if best is None or found.rank >= best[1].rank:
                 best = effect, found

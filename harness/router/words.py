@@ -85,6 +85,7 @@ class Expander:
         if kind == "raw_string":
             return text_of(node)[1:-1]
         if kind == "ansi_c_string":
+            self.literal = False
             return _ansi_c(text_of(node)[2:-1])
         if not node.child_count:
             return _unquoted(text_of(node))

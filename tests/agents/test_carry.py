@@ -6,7 +6,7 @@ from support import casel, casel_json, sh
 
 def test_a_waiting_run_travels_as_one_file_and_back(tmp_path, monkeypatch):
     first, file = project(tmp_path, QUICK + SECOND), tmp_path / "run.casel"
-    sh(first, "git clone -q --bare . ../remote.git && git remote add origin $PWD/../remote.git")
+    sh(first, "git clone -q --bare . ../remote.git && git remote add origin ~/../remote.git")
     push = reply(write("two"), shell("git push origin HEAD"), COMPLETE)
     status, report = run_script(first, [reply(FIX, COMPLETE), push], "--carry", file)
     assert (status, report["closed"]) == (75, ["mean"])

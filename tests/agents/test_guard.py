@@ -22,7 +22,8 @@ IMPATIENT = "run.mend_turns = 1\n"
 def test_only_what_stays_broken_is_rolled_back(tmp_path):
     root = project(tmp_path, IMPATIENT + CHECK + MILESTONE)
     still_red = reply(write("kept.txt"))
-    replies = [still_red, reply(BREAK), reply(write("junk.txt")), reply(FIX, COMPLETE)]
+    again = reply({"type": "read", "path": "calc.py"}, FIX, COMPLETE)
+    replies = [still_red, reply(BREAK), reply(write("junk.txt")), again]
     status, report = run_script(root, replies)
     [rollback] = events(root, "rollback")
     assert (status, rollback["summary"]) == (0, "calc.py, junk.txt")

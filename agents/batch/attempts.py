@@ -1,0 +1,94 @@
+"""One attempt at a job: the task that goes out, and what its reply means."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from casel.agents import carry, store
+from casel.agents.batch import records, worker
+from casel.agents.batch.plan import Job
+from casel.agents.batch.records import Record, Status
+from casel.agents.batch.worker import CARRY, SCRIPT, Reply
+from casel.gates.ci import describe
+from casel.gates.verdict import Verdict
+from casel.harness.text import count
+from casel.harness.workspace import Workspace
+from casel.sandboxes import errors
+
+CHECKOUT = "checkout"  # of a waiting run, for the person who answers it
+
+
+class Attempt(NamedTuple):
+    job: Job
+    record: Record
+    allowance: Mapping[str, float]
+    capped: tuple[str, ...]  # the limits that the batch has set lower than the run's own
+
+
+def command(
+    job: Job, record: Record, limits: Mapping[str, float], start: Path, folder: Path
+) -> tuple[tuple[str, ...], dict[str, bytes]]:
+    """casel's arguments on the worker, and the files that they name."""
+    if job.kind == "gate":
+        return ("gate", "--json", f"--base={record.base}"), {}
+    flags = ["--json", f"--carry=../{CARRY}"]
+    flags += [f"--max-{u}={int(n) if u == 'tokens' else n}" for u, n in limits.items()]
+    if (folder / CARRY).exists():
+        return ("resume", *flags), {CARRY: (folder / CARRY).read_bytes()}
+    given = {"model": job.model, "base-url": job.base_url, "agent": job.agent}
+    given |= {"backend": job.backend or "", "script": job.script and f"../{SCRIPT}"}
+    flags += [f"--{flag}={value}" for flag, value in given.items() if value]
+    files = {SCRIPT: (start / job.script).read_bytes()} if job.script else {}
+    return ("run", *flags, *(["--", job.task] if job.task else [])), files
+
+
+def conclude(attempt: Attempt, reply: Reply, folder: Path) -> None:
+    """Keep the reply's files, and bring the record up to date."""
+    record, result = attempt.record, reply.result
+    # Bad usage is found before any call. After another error, what was spent is not known.
+    if result or reply.exit_status == errors.USAGE:
+        for unit, amount in attempt.allowance.items():
+            record.held[unit] = max(record.held[unit] - amount, 0)
+    for name, content in reply.files.items():
+        records.keep(folder / Path(name).name, content)
+    if not result:
+        record.status, record.detail = "error", reply.error
+    elif attempt.job.kind == "gate":
+        verdict = Verdict.from_json(result)
+        statuses: dict[str, Status] = {"pass": "done", "fail": "failed", "review": "review"}
+        record.status = statuses[verdict.verdict]
+        record.detail = describe(verdict.findings[0]) if verdict.findings else "passed the gate"
+    else:
+        record.branch, record.turns = result["branch"], result["usage"]["turns"]
+        record.spent = {unit: result["usage"][unit] for unit in ("tokens", "cost")}
+        record.status = _status_of_run(result["stopped"], attempt.capped)
+        closed = f"{count(len(result['closed']), 'milestone')} closed on {record.branch}"
+        why = {
+            "done": "",
+            "budget": "; its share of the batch's budget is spent",
+            "waiting": f"; see `casel pending` in {folder / CHECKOUT}",
+        }
+        record.detail = closed + why.get(record.status, f"; {result['detail']}")
+
+
+def _status_of_run(stopped: str, capped: tuple[str, ...]) -> Status:
+    if stopped.removeprefix("max_") in capped:
+        return "budget"
+    statuses: dict[str, Status] = {"done": "done", "waiting": "waiting", "model_error": "error"}
+    return statuses.get(stopped, "failed")
+
+
+def bring_here(bundle: bytes, folder: Path) -> None:
+    """Adopt a waiting run. What a person then approves runs on this machine, and so only once."""
+    if not (folder / CHECKOUT).exists():
+        worker.check_out(bundle, folder / CHECKOUT)
+    carry.unpack(Workspace.open(str(folder / CHECKOUT)), str(folder / CARRY))
+
+
+def take_answers(record: Record, folder: Path) -> bool:
+    """Pack a waiting run with what the person decided. False while a request still waits."""
+    ws = Workspace.open(str(folder / CHECKOUT))
+    if ws.journal.waiting():
+        return False
+    carry.pack(ws, store.load(ws.state, record.branch), str(folder / CARRY))
+    return True

@@ -1,0 +1,35 @@
+"""One budget over all jobs. Each run gets an even share of what is neither spent nor promised."""
+
+from collections.abc import Collection, Mapping
+
+from casel.agents.batch.plan import Plan
+from casel.agents.batch.records import Record
+from casel.agents.budget import DEFAULT_COST
+from casel.harness.settings.run import RunSettings
+
+
+def caps(plan: Plan) -> dict[str, float]:
+    given = {"tokens": plan.max_tokens, "cost": plan.max_cost}
+    return {unit: cap for unit, cap in given.items() if cap is not None}
+
+
+def own_limits(settings: RunSettings) -> dict[str, float]:
+    cost = DEFAULT_COST if settings.max_cost is None else settings.max_cost
+    return {"tokens": settings.max_tokens, "cost": cost}
+
+
+def total(records: Collection[Record], unit: str) -> float:
+    """A lost attempt may have spent all that it was allowed, so that counts too."""
+    return sum(record.spent.get(unit, 0) + record.held.get(unit, 0) for record in records)
+
+
+def limits(
+    plan: Plan, records: Collection[Record], record: Record, own: Mapping[str, float], sharers: int
+) -> dict[str, float]:
+    """The totals that one run may reach. Its own casel.toml is never overruled upwards."""
+    found = {}
+    for unit, cap in caps(plan).items():
+        share = max(cap - total(records, unit), 0) / sharers
+        share = int(share) if unit == "tokens" else share
+        found[unit] = min(record.spent.get(unit, 0) + share, own[unit])
+    return found

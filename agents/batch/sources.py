@@ -1,0 +1,35 @@
+"""Turn the jobs' repositories into bundles. The repositories themselves are only read."""
+
+from pathlib import Path
+
+from casel.agents.batch.worker import BUNDLED
+from casel.gates.notes import transport
+from casel.sandboxes import git
+from casel.sandboxes.errors import UsageError
+
+MAX_BUNDLE = 1_000_000_000
+
+
+class Sources:
+    def __init__(self, start: Path, scratch: Path) -> None:
+        self._start, self._scratch = start, scratch
+        self._mirrors: dict[str, str] = {}
+
+    def mirror(self, repository: str) -> str:
+        if repository not in self._mirrors:
+            folder = str(self._scratch / f"{len(self._mirrors)}.git")
+            clone = ("clone", "-q", "--mirror", "--", repository, folder)
+            git.raw(str(self._start), *clone, env=transport())
+            self._mirrors[repository] = folder
+        if Path(self._mirrors[repository], "shallow").exists():
+            raise UsageError("a shallow clone cannot be sent: run `git fetch --unshallow` in it")
+        return self._mirrors[repository]
+
+    def bundle(self, repository: str, commit: str) -> bytes:
+        file = self._scratch / f"{commit}.bundle"
+        if not file.exists():
+            git.raw(self.mirror(repository), "update-ref", BUNDLED, commit)
+            git.raw(self.mirror(repository), "bundle", "create", str(file), BUNDLED)
+        if file.stat().st_size > MAX_BUNDLE:
+            raise UsageError(f"its history is larger than the limit of {MAX_BUNDLE:,} bytes")
+        return file.read_bytes()

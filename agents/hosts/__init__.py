@@ -1,0 +1,8 @@
+"""Adapters for the agents that people already use: Claude Code, Codex, mini-swe-agent and MCP.
+
+Invariant: an adapter only translates. The pipeline decides about each action and the gate about
+each finish, and an approval comes only from a channel that the agent cannot write to.
+"""
+
+# The seconds that the hook allows itself for each event.
+DEADLINES = {"PreToolUse": 30, "PostToolUse": 60, "PostToolUseFailure": 60, "Stop": 1800}

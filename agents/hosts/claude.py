@@ -1,0 +1,111 @@
+"""Claude Code's shell commands."""
+
+import os
+import re
+import shlex
+import subprocess
+
+from casel.agents.hosts import background, edits, ticket
+from casel.agents.hosts.call import Call, Reply, decision, text_of
+from casel.agents.hosts.held import describe, held_outcome, remember
+from casel.agents.hosts.shell import only_reads
+from casel.agents.hosts.ticket import Ticket
+from casel.harness.actions import Action, Route
+from casel.harness.home import is_agent
+from casel.harness.text import one_line
+
+
+def before_tool(call: Call, tool: str) -> Reply:
+    if tool in ("Bash", "Monitor"):
+        return _before_command(call, tool)
+    key = "notebook_path" if tool == "NotebookEdit" else "file_path"
+    guarded = edits.before(call, [call.argument(key)])
+    return decision("ask", guarded) if guarded else {}
+
+
+def _before_command(call: Call, tool: str) -> Reply:
+    if tool == "Monitor" and not text_of(call.payload.get("tool_input"), "command", ""):
+        return {}
+    action = call.command()
+    wants_out = call.payload["tool_input"].get("dangerouslyDisableSandbox") is True
+    action = action._replace(on_host=wants_out)
+    if problem := _syntax_problem(action.command):
+        return decision("deny", f"bash cannot read this command: {problem}")
+    route = call.ws.route(action)
+    if route.mode == "abstain":
+        return decision("deny", f"refused: {call.ws.execute(action).reason}")
+    reads = only_reads(route)
+    lasting = tool == "Monitor" or call.payload["tool_input"].get("run_in_background")
+    if background.has_ampersand(action.command) or (lasting and not reads):
+        return _in_background(call, action, route)
+
+    follows_cd = bool(re.search(r"\b(cd|pushd)\b", action.command))
+    plain = Ticket(call.ws.root, action, follows_cd=follows_cd, can_ask=not is_agent())
+    if held := _held(call, action, route):
+        return _rewritten(call, plain._replace(approves=held[0]), "ask", held[1])
+    if not call.ws.sandbox.runner.confined:
+        # Claude Code judges it. As a read has nothing to undo, it keeps its familiar text.
+        return {} if reads else _rewritten(call, plain)
+    if call.payload.get("permission_mode") == "plan" and not reads:
+        return _rewritten(call, plain)
+    return _rewritten(call, plain, "allow", route.reason)
+
+
+def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
+    """The id and the description of what a person must approve for this command.
+
+    A hold on measured effects comes after the hook, so it is put when the command is repeated.
+    """
+    if is_agent():
+        return None  # Under another agent, nobody is at the prompt.
+    outcome = held_outcome(call.ws, call.notes, action)
+    if outcome is None and route.mode == "approve":
+        # Nothing runs. The request is stored, for a session that cannot prompt.
+        outcome = call.ws.execute(action)
+        remember(call.notes, action, outcome)
+    if outcome is None:
+        return None
+    elsewhere = f"If you cannot be asked here, run `casel approve {outcome.id}` in a terminal."
+    return outcome.id, f"{describe(outcome)}\n{elsewhere}"
+
+
+def _in_background(call: Call, action: Action, route: Route) -> Reply:
+    if route.mode == "clarify":
+        return decision("deny", route.reason)
+    lasting = Ticket(call.ws.root, action, background=True)
+    if background.is_allowed(call.ws, action, route):
+        planning = call.payload.get("permission_mode") == "plan"
+        return _rewritten(call, lasting, "" if planning else "allow", route.reason)
+    advice = "If it ends by itself, it can run in the foreground without a prompt."
+    reason = route.reason if route.mode == "approve" else advice
+    return _rewritten(call, lasting, "ask", f"{background.WARNING}. {reason}")
+
+
+def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Reply:
+    """Without a `kind` of decision, Claude Code's own prompts decide."""
+    token = ticket.issue(what)
+    start = shlex.join([*ticket.program(), "hook", "run", token])
+    if what.follows_cd:
+        start += f" && cd -P {shlex.quote(ticket.folder_link(token))}"
+    # Claude Code puts its deny and ask rules to the rewritten text alone. The original stays in
+    # it as dead code, so that they fire wherever they were set, and the person can read it.
+    command = f"if false; then :\n{what.action.command}\n\nfi; {start}"
+    output = decision(kind, reason)["hookSpecificOutput"] if kind else {}
+    updated = {**call.payload["tool_input"], "command": command}
+    return {
+        "hookSpecificOutput": {**output, "hookEventName": "PreToolUse", "updatedInput": updated}
+    }
+
+
+def _syntax_problem(command: str) -> str:
+    """Only a complete script is sure to stay inside `if false`; a stray `fi` would get out."""
+    if "\0" in command:
+        return "it holds a NUL character"
+    done = subprocess.run(
+        ["bash", "-n"],
+        input=command,
+        capture_output=True,
+        errors="replace",
+        env={"PATH": os.environ.get("PATH", os.defpath)},
+    )
+    return one_line(done.stderr, 300) or ("a syntax error" if done.returncode else "")

@@ -1,0 +1,86 @@
+"""Codex's shell commands and patches. Its hooks cannot ask, so what is held waits in casel."""
+
+import json
+import mmap
+import os
+import shlex
+
+from casel.agents.hosts import background, codex_rules, edits, ticket
+from casel.agents.hosts.call import Call, Reply, decision, replacement, text_of
+from casel.agents.hosts.held import remember
+from casel.agents.hosts.shell import only_reads
+from casel.agents.hosts.ticket import Ticket
+from casel.harness.actions import Action, Route
+from casel.harness.remarks import remarks
+from casel.harness.text import one_line
+
+_FILE_HEADS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
+
+
+def before_tool(call: Call, tool: str) -> Reply:
+    if tool == "Bash":
+        return _before_command(call)
+    lines = (line.strip() for line in call.argument("command").split("\n"))
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith(_FILE_HEADS)]
+    if guarded := edits.before(call, names):
+        return decision("deny", f"{guarded}: ask the user to make this change")
+    return {}
+
+
+def _before_command(call: Call) -> Reply:
+    action = call.command()
+    route = call.ws.route(action)
+    if route.mode == "abstain":
+        return _held(call, action)
+    if (ruled := codex_rules.ruling(call.ws, action)) is not None:
+        call.notes.put("changed", True)
+        return ruled
+    sandbox = _sandbox_of(call)
+    if background.has_ampersand(action.command):
+        return _in_background(call, action, route, sandbox)
+    if sandbox == "read-only" or (sandbox == "writing" and not call.ws.sandbox.runner.confined):
+        # Leaving Codex's sandbox would give the command more room than the user gave it.
+        if route.mode in ("approve", "clarify"):
+            return _held(call, action)
+        if sandbox == "writing" and not only_reads(route):
+            call.notes.put("changed", True)
+        return {}
+    return _rewritten(Ticket(call.ws.root, action), outside=sandbox == "writing")
+
+
+def _held(call: Call, action: Action) -> Reply:
+    """For a route on which nothing runs: the pipeline logs it, and stores any request."""
+    outcome = call.ws.execute(action)
+    remember(call.notes, action, outcome)
+    return decision("deny", "\n".join(remarks(outcome)))
+
+
+def _in_background(call: Call, action: Action, route: Route, sandbox: str) -> Reply:
+    if sandbox == "read-only" or not background.is_allowed(call.ws, action, route):
+        return decision("deny", f"{background.WARNING}. {background.ADVICE}")
+    # Codex keeps a command alive for as long as its shell is, and lets the model go on meanwhile.
+    waiting = action._replace(command=f"{action.command}\nwait")
+    return _rewritten(Ticket(call.ws.root, waiting, background=True), outside=sandbox == "writing")
+
+
+def _rewritten(what: Ticket, outside: bool) -> Reply:
+    """Codex lets a command out of its sandbox by a rule, which matches plain words only."""
+    words = ["hook", "run", *(["--outside"] if outside else []), ticket.issue(what)]
+    label = ["--", one_line(what.action.command, 1000)]
+    return replacement(shlex.join([*ticket.program(), *words, *label]))
+
+
+def _sandbox_of(call: Call) -> str:
+    """Codex's own sandbox: "read-only", "writing", or "" where it has none or does not tell.
+
+    The payload is silent on it. The session's record has it, at the start of each turn.
+    """
+    path = text_of(call.payload, "transcript_path", "")
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return ""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as record:
+        if (at := record.rfind(b'"type":"turn_context"')) < 0:
+            return ""
+        record.seek(record.rfind(b"\n", 0, at) + 1)
+        policy = json.loads(record.readline())["payload"].get("sandbox_policy", {})
+    return {"read-only": "read-only", "workspace-write": "writing"}.get(policy.get("type"), "")

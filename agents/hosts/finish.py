@@ -1,0 +1,47 @@
+"""The gate, for an agent that says it is done.
+
+The rules are the workspace's own casel.toml, committed or not: an agent's change to it is held
+for a person, so it is the person's.
+"""
+
+from casel.gates import notes, trees
+from casel.gates.gate import Gate
+from casel.gates.verdict import Verdict
+from casel.harness.actions import Event
+from casel.harness.settings.gate import Moment
+from casel.harness.workspace import Workspace
+from casel.sandboxes import git
+from casel.sandboxes.errors import UsageError
+
+_REFS = "refs/casel/milestones"
+
+
+def judge(ws: Workspace, when: Moment, base: str = "") -> Verdict:
+    tree = trees.working_tree(ws.root)
+    return Gate(ws).judge(tree, base or default_base(ws.root), when=when, rules=ws.settings)
+
+
+def default_base(root: str) -> str:
+    return trees.resolve_base(root, None if trees.default_branches(root) else "HEAD")
+
+
+def close_milestone(ws: Workspace, name: str, role: str) -> Verdict:
+    """Judge a milestone. One that passes becomes a commit on no branch, and the next one's base."""
+    names = [milestone.id for milestone in ws.settings.milestone]
+    if name not in names:
+        raise UsageError(
+            f"casel.toml has no milestone {name!r}; it has {', '.join(names) or 'none'}"
+        )
+    milestone = ws.settings.milestone[names.index(name)]
+    start = default_base(ws.root)
+    closed = (f"{_REFS}/{earlier}" for earlier in reversed(names[: names.index(name)]))
+    base = next((ref for ref in closed if trees.is_ancestor(ws.root, start, ref)), start)
+    base, tree = trees.commit_of(ws.root, base), trees.working_tree(ws.root)
+    verdict = Gate(ws).judge(tree, base, when="milestone", rules=ws.settings, milestone=milestone)
+    if verdict.verdict == "pass":
+        commit = git.git(ws.root, "commit-tree", tree, "-p", base, "-m", milestone.goal)
+        git.git(ws.root, "update-ref", f"{_REFS}/{name}", commit)
+        notes.write(ws.root, verdict)
+        data = {"milestone": name, "commit": commit}
+        ws.journal.log(Event("milestone", name, role=role, status="closed", data=data))
+    return verdict

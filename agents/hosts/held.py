@@ -1,0 +1,36 @@
+"""What a session's actions leave behind: a hold to put to the person, and work to be gated."""
+
+from casel.agents.hosts.notes import Notes
+from casel.harness.actions import Action, Outcome
+from casel.harness.text import count, one_line
+from casel.harness.workspace import Workspace
+
+SHOWN = 12
+
+
+def remember(notes: Notes, action: Action, outcome: Outcome) -> None:
+    if outcome.status == "pending" and outcome.mode == "approve":
+        notes.put("held", [action.command, action.cwd, outcome.id])
+    elif outcome.mode != "direct":
+        notes.take("held")  # It may have saved what was at stake, so a repeat is tried anew.
+    # A pending change may be approved in another terminal, where no hook sees it.
+    if outcome.changes or outcome.status == "pending":
+        notes.put("changed", True)
+
+
+def held_outcome(ws: Workspace, notes: Notes, action: Action) -> Outcome | None:
+    """The outcome of this same command, if it was just held and still waits."""
+    held = notes.get("held")
+    if held is None or held[:2] != [action.command, action.cwd]:
+        return None
+    request = ws.journal.request(held[2])
+    return ws.outcome(request.id) if request and request.state == "waiting" else None
+
+
+def describe(outcome: Outcome) -> str:
+    """What a person needs in order to decide, short enough for a prompt."""
+    lines = [*outcome.at_stake, *(f"{change.kind} {change.path}" for change in outcome.changes)]
+    shown = [f"  {one_line(line)}" for line in lines[:SHOWN]]
+    if len(lines) > SHOWN:
+        shown.append(f"  and {count(len(lines) - SHOWN, 'more line')}: `casel show {outcome.id}`")
+    return "\n".join([one_line(outcome.reason, 600), *shown])

@@ -1,0 +1,47 @@
+"""Answer one event of a host. Whatever is raised here blocks the tool."""
+
+from casel.agents.hosts import edits, ticket
+from casel.agents.hosts.call import Call, Reply, text_of
+
+SEND_BACKS = 3
+TOOLS = {
+    "claude": ("Bash", "Monitor", "Write", "Edit", "MultiEdit", "NotebookEdit"),
+    "codex": ("Bash", "apply_patch"),
+}
+
+
+def answer(host: str, event: str, payload: Reply) -> Reply:
+    if event == "Stop":
+        return _stop(Call(host, payload))
+    tool = text_of(payload, "tool_name")
+    if tool not in TOOLS[host]:
+        return {}
+    call = Call(host, payload)
+    if event != "PreToolUse":
+        edits.after(call)
+        return {}
+    if host == "claude":
+        from casel.agents.hosts.claude import before_tool
+    else:
+        from casel.agents.hosts.codex import before_tool
+    return before_tool(call, tool)
+
+
+def _stop(call: Call) -> Reply:
+    """Send the agent back while the `turn` checks are red, but not for ever."""
+    remark = ""
+    if call.notes.get("changed") and any("turn" in one.when for one in call.ws.settings.check):
+        from casel.agents.hosts.finish import judge
+
+        verdict = judge(call.ws, "turn")
+        times = call.notes.get("sent-back") or 0
+        if verdict.verdict == "fail" and times < SEND_BACKS:
+            call.notes.put("sent-back", times + 1)
+            return {"decision": "block", "reason": f"casel: not done yet.\n{verdict.report()}"}
+        if verdict.verdict != "pass":
+            remark = f"casel: the agent stopped, and the gate has not passed.\n{verdict.report()}"
+    for name in ("changed", "sent-back", "turn"):
+        call.notes.take(name)
+    call.notes.sweep()
+    ticket.tickets().sweep()
+    return {"systemMessage": remark} if remark else {}

@@ -1,0 +1,152 @@
+"""Add casel's hooks to a host's settings, or take them out, leaving the rest as it is."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from casel.agents.hosts import DEADLINES
+from casel.sandboxes.errors import UsageError
+
+MAX_BYTES = 1_000_000
+SETTINGS = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
+CODEX_RULES = ".codex/rules/casel.rules"
+
+_EDITS = "Write|Edit|MultiEdit|NotebookEdit"
+# The tools that each event is for. Stop is about no tool.
+_EVENTS = {
+    "claude": {
+        "PreToolUse": f"Bash|Monitor|{_EDITS}",
+        "PostToolUse": _EDITS,
+        "PostToolUseFailure": _EDITS,
+        "Stop": "",
+    },
+    "codex": {"PreToolUse": "Bash|apply_patch", "PostToolUse": "apply_patch", "Stop": ""},
+}
+# The host must never give up first, for it would then run the tool.
+_GRACE = 30
+_OURS = re.compile(r"(\S*/|'[^']*/)?(casel'?|\S+ -P -m casel\.harness\.cli) hook (claude|codex)\b")
+
+
+class Edit(NamedTuple):
+    """A change to one file. Empty text is no file."""
+
+    path: Path
+    old: str
+    new: str
+
+
+def plan(root: str, host: str, program: Sequence[str] | None) -> list[Edit]:
+    """The edits that install `program` as the hook, or with None remove it."""
+    path = Path(root, SETTINGS[host])
+    old = _read(path)
+    edits = [Edit(path, old, _merged(path, old, _groups(host, program) if program else {}))]
+    if host == "codex":
+        path = Path(root, CODEX_RULES)
+        edits.append(Edit(path, _read(path), _codex_rule(program) if program else ""))
+    return [edit for edit in edits if edit.old != edit.new]
+
+
+def apply(edit: Edit) -> None:
+    """Replace the file in one step. A link to it stays a link."""
+    if not edit.new and not edit.path.is_symlink():
+        edit.path.unlink()
+        for folder in edit.path.parents[:2]:  # The root is never empty: it holds .git.
+            if not folder.is_symlink() and not any(folder.iterdir()):
+                folder.rmdir()
+        return
+    target = edit.path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f"{target.name}.{os.urandom(4).hex()}")
+    draft.write_bytes(edit.new.encode(errors="backslashreplace"))
+    if target.exists():
+        shutil.copymode(target, draft)
+    draft.replace(target)
+
+
+def _read(path: Path) -> str:
+    if not path.exists():
+        return ""
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        raise UsageError(f"{path} is not a file of at most {MAX_BYTES:,} bytes")
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text; it was left as it is") from None
+
+
+def _groups(host: str, program: Sequence[str]) -> dict[str, dict[str, Any]]:
+    groups = {}
+    for event, matcher in _EVENTS[host].items():
+        command = shlex.join([*program, "hook", host])
+        if event == "PreToolUse":
+            command += " || exit 2"  # Only 2 blocks; a missing or killed casel gives another.
+        hook = {"type": "command", "command": command, "timeout": DEADLINES[event] + _GRACE}
+        groups[event] = {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
+    return groups
+
+
+def _merged(path: Path, old: str, ours: dict[str, dict[str, Any]]) -> str:
+    settings = _parse(path, old)
+    before = settings.get("hooks", {})
+    after = {}
+    for event in {**before, **ours}:
+        groups = _replaced(before.get(event, []), ours.get(event))
+        if groups or before.get(event) == []:
+            after[event] = groups
+    if after == before:
+        return old
+    settings["hooks"] = after
+    if not after:
+        del settings["hooks"]
+    if not settings and not path.is_symlink():
+        return ""
+    indent = re.search(r"^[ \t]+(?=\S)", old, re.MULTILINE)
+    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+    return text.replace("\n", "\r\n") if "\r\n" in old else text
+
+
+def _replaced(groups: list[Any], ours: dict[str, Any] | None) -> list[Any]:
+    """The user's groups, and ours. Codex trusts a hook by its place, so ours keeps its own."""
+    kept = []
+    for group in groups:
+        hooks = [hook for hook in group["hooks"] if not _OURS.match(str(hook.get("command")))]
+        if hooks == group["hooks"]:
+            kept.append(group)
+        elif hooks:
+            kept.append({**group, "hooks": hooks})
+        elif ours:
+            kept.append(ours)
+            ours = None
+    return [*kept, ours] if ours else kept
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    try:
+        settings = json.loads(text) if text.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not JSON ({error}); it was left as it is") from None
+    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+    if not isinstance(hooks, dict) or not all(
+        _are_objects(groups) and all(_are_objects(group.get("hooks")) for group in groups)
+        for groups in hooks.values()
+    ):
+        raise UsageError(f"{path} does not hold `hooks` in the host's form; it was left as it is")
+    return dict(settings)
+
+
+def _are_objects(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _codex_rule(program: Sequence[str]) -> str:
+    pattern = json.dumps([*program, "hook", "run", "--outside"], ensure_ascii=False)
+    return (
+        "# Written by `casel install codex`. casel cannot work inside Codex's sandbox, so the\n"
+        "# commands that its hook has rewritten leave that sandbox, and run in casel's own.\n"
+        f'prefix_rule(pattern = {pattern}, decision = "allow")\n'
+    )

@@ -1,0 +1,87 @@
+"""The report as Markdown, short enough for the body of a pull request."""
+
+from collections.abc import Iterator, Sequence
+
+from casel.agents.report.facts import Facts, Milestone, clock, next_step
+from casel.gates.ci import describe
+from casel.gates.markdown import table, words
+from casel.gates.report import listing
+from casel.harness.text import count
+
+LIMIT = 60_000  # GitHub takes 65,536 characters
+_SHOWN = 10
+
+
+def render(facts: Facts) -> str:
+    """What matters most comes first, because the end is cut at the limit."""
+    text = "\n\n".join(filter(None, _parts(facts))) + "\n"
+    if len(text) > LIMIT:
+        return text[:LIMIT].rpartition("\n")[0] + "\n\nThe rest is in `casel report`.\n"
+    return text
+
+
+def _parts(facts: Facts) -> Iterator[str]:
+    state, usage = facts.state, facts.state.usage
+    yield f"## Run {words(state.id)}: {facts.headline}"
+    yield f"Mission: {words(state.mission, 1000)}" if state.mission else ""
+    yield f"Status: **{facts.ending}**. {words(state.detail, 500)}".rstrip()
+    yield "\n".join(f"> - {words(caution, 600)}" for caution in facts.cautions)
+    yield from _section(
+        "Waiting for a person",
+        [f"{words(r.summary)}: {words(r.reason)} ({words(next_step(r))})" for r in facts.waiting],
+    )
+    yield from _section(
+        "Findings",
+        [
+            f"**{finding.level}** in {words(each.progress.milestone.id)}: "
+            + words(describe(finding), 600)
+            for each in facts.milestones
+            if each.verdict
+            for finding in each.verdict.findings
+        ],
+    )
+    yield "### Milestones"
+    head = ("Milestone", "Goal", "Status", "Verdict", "Evidence", "Commit")
+    yield table(head, map(_row, facts.milestones))
+    decisions = [event for event in facts.events if event.kind == "decision"]
+    yield from _section("Decisions", [f"{words(e.role)}: {words(e.summary)}" for e in decisions])
+    yield from _section(
+        "Rejections",
+        [
+            f"{words(e.role or e.kind)}: {words(e.summary)}: {words(e.reason)}"
+            for e in facts.rejections
+        ],
+    )
+    yield "### Risk and spend"
+    cost = f", cost {usage.cost:.2f}" if usage.cost else ""
+    modes = ", ".join(f"{number} {mode}" for mode, number in facts.modes.items())
+    yield (
+        f"{count(usage.turns, 'turn')}, {count(usage.tokens, 'token')}{cost}, "
+        f"time {clock(usage.seconds)}. Actions: {words(modes) or 'none'}."
+    )
+    yield table(
+        ("Role", "Turns", "Actions", "Rejections", "Tokens", "Risk (sum of p·c)"),
+        [
+            (r.name, r.turns, r.actions, r.rejections, f"{r.tokens:,}", f"{r.risk:.2f}")
+            for r in facts.roles
+        ],
+    )
+
+
+def _row(milestone: Milestone) -> tuple[str, ...]:
+    progress, verdict = milestone.progress, milestone.verdict
+    return (
+        progress.milestone.id,
+        progress.milestone.goal,
+        progress.status,
+        verdict.verdict + " (review approved)" * bool(verdict.approved) if verdict else "",
+        listing(verdict.evidence, 2) if verdict else "",
+        progress.commit[:10],
+    )
+
+
+def _section(title: str, items: Sequence[str]) -> Iterator[str]:
+    if items:
+        more = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
+        yield f"### {title}"
+        yield "\n".join(f"- {item}" for item in [*items[:_SHOWN], *more])

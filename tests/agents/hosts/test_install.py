@@ -1,0 +1,101 @@
+import json
+import subprocess
+
+import pytest
+
+from support import casel, sh
+
+FILES = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
+THEIRS = {
+    "permissions": {"deny": ["Bash(rm é*)"]},
+    "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "notify casel hook claude"}]}]},
+}
+
+
+def saved(project, content, host="claude"):
+    path = project / FILES[host]
+    path.parent.mkdir()
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("host", FILES)
+def test_install_twice_then_remove_leaves_no_trace(project, host):
+    before = sorted(project.iterdir())
+    assert f"hook {host}" in casel(project / "sub", "install", host).stdout
+    installed = (project / FILES[host]).read_bytes()
+    again = casel(project, "install", host)
+    assert (again.returncode, again.stdout) == (0, "")
+    assert (project / FILES[host]).read_bytes() == installed
+    assert casel(project, "install", host, "--remove").returncode == 0
+    assert sorted(project.iterdir()) == before
+
+
+@pytest.mark.parametrize(("indent", "end"), [(2, "\n"), ("\t", "\r\n")])
+def test_the_users_settings_survive(project, indent, end):
+    text = json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n"
+    path = saved(project, content := text.replace("\n", end).encode())
+    path.chmod(0o600)
+    casel(project, "install", "claude")
+    merged = json.loads(path.read_bytes())
+    assert merged["permissions"] == THEIRS["permissions"]
+    assert merged["hooks"]["Stop"][0] == THEIRS["hooks"]["Stop"][0]
+    assert len(merged["hooks"]["Stop"]) == 2
+    casel(project, "install", "claude", "--remove")
+    assert (path.read_bytes(), path.stat().st_mode & 0o777) == (content, 0o600)
+
+
+@pytest.mark.parametrize("content", [b"", b"\r\n", b'\xef\xbb\xbf{"model": "x"}'])
+def test_a_file_as_editors_save_it_is_read(project, content):
+    path = saved(project, content)
+    assert casel(project, "install", "claude").returncode == 0
+    assert "PreToolUse" in json.loads(path.read_text())["hooks"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"{,}", b"[]", b'{"hooks": []}', b'{"hooks": {"Stop": [1]}}', b"\xff", pytest.param(b"[" * 100_000, id="deep")],
+)
+def test_a_broken_file_is_left_alone(project, content):
+    path = saved(project, content, "codex")
+    done = casel(project, "install", "codex")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_bytes() == content
+
+
+def test_a_casel_that_moved_is_replaced(project):
+    old = {"type": "command", "command": "'/old place/casel' hook claude || exit 2"}
+    path = saved(project, json.dumps({"hooks": {"PreToolUse": [{"hooks": [old]}]}}).encode())
+    casel(project, "install", "claude")
+    assert "old place" not in path.read_text()
+    assert len(json.loads(path.read_text())["hooks"]["PreToolUse"]) == 1
+
+
+def test_a_linked_file_stays_a_link(project, home):
+    (home / "settings.json").write_text("{}")
+    sh(project, f"mkdir .claude; ln -s {home}/settings.json .claude/")
+    casel(project, "install", "claude")
+    assert "hook claude" in (home / "settings.json").read_text()
+    casel(project, "install", "claude", "--remove")
+    assert (project / FILES["claude"]).is_symlink()
+    assert (home / "settings.json").read_text() == "{}\n"
+
+
+def test_a_dry_run_only_shows(project):
+    assert "prefix_rule" in casel(project, "install", "codex", "--dry-run").stdout
+    assert not (project / ".codex").exists()
+
+
+def test_a_missing_casel_blocks_the_tool(project):
+    casel(project, "install", "claude")
+    [group] = json.loads((project / FILES["claude"]).read_text())["hooks"]["PreToolUse"]
+    command = "/gone" + group["hooks"][0]["command"]
+    assert subprocess.run(["sh", "-c", command], capture_output=True).returncode == 2
+
+
+def test_an_agent_cannot_remove_it(project, monkeypatch):
+    casel(project, "install", "claude")
+    monkeypatch.setenv("CASEL_AGENT", "1")
+    assert casel(project, "install", "claude", "--remove").returncode == 77
+    assert (project / FILES["claude"]).exists()
