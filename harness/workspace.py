@@ -155,47 +155,40 @@ class Workspace:
             return self._use_file_tool(entry, route, options)
 
     def _try_command(self, entry: Entry, route: Route, options: Options) -> Outcome:
-        journal, action, assessment = self.journal, entry.action, route.assessment
-        opened = trials.openings_for(self.settings, assessment, options.dry_run)
-        command = trials.command_for(self.root, action, options, opened)
-        command = command._replace(renames_folders=assessment.renames_folders)
+        journal, action = self.journal, entry.action
+        command = trials.routed_command(self.root, action, route, options, self.settings)
         # A container has neither the host's clients nor its daemons.
-        on_host = opened.services and self.sandbox.name == "docker"
+        on_host = command.openings.services and self.sandbox.name == "docker"
         sandbox = self.host_at(self.root) if on_host else self.sandbox
         with nullcontext() if sandbox.runner.confined else trials.running_lock(journal, action.id):
             attempt = trials.attempt(journal, entry, sandbox, command)
             effects = Effects(journal, self.root, attempt.edits, attempt.in_place)
             decision = None
-            result = attempt.result
-            if route.mode == "verify" and result.confined and not result.reached_out:
-                if not result.timed_out:
-                    again = trials.attempt(journal, entry, sandbox, command._replace(listener=None))
-                    other = Effects(journal, self.root, again.edits)
-                    decision = judge.disagreement(attempt, effects, again, other)
+            if route.mode == "verify" and trials.can_be_rerun(attempt.result):
+                again = trials.attempt(journal, entry, sandbox, command._replace(listener=None))
+                other = Effects(journal, self.root, again.edits)
+                decision = judge.disagreement(attempt, effects, again, other)
             elif route.mode == "verify" or (route.mode == "direct" and attempt.edits):
                 entry = entry._replace(outcome=entry.outcome._replace(mode="sandbox"))
-            if not trials.openings(self.settings).wide and opened.wide:
+            if command.openings.wide and not trials.openings(self.settings).wide:
                 # The catalogue's installers and readers change nothing outside.
-                attempt = attempt._replace(result=result._replace(reached_out=False))
+                attempt = attempt._replace(result=attempt.result._replace(reached_out=False))
             decision = decision or judge.decide(action, attempt, effects, options)
             return self._conclude(entry, attempt, effects, decision)
 
     def _use_file_tool(self, entry: Entry, route: Route, options: Options) -> Outcome:
-        action = entry.action
-        if route.assessment.stale:
+        journal, action, stale = self.journal, entry.action, route.assessment.stale
+        if stale:
             attempt = Attempt(files.current_text(self.root, action.path))
-            why = f"{action.path} changed since it was read; nothing was written, and here it is"
-            decision = judge.Decision("conflict", why)
         else:
-            attempt = files.attempt(self.journal.store, self.root, action)
-        effects = Effects(self.journal, self.root, attempt.edits)
-        if not route.assessment.stale:
-            decision = judge.decide(action, attempt, effects, options)
+            attempt = files.attempt(journal.store, self.root, action)
+        effects = Effects(journal, self.root, attempt.edits)
+        decision = judge.stale(action) if stale else judge.decide(action, attempt, effects, options)
         if route.mode == "approve" and decision.status == "committed" and decision.edits:
             decision = decision._replace(status="pending", reason=route.reason)
         outcome = self._conclude(entry, attempt, effects, decision)
-        if action.path and (outcome.status == "committed" or route.assessment.stale):
-            files.note_seen(self.journal, self.root, action)
+        if action.path and (stale or outcome.status == "committed"):
+            files.note_seen(journal, self.root, action)
         return outcome
 
     def _conclude(

@@ -19,6 +19,7 @@ _ENVIRONMENT = {
     "GIT_AUTHOR_EMAIL": "casel@localhost",
     "GIT_COMMITTER_NAME": "casel",
     "GIT_COMMITTER_EMAIL": "casel@localhost",
+    "GIT_NO_REPLACE_OBJECTS": "1",  # `git replace` could swap the content behind any id
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
     "LC_ALL": "C",

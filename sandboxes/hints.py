@@ -33,6 +33,8 @@ def explained(command: Command, result: Result, shown: list[str]) -> Result:
         notes.append(
             'only the workspace can be changed; `writable = ["PATH"]` under [sandbox] opens a path'
         )
+    if os.getuid() == 0 and re.search(r"permission denied|EACCES", text, re.I):
+        notes.append("root has no privileges in the sandbox, so a file's mode and owner bind it")
     if hidden := _hidden_path(text, shown):
         notes.append(f'{hidden} is hidden; `readable = ["{hidden}"]` under [sandbox] shows it')
     if name := _withheld_variable(command, text):

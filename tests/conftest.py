@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["backends"]
+
 # Sandboxes replace /tmp, which would make tests of their other walls pass for nothing.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 # Toolchains must stay findable after HOME is replaced.

@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     if request.kind == "merge":
         from casel.gates.merge import finish
 
-        return finish(workspace, request)
+        finish(workspace, request)
+        return settled(workspace.journal.request(request.id), args.json)
     if request.kind == "review":
         return settled(workspace.journal.settle(request.id, "approved"), args.json)
     outcome = workspace.approve(request.id, listener=None if args.json else outcomes.pass_through)

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 from casel.harness.actions import Outcome, Request
 from casel.harness.cli.output import emit, prompt, say
+from casel.harness.journal.changes import MAX_DIFF
 from casel.harness.remarks import remarks
-from casel.harness.text import printable
+from casel.harness.text import cut_middle, printable
+from casel.sandboxes import git
 from casel.sandboxes.base import Stream
 
 if TYPE_CHECKING:
@@ -47,6 +49,9 @@ def ask_at_prompt(workspace: "Workspace", id: str) -> bool | None:
 
 def preview_of(workspace: "Workspace", request: Request) -> str:
     entry = workspace.journal.entry(request.id)
+    if request.kind == "merge":
+        ends = request.data["old"], request.data["new"]
+        return cut_middle(git.git(workspace.root, "diff-tree", "-p", "--stat", *ends), MAX_DIFF)
     if not entry:
         return str(request.data.get("report", request.reason))
     if not (command := request.data.get("dry_run")):

@@ -68,6 +68,11 @@ def conflict(error: ConflictError) -> Decision:
     return Decision("conflict", f"{error}; that version stays, and nothing was applied")
 
 
+def stale(action: Action) -> Decision:
+    why = f"{action.path} changed since it was read; nothing was written, and here it is"
+    return Decision("conflict", why)
+
+
 def disagreement(first: Attempt, one: Effects, second: Attempt, other: Effects) -> Decision | None:
     """Two trials from the same state must agree on the status and on the changed paths."""
     codes = first.result.exit_code, second.result.exit_code

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from casel.harness.actions import Action, Outcome
@@ -80,7 +81,7 @@ def record(
             Edit(_relative(root, path), _version(token), _present(journal, root, path))
             for path, token in before.items()
         ]
-        edits = [edit for edit in edits if not same(edit.old, edit.new)]
+        edits = _with_folders([edit for edit in edits if not same(edit.old, edit.new)])
         if not edits:
             return None
         effects = Effects(journal, root, edits, in_place=True)
@@ -90,6 +91,19 @@ def record(
         outcome = Outcome(action.id, "direct", "committed", reason, confined=False)
         outcome = outcome._replace(changes=file_changes(edits))
         return write(journal, Entry(root, action, outcome, "applied", edits, effects.weight))
+
+
+def _with_folders(edits: list[Edit]) -> list[Edit]:
+    """Add the folders that took a file's place, or whose place a file took."""
+    files, folder = {edit.path: edit for edit in edits}, Version(0o40755)
+    found = dict(files)
+    for path, old, new in edits:
+        parts = path.split("/")
+        above = ["/".join(parts[:end]) for end in range(1, len(parts))]
+        for name in dropwhile(lambda name: name not in files, above):
+            known = found.get(name, Edit(name, None, None))
+            found[name] = Edit(name, folder if old else known.old, folder if new else known.new)
+    return list(found.values())
 
 
 def _relative(root: str, path: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
-from casel.harness.actions import Action, Assessment
+from casel.harness.actions import Action, Route
 from casel.harness.journal import index
 from casel.harness.journal.apply import is_real_folder
 from casel.harness.journal.paths import in_git, is_git_index, is_git_object, is_incidental
@@ -28,16 +28,21 @@ def openings(settings: Settings) -> Openings:
     return Openings(chosen.network, chosen.ports, chosen.env, chosen.readable, chosen.writable)
 
 
-def openings_for(settings: Settings, assessment: Assessment, dry_run: bool) -> Openings:
-    opened = openings(settings)
-    if dry_run:
+def routed_command(
+    root: str, action: Action, route: Route, options: Options, settings: Settings
+) -> Command:
+    """With the user's openings, and those that the router found it to need."""
+    opened, assessment = openings(settings), route.assessment
+    if options.dry_run:
         opened = opened._replace(readable=opened.readable + opened.writable, writable=())
-    return opened._replace(
+    opened = opened._replace(
         network=opened.network or assessment.network,
         services=assessment.services,
         env=opened.env + assessment.credential_env,
         readable=opened.readable + assessment.credential_paths,
     )
+    command = command_for(root, action, options, opened)
+    return command._replace(renames_folders=assessment.renames_folders)
 
 
 def command_for(root: str, action: Action, options: Options, opened: Openings) -> Command:
@@ -72,6 +77,11 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
             return Attempt(trial.result, backend=trial.backend)
         found = _collect(journal.store, root, trial.result, trial.changes, first_index)
         return found._replace(backend=trial.backend)
+
+
+def can_be_rerun(result: Result) -> bool:
+    """Whatever it did beyond the sandbox would happen twice."""
+    return result.confined and not result.reached_out and not result.timed_out
 
 
 def cut_off(entry: Entry) -> Entry:

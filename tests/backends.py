@@ -1,0 +1,85 @@
+"""Every way in which a command can be tried, as fixtures."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from casel.harness.workspace import Workspace
+from checkouts import MID_WORK
+from support import IMAGE, need_docker, need_overlay, sh
+
+CONFINED = ("overlay", "old-bubblewrap", "worktree", "docker")
+PRIVATE = (*CONFINED, "no-bubblewrap")
+ALL = (*PRIVATE, "host")
+
+_OLD_BUBBLEWRAP = """#!/bin/sh
+case " $* " in *" --overlay-src "*) echo "bwrap: Unknown option --overlay-src" >&2; exit 1;; esac
+exec {real} "$@"
+"""
+
+
+class Backend(NamedTuple):
+    kind: str
+    name: str
+    image: str | None = None
+
+    def open(self, root):
+        return Workspace.open(root, self.name, self.image)
+
+    @property
+    def flags(self):
+        return ["--backend", self.name, *(["--image", self.image] if self.image else [])]
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("backend", kinds, indirect=True)
+
+
+@pytest.fixture(params=ALL)
+def backend(request, tmp_path, monkeypatch):
+    kind = request.param
+    if kind == "docker":
+        need_docker()
+        return Backend(kind, "docker", IMAGE)
+    if kind == "no-bubblewrap":
+        monkeypatch.setenv("PATH", request.getfixturevalue("path_without_bubblewrap"))
+        return Backend(kind, "worktree")
+    if kind != "host":
+        need_overlay()
+    if kind == "old-bubblewrap":
+        (folder := tmp_path / "old").mkdir()
+        (folder / "bwrap").write_text(_OLD_BUBBLEWRAP.format(real=shutil.which("bwrap")))
+        (folder / "bwrap").chmod(0o755)
+        monkeypatch.setenv("PATH", str(folder), prepend=":")
+        return Backend(kind, "overlay")
+    return Backend(kind, kind)
+
+
+@pytest.fixture(scope="session")
+def path_without_bubblewrap(tmp_path_factory):
+    folders = []
+    for folder in map(Path, os.get_exec_path()):
+        if os.path.exists(folder / "bwrap"):
+            programs, folder = folder.iterdir(), tmp_path_factory.mktemp("programs")
+            for program in programs:
+                if program.name != "bwrap":
+                    (folder / program.name).symlink_to(program)
+        folders.append(str(folder))
+    return ":".join(folders)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """Edits, staged work, a stash, an unmerged branch, ignored data and a nested repository."""
+    (root := tmp_path / "a project").mkdir()
+    sh(root, MID_WORK)
+    return root
+
+
+@pytest.fixture
+def workspace(checkout):
+    """The checkout, on whatever backend `auto` takes."""
+    return Workspace.open(checkout)

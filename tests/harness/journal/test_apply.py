@@ -1,0 +1,134 @@
+"""Applying and undoing are all or nothing, wherever they are interrupted."""
+
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+
+import pytest
+
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import CaselError
+from checkouts import files
+from support import casel, need, need_overlay, repository, sh
+
+COMMAND = """
+echo new > edited; rm gone own; chmod +x mode; ln -sfn mode link
+rm -r folder; echo file > folder; rm file; mkdir -p file/deep; echo x > file/deep/x; chmod 555 file
+"""
+WRITES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod", "os.symlink", "os.utime"}
+
+
+@pytest.fixture
+def root(tmp_path):
+    names = ("edited", "gone", "mode", "file", "folder/inner")
+    root = repository(tmp_path / "project", {name: f"{name}\n" for name in names})
+    sh(root, "ln -s edited link; echo 'only copy' > own")
+    return root
+
+
+def interrupted(root, step, how, work):
+    """Do `work` in a child that dies, or meets an error, at its nth write to the workspace."""
+    if pid := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 9
+    steps, reached = itertools.count(), []
+
+    def hook(event, arguments):
+        writes = event in WRITES or (event == "open" and arguments[2] & os.O_CREAT)
+        if writes and str(arguments).count(f"{root}/") and next(steps) == step:
+            reached.append(step)
+            if how == "killed":
+                os._exit(9)
+            raise OSError(28, "No space left on device")
+
+    try:
+        sys.addaudithook(hook)
+        work(Workspace.open(root))
+    finally:
+        os._exit(9 if reached else 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("how", ["killed", "disk full"])
+def test_interrupted_at_every_step(root, how):
+    start = files(root)
+    id = casel(root, "exec", "-c", COMMAND).stderr.split()[-1]
+    ends = []
+    for work in (lambda w: w.approve(id), lambda w: w.undo(id), lambda w: w.redo(id)):
+        before = files(root)
+        for step in itertools.count():
+            if not interrupted(root, step, how, work):
+                break
+            assert not interrupted(root, -1, how, lambda _: None)  # the next command recovers
+            assert files(root) == before, step
+        assert step > 12
+        ends.append(files(root))
+    assert start == ends[1] != ends[0] == ends[2]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_recovery_can_be_interrupted_too_and_spares_what_was_typed_since(root):
+    before = files(root)
+    id = casel(root, "exec", "-c", COMMAND).stderr.split()[-1]
+    assert interrupted(root, 14, "killed", lambda workspace: workspace.approve(id))
+    assert files(root) != before
+    (root / "edited").write_text("typed")
+    while interrupted(root, 6, "killed", lambda _: None):
+        pass
+    assert files(root) == {**before, "edited": ("-rw-r--r--", b"typed")}
+
+
+def test_the_state_may_be_on_another_file_system(root, monkeypatch):
+    need(os.path.isdir("/dev/shm"), "/dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        monkeypatch.setenv("CASEL_HOME", elsewhere)
+        before = files(root)
+        assert casel(root, "exec", "--yes", "-c", COMMAND).returncode == 0
+        assert files(root) != before
+        assert casel(root, "undo").returncode == 0
+        assert files(root) == before
+
+
+@pytest.mark.parametrize("backend", ["worktree", "host"])
+def test_nothing_runs_or_changes_on_a_full_disk(root, tmp_path, backend):
+    need_overlay()
+    sh(root, "head -c 3000000 /dev/urandom > large; mkdir ../state")
+    before = files(root)
+    command = f"casel exec --backend {backend} --yes -c 'rm large own'"
+    small = f"mount -t tmpfs -o size=2m none {tmp_path}/state"
+    said = sh(root, f'unshare -Urm sh -c "{small} && {command}" 2>&1 || echo "status $?"')
+    assert "No space left" in said and said.endswith("status 125\n")
+    assert files(root) == before
+
+
+@pytest.mark.parametrize("backend", ["auto", "worktree", "host"])
+def test_the_journal_needs_nothing_of_git(root, home, monkeypatch, backend):
+    """No identity, a signer that fails, a stale lock and another repository's variables."""
+    other = repository(root.with_name("other"), {"theirs": "x"})
+    (home / ".gitconfig").write_text("[commit]\ngpgSign = true\n[gpg]\nprogram = false\n")
+    (root / ".git/index.lock").touch()
+    monkeypatch.setenv("GIT_DIR", str(other / ".git"))
+    workspace, before = Workspace.open(root, backend), files(root)
+    held = workspace.execute("rm own gone")
+    assert [line for line in held.at_stake if ":" in line][0].startswith("own:")
+    workspace.approve(held.id)
+    workspace.undo()
+    assert files(root) == before
+
+
+def test_a_journal_that_cannot_be_read_stops_the_command(root):
+    workspace = Workspace.open(root)
+    shutil.rmtree(workspace.state)
+    os.mkdir(workspace.state)
+    with open(f"{workspace.state}/journal.sqlite", "w") as file:
+        file.write("damaged " * 100)
+    done = casel(root, "exec", "--backend", "host", "-c", "rm own")
+    assert done.returncode == 125 and "cannot be used" in done.stderr
+    assert (root / "own").exists()
+
+
+def test_a_newer_format_is_refused(root):
+    Workspace.open(root).journal.database.change("PRAGMA user_version = 99")
+    with pytest.raises(CaselError, match="newer casel"):
+        Workspace.open(root)
