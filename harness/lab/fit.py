@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, sparse, special
 from sklearn.isotonic import IsotonicRegression
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from casel.harness.actions import Step
 from casel.harness.lab.measures import Array
@@ -63,7 +64,8 @@ def predict_held_out(data: Sequence[Example], prior: Calibration = BLANK) -> Arr
 
 def fit_curve(scores: Array, failed: Array) -> tuple[list[float], list[float]]:
     """One knot in the middle of each isotonic step. No p is 0, or c would stop counting."""
-    steps = IsotonicRegression().fit_transform(scores, failed.astype(float))
+    # Rounded, or sums that differ only in their last bit would get steps of their own.
+    steps = IsotonicRegression().fit_transform(scores.round(9), failed.astype(float))
     _, step, sizes = np.unique(steps, return_inverse=True, return_counts=True)
     knots = np.bincount(step, scores) / sizes
     levels = (np.bincount(step, failed) + CURVE_PRIOR * special.expit(knots)) / (
@@ -97,7 +99,9 @@ def _fit_score(data: Sequence[Example], prior: Calibration) -> Calibration:
         slope = design.T @ (special.expit(scores) - failed) + PENALTY * weights
         return float(misfit + PENALTY * (weights**2).sum() / 2), slope
 
-    best = optimize.minimize(loss, np.zeros(len(names) + 1), jac=True, method="L-BFGS-B").x
+    # On vectors this small, BLAS threads spend most of the time waiting for each other.
+    with threadpool_limits(1):
+        best = optimize.minimize(loss, np.zeros(len(names) + 1), jac=True, method="L-BFGS-B").x
     learnt = {
         name: round(prior.weights.get(name, 0.0) + float(change), 3)
         for name, change in zip(names, best[:-1], strict=True)

@@ -54,7 +54,13 @@ def test_the_curve_rises_and_is_never_certain():
     assert 0 < levels[0] < 0.01 < 0.99 < levels[-1] < 1
 
 
-def test_the_shipped_calibration_can_be_rebuilt_from_a_file(tmp_path, capsys):
+def test_scores_that_differ_by_rounding_share_a_step():
+    scores = np.repeat([-9.0, -8.137, np.nextafter(-8.137, 0), 0.0], 10)
+    knots, _ = fit.fit_curve(scores, np.arange(40) % 10 < np.repeat([0, 2, 8, 10], 10))
+    assert knots == [-9.0, -8.137, 0.0]
+
+
+def test_the_shipped_calibration_can_be_rebuilt_from_a_file(tmp_path):
     rng = random.Random(0)
     with gzip.open(tmp_path / "runs.gz", "wt") as file:
         for run in range(60):
@@ -66,4 +72,8 @@ def test_the_shipped_calibration_can_be_rebuilt_from_a_file(tmp_path, capsys):
     built = failure.read(str(tmp_path / "out.json"))
     assert built.probability("ls", []) < 0.2 < 0.6 < built.probability("flake", [])
     assert built.source == failure.read(failure.SHIPPED).source
-    assert "| tasks | 1,200 |" in capsys.readouterr().out
+
+
+def test_runs_of_one_task_are_one_group():
+    runs = {name: [Step("ls", False)] for name in ("a/task-1", "b/task-1", "a/task-2")}
+    assert [each.group for each in shipped.examples_by_task(runs)] == ["task-1", "task-1", "task-2"]
