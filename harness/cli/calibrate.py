@@ -18,7 +18,7 @@ from casel.harness.cli.output import add_json_flag, emit, say, show
 from casel.harness.home import find_root, require_person, state_folder
 from casel.harness.lab import require_libraries
 from casel.harness.router import failure
-from casel.harness.router.choose import policy_for
+from casel.harness.router.choose import Policy, policy_for
 from casel.harness.text import count
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
@@ -104,5 +104,7 @@ def _verdict(result: "Refit") -> str:
                 f"actions are direct, with a mean loss of {loss:.4f} and a bound of {bound:.4f}."
             )
     if result.more_runs is None:
-        return f"not certified for {goal}. The loss seen is over ε, so more such runs cannot help."
-    return f"not certified for {goal}. It needs about {count(result.more_runs, 'more run')}."
+        remedy = "The loss seen so far is not under ε: it needs better runs, or a greater --epsilon"
+    else:
+        remedy = f"It needs about {count(result.more_runs, 'more run')}"
+    return f"not certified for {goal}. {remedy}.\n   The default is {Policy().threshold}."

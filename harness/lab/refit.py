@@ -85,11 +85,7 @@ def _best_calibration(fitting: Runs, shipped: Calibration) -> tuple[Calibration,
         return shipped, f"the shipped score stays: a refit needs {need}", fitting
     before = quality(fit.predict(shipped, data), failed).brier
     if quality(fit.predict_held_out(data, shipped), failed).brier >= before:
-        return (
-            shipped,
-            "the shipped score stays: a refit was no better in cross-validation",
-            fitting,
-        )
+        return shipped, "the shipped score stays: a refit cross-validates no better", fitting
     source = f"refitted on {len(data):,} commands of {groups:,} runs"
     return fit.fit(data, shipped)._replace(source=source), source, fitting
 

@@ -40,6 +40,13 @@ def test_an_empty_journal_says_how_many_runs_it_needs(project, tmp_path):
     assert not stored(project).exists()
 
 
+def test_a_loss_over_epsilon_is_not_put_down_to_too_few_runs(project):
+    casel(project, "exec", "-c", "cat missing.txt")
+    done = casel(project, "calibrate", "--epsilon", 0.0001)
+    assert "a greater --epsilon" in done.stdout
+    assert "more run" not in done.stdout
+
+
 def test_real_commands_and_their_undo_reach_the_calibration(project):
     casel(project, "exec", "-c", "cat a.txt")
     casel(project, "exec", "-c", "echo b > b.txt")
