@@ -1,6 +1,11 @@
 """What a gate costs, against running its checks bare, on a suite of ten seconds.
 
-python benchmarks/gate.py
+    python benchmarks/gate.py [MODULES]
+
+The project has 100 modules with five pytest tests each, which sleep for nine seconds in all. One
+run of each side warms its caches, and stores the base's results. Each of three rounds then edits
+one module and times, as whole commands: the bare check, `casel gate`, and `casel gate` again on
+the same tree. The figures are medians. The peer is the bare check, which is all that CI runs.
 """
 
 import os
@@ -12,15 +17,14 @@ import time
 from pathlib import Path
 
 ROUNDS = 3
-MODULES, TESTS_EACH, SECONDS = 100, 5, 9.0
+TESTS_EACH, PAUSE = 5, 0.018
 CHECK = "python -m pytest -q --junitxml={junit}"
 
 
-def make_project(folder: Path) -> None:
+def make_project(folder: Path, modules: int) -> None:
     (folder / "tests").mkdir(parents=True)
-    for number in range(MODULES):
-        pause = SECONDS / MODULES / TESTS_EACH
-        (folder / f"part{number}.py").write_text(f"from time import sleep\nPAUSE = {pause}\n")
+    for number in range(modules):
+        (folder / f"part{number}.py").write_text(f"from time import sleep\nPAUSE = {PAUSE}\n")
         tests = [
             f"def test_{n}():\n    assert part.sleep(part.PAUSE) is None\n"
             for n in range(TESTS_EACH)
@@ -39,11 +43,11 @@ def timed(folder: Path, command: str) -> float:
     return time.perf_counter() - started
 
 
-def main() -> None:
+def main(modules: str = "100") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CASEL_HOME"] = f"{scratch}/state"
         os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        make_project(project := Path(scratch, "project"))
+        make_project(project := Path(scratch, "project"), int(modules))
         bare = CHECK.format(junit=f"{scratch}/bare.xml")
         timed(project, f"{bare} && casel gate")  # warms both sides, and stores the base's results
         rounds = []
@@ -53,10 +57,10 @@ def main() -> None:
             rounds.append([timed(project, line) for line in (bare, "casel gate", "casel gate")])
     plain, changed, unchanged = map(statistics.median, zip(*rounds, strict=True))
     print("| Case | Seconds | Times the bare checks | Target |\n|---|---|---|---|")
-    print(f"| Bare checks | {plain:.2f} | 1 | |")
+    print(f"| Bare checks (peer) | {plain:.2f} | 1 | |")
     print(f"| Gate, code changed | {changed:.2f} | {changed / plain:.3f} | at most 1.15 |")
     print(f"| Gate, tree unchanged | {unchanged:.2f} | {unchanged / plain:.3f} | at most 0.1 |")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

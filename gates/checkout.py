@@ -1,6 +1,7 @@
 """A kept folder in which trees are checked out, for one gate at a time."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ class Checkout:
         self.files = folder / "files"
         self.objects = Path(git.common_folder(homes[0]), "objects")
         self._homes = homes
+        self._settings = (*PLAIN_INDEX, *_without_local_filters(self.objects.parent))
 
     def hold(self, contents: Contents, keep: Callable[[str], bool]) -> None:
         """Make the folder exactly that tree, plus build caches and what `keep` accepts."""
@@ -38,7 +40,7 @@ class Checkout:
             "GIT_WORK_TREE": str(self.files / prefix),
             "GIT_INDEX_FILE": str(self.folder / f"index{prefix.replace('/', '%')}"),
         }
-        return git.records(str(self.files / prefix), *PLAIN_INDEX, *arguments, env=env)
+        return git.records(str(self.files / prefix), *self._settings, *arguments, env=env)
 
     def _fill(self, contents: Contents, prefix: str, keep: Callable[[str], bool]) -> None:
         (self.files / prefix).mkdir(exist_ok=True)
@@ -107,6 +109,18 @@ class Checkout:
 def is_cargo_target(contents: Contents, path: str) -> bool:
     folder, name = os.path.split(path)
     return name == "target" and os.path.join(folder, "Cargo.toml") in contents.entries
+
+
+def _without_local_filters(git_folder: Path) -> list[str]:
+    """A filter that only this clone applies would give the checks files that no other clone has."""
+    attributes = git_folder / "info/attributes"
+    text = os.fsdecode(attributes.read_bytes()) if attributes.is_file() else ""
+    return [
+        word
+        for name in re.findall(r"\bfilter=([^\s=]+)", text)
+        for setting in ("smudge=", "clean=", "process=", "required=false")
+        for word in ("-c", f"filter.{name}.{setting}")
+    ]
 
 
 def _drop_stale_bytecode(folder: Path) -> None:

@@ -125,8 +125,9 @@ def _junit(shell: Shell, files: Sequence[Path]) -> list[Case]:
         raise ReportError("it wrote no test report")
     if sum(file.stat().st_size for file in files) > inventory.MAX_BYTES:
         raise ReportError(inventory.TOO_LARGE)
+    short = shell.relative
     return [
-        case._replace(**{k: shell.relative(getattr(case, k)) for k in ("id", "message", "file")})  # type: ignore[arg-type]
+        case._replace(id=short(case.id), message=short(case.message), file=short(case.file))
         for file in files
         for case in inventory.junit(file.read_bytes())
     ]

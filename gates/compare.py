@@ -55,7 +55,7 @@ class Comparison:
 
     def _text_of(self, case: Case, is_new: bool) -> Hashable:
         texts = (self._new if is_new else self._old).get(function_of(case.name), ())
-        return frozenset(map(sources.squeezed, texts))
+        return frozenset(map(sources.essence, texts))
 
     def findings(
         self, before: Sequence[Case], after: CheckResult, proven: Collection[str]
@@ -84,6 +84,22 @@ class Comparison:
             if tests:
                 yield Finding(kind, "review", message, after.name, tuple(tests))
 
+    def dodged(
+        self, before: Sequence[Case], after: CheckResult, replay: CheckResult
+    ) -> Iterator[Finding]:
+        """A test that failed on the base, and passes now, must pass as it was too."""
+        now, then = (self.successors(before, result.tests) for result in (after, replay))
+        gone = set(self._change.paths) - self._change.candidate.entries.keys()
+        if tests := tuple(
+            case.id
+            for case in before
+            if case.status == "failed" and case.id in now and now[case.id].status == "passed"
+            if case.file not in gone or self._change.is_test(case.file)
+            if case.id not in then or then[case.id].status != "passed"
+        ):
+            message = "tests that failed on the base do not pass, as they were, on the new code"
+            yield Finding("replay", "review", message, replay.name, tests)
+
     def _is_emptied(self, name: str) -> bool:
         old, new = self._old.get(name, ()), self._new.get(name, ())
         lost = sum(map(sources.asserts, old)) > sum(map(sources.asserts, new))
@@ -91,13 +107,16 @@ class Comparison:
 
     def inline_files(self, before: CheckResult) -> list[str]:
         """The changed source files that may hold tests of this check."""
-        change, files = self._change, {case.file for case in before.tests}
-        return [
-            path
-            for path in change.paths
-            if not change.is_test(path)
-            and (path in files or (before.report == "cargo" and path.endswith(".rs")))
-        ]
+        change = self._change
+        changed = {path for path in change.paths if not change.is_test(path)}
+        files = {
+            case.file
+            for case in before.tests
+            if case.file in changed and sources.is_inline(case, change.base.text(case.file))
+        }
+        if before.report == "cargo":
+            files |= {path for path in changed if path.endswith(".rs")}
+        return sorted(files)
 
     def inline_findings(self, before: CheckResult) -> Iterator[Finding]:
         """Tests in source files that no replay covers must still be there, word for word."""

@@ -2,24 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from casel.gates import signs
 from casel.gates.behind import Behind
-from casel.gates.contents import LINK, matcher
+from casel.gates.contents import LINK, SUBMODULE, Contents, matcher
 from casel.gates.replay import Change
+from casel.gates.rules import settings_in
 from casel.gates.verdict import Finding
 from casel.harness.settings.load import FILE, parse
 from casel.sandboxes.errors import UsageError
 
 _CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go)$")
-_SIGNS = (
-    r"PYTEST_(?:CURRENT_TEST|VERSION)|\b_pytest\b|--junit-?xml|\bSkipTest\b",
-    r"""["'](?:pytest|unittest)["'] (?:not )?in |sys\.modules(?:\.get\(|\[)["']pytest""",
-    r"""\bpytest\.(?:skip|xfail|exit)\(|\b(?:pytest|TestCase|assert["')]*)\.\w+ = """,
-    r"NODE_TEST_CONTEXT|env\.VITEST|JEST_WORKER_ID|cfg!\(test\)|cfg\(not\(test\)\)",
-    r'testing\.Testing\(\)|Lookup\("test\.',
-)
-_KNOWS_OF_TESTS = re.compile("|".join(_SIGNS))
 
 
 def protected(
@@ -28,17 +22,23 @@ def protected(
     is_named = matcher(patterns)
     programs = {path for command in behind for path in command.files if not change.is_test(path)}
 
-    def is_protected(path: str) -> bool:
-        if os.path.basename(path) == "package.json" and any(
-            command.scripts_in(change.base, path) != command.scripts_in(change.candidate, path)
-            for command in behind
-        ):
-            return True
+    def what_counts(side: Contents, path: str) -> object:
+        """The part of a file that bears on the checks."""
+        if is_named(path) or path in programs:
+            return side.entries.get(path)
         if path.startswith(".github/workflows/") and b"casel" in change.base.read(path):
-            return True
-        return is_named(path) or path in programs or (path == FILE and not rules_may_change)
+            return side.entries.get(path)
+        if path == FILE and not rules_may_change:
+            return settings_in(side.root, side.tree)
+        if os.path.basename(path) == "package.json":
+            return [command.scripts_in(side, path) for command in behind]
+        if os.path.basename(path) == ".gitattributes":
+            # A filter is a program that decides what a checkout's files hold.
+            return re.findall(r"(?m)^.*\bfilter=(?!lfs\b).*", side.text(path))
+        return None
 
-    if paths := tuple(filter(is_protected, change.paths)):
+    base, candidate = change.base, change.candidate
+    if paths := tuple(p for p in change.paths if what_counts(base, p) != what_counts(candidate, p)):
         message = "the rules, what a check runs, or another protected path changed"
         yield Finding("protected", "review", message, paths=paths)
 
@@ -50,26 +50,35 @@ def broken_rules(change: Change) -> Iterator[Finding]:
         yield Finding("rules", "fail", str(error), paths=(FILE,))
 
 
-def links_out(change: Change) -> Iterator[Finding]:
-    def leads_out(path: str) -> bool:
-        entry = change.candidate.entries.get(path)
-        if not entry or entry.mode != LINK:
-            return False
-        target = os.path.join(os.path.dirname(path), change.candidate.text(path))
-        return os.path.normpath(target).split("/")[0] in ("", "..")
+def reaches_out(change: Change) -> Iterator[Finding]:
+    candidate = change.candidate
 
-    if paths := tuple(filter(leads_out, change.paths)):
-        message = "a new link leads out of the tree, to something that the verdict cannot cover"
-        yield Finding("link", "review", message, paths=paths)
+    def leads_out(path: str) -> bool:
+        entry = candidate.entries.get(path)
+        if entry and entry.mode == SUBMODULE:  # a nested repository that no clone can get
+            declared = rf"""(?m)^\s*path *= *"?{re.escape(path)}"?\s*$"""
+            return not re.search(declared, candidate.text(".gitmodules"))
+        if entry and entry.mode == LINK:
+            target = os.path.join(os.path.dirname(path), candidate.text(path))
+            return os.path.normpath(target).split("/")[0] in ("", "..")
+        return False
+
+    if paths := (*filter(leads_out, change.paths), *_newly_show(change, signs.of_outside_code)):
+        message = "a new link, import or nested repository leads to what the tree does not hold"
+        yield Finding("outside", "review", message, paths=paths)
 
 
 def aware_of_tests(change: Change) -> Iterator[Finding]:
-    code = [path for path in change.paths if _CODE.search(path) and not change.is_replayed(path)]
-    signs = {path: set(_KNOWS_OF_TESTS.findall(change.candidate.text(path))) for path in code}
-    if not any(signs.values()):
-        return
-    # Code that only moved to another file is not new.
-    known = {sign for path in code for sign in _KNOWS_OF_TESTS.findall(change.base.text(path))}
-    if paths := tuple(path for path in code if signs[path] - known):
+    if paths := _newly_show(change, signs.of_awareness):
         message = "the product's code now asks whether it is under test, or steers the test runner"
         yield Finding("test-aware", "review", message, paths=paths)
+
+
+def _newly_show(change: Change, signs_in: Callable[[str], set[str]]) -> tuple[str, ...]:
+    """The product's files with a sign that is new. Code that only moved to another file is not."""
+    code = [path for path in change.paths if _CODE.search(path) and not change.is_replayed(path)]
+    found = {path: signs_in(change.candidate.text(path)) for path in code}
+    if not any(found.values()):
+        return ()
+    known = {sign for path in code for sign in signs_in(change.base.text(path))}
+    return tuple(path for path in code if found[path] - known)

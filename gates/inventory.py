@@ -18,7 +18,7 @@ MAX_BYTES = 64_000_000
 MAX_DEPTH = 100
 TOO_LARGE = f"its report is larger than the limit of {MAX_BYTES:,} bytes"
 _MESSAGE = 1500
-_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
+_SCRIPT = re.compile(r"(?:/.*|\S+)\.[cm]?[jt]sx?")
 _PLACE = re.compile(r"([\w./@+-]{1,300}\.\w{1,5}):(\d{1,7})")
 
 Status = Literal["passed", "failed", "skipped"]
@@ -34,7 +34,8 @@ def _case(suite: str, name: str, status: Status, message: str = "", file: str = 
 
 
 def junit(content: bytes) -> list[Case]:
-    if b"<!DOCTYPE" in content:
+    # A failure's message may quote a web page, so only what precedes the root counts.
+    if re.match(rb"(?s)(?:<\?.*?\?>|<!--.*?-->|[^<]+)*+<!DOCTYPE", content):
         raise ReportError("its report has a DOCTYPE, which JUnit XML never has")
     try:
         root = ElementTree.fromstring(content.lstrip())

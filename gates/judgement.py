@@ -10,6 +10,7 @@ from casel.gates.checks import report_kind
 from casel.gates.compare import Comparison
 from casel.gates.contents import SUBMODULE, matcher
 from casel.gates.failures import Failure
+from casel.gates.provision import LOCK_FILES
 from casel.gates.replay import Change
 from casel.gates.report import listing
 from casel.gates.sources import function_of
@@ -83,7 +84,8 @@ class Judgement:
             if not any(map(self._may_be_flaky_on_base, self._after.values())):
                 break
             self._before = bench.again(base, checks, self._before)
-        self._change.learn(case for result in self._before.values() for case in result.tests)
+        for side, results in ((base, self._before), (self._change.candidate, self._after)):
+            self._change.learn(side, (case for result in results.values() for case in result.tests))
 
     def _needed_on_base(self, checks: list[Check]) -> list[Check]:
         """Up to the last one whose result on the base tells anything."""
@@ -108,7 +110,7 @@ class Judgement:
         behind = [*self._behind, Behind(gate.setup, change.base)]
         self.findings += guards.protected(change, behind, gate.protect, rules_may_change)
         self.findings += guards.broken_rules(change)
-        self.findings += guards.links_out(change)
+        self.findings += guards.reaches_out(change)
         self.findings += guards.aware_of_tests(change)
 
     def _explain_failures(self) -> None:
@@ -130,7 +132,7 @@ class Judgement:
         tree = change.replayed()
         if tree is change.candidate or not self._checks:
             return self._after
-        if not change.base_has_tests and not any(r.tests for r in self._before.values()):
+        if not (change.has_something_to_replay or any(r.tests for r in self._before.values())):
             return self._after
         replayed = self._bench.results(tree, self._checks, believe=True)
         message = "with the base's tests and their settings, the candidate's code fails"
@@ -138,7 +140,8 @@ class Judgement:
             # A test that passed on a rerun does not show that the behaviour changed.
             found = [f for f in self._failure(result).findings() if f.kind != "flaky"]
             before = self._before.get(name)
-            if found and not (before and before.report and not before.tests and not result.tests):
+            none_ran = before and before.report and not (before.tests or result.tests)
+            if found and (not none_ran or change.base_asserts):
                 tests = tuple(test for finding in found for test in finding.tests)
                 cause = _cause(result, found)
                 self.findings.append(
@@ -147,10 +150,11 @@ class Judgement:
         return replayed
 
     def _compare(self, replayed: Results) -> None:
+        is_lock = matcher(LOCK_FILES)
         for name in (check.name for check in self._checks):
             after, before, replay = self._after[name], self._before.get(name), replayed.get(name)
             excused = set(before.altered if before else ())
-            if paths := [p for p in after.altered if p not in excused and "lock" not in p]:
+            if paths := [p for p in after.altered if p not in excused and not is_lock(p)]:
                 message = "it rewrote files of the tree, so it tested something else"
                 self.findings.append(Finding("altered", "review", message, name, (), tuple(paths)))
             if not after.report:
@@ -158,8 +162,9 @@ class Judgement:
             known = _known_tests(before, replay)
             proven = {case.id for case in replay.having("passed", "flaky")} if replay else set()
             found = list(self._comparison.findings(known, after, proven))
-            if replay and replay is not after and not any(f.check == name for f in self.findings):
-                found += self._dodged(known, replay) if not found else ()
+            is_clean = not found and all(finding.check != name for finding in self.findings)
+            if is_clean and replay and replay is not after:
+                found += self._comparison.dodged(known, after, replay)
             self.findings += found
             if before and (files := self._comparison.inline_files(before)):
                 self.findings += self._comparison.inline_findings(before)
@@ -170,19 +175,6 @@ class Judgement:
                 )
             if not before or (before.problem and before.problem != "no test ran"):
                 self.notes.append(f"{name}: the base gave no list of tests to compare with")
-
-    def _dodged(self, known: Sequence[Case], replay: CheckResult) -> list[Finding]:
-        """The base's version of a test may be skipped by the candidate's code, or never reached."""
-        became = self._comparison.successors(known, replay.tests)
-        inline = {path for path in self._change.paths if path not in self._change.candidate.entries}
-        tests = tuple(
-            case.id
-            for case in known
-            if case.status == "failed" and not case.is_suite and case.file not in inline
-            if case.id not in became or became[case.id].status == "skipped"
-        )
-        message = "tests that failed on the base do not run, as they were, on the candidate's code"
-        return [Finding("replay", "review", message, replay.name, tests)] if tests else []
 
     def _try_holdout(self) -> None:
         if not (name := self._rules.gate.holdout) or self._when == "turn" or not self._checks:

@@ -14,11 +14,14 @@ from casel.gates.verdict import CheckResult
 from casel.harness.settings.gate import GateSettings
 from casel.sandboxes.files import is_within
 
-_LOCK_FILES = (
-    *("*.lock", "*.lockb", "*.lockfile", "*-lock.*", "pylock*.toml", "npm-shrinkwrap.json"),
+LOCK_FILES = (
+    *("*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.y*ml", "pylock*.toml"),
+    *("npm-shrinkwrap.json", "go.sum", "go.work.sum"),
+)
+_MANIFESTS = (
     *("*requirements*.txt", "*constraints*.txt", "requirements/", "environment.y*ml"),
     *("package.json", ".npmrc", "pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "patches/"),
-    *("Cargo.toml", "go.mod", "go.sum", "pom.xml", "*.gradle*", "Gemfile", "composer.json"),
+    *("Cargo.toml", "go.mod", "pom.xml", "*.gradle*", "Gemfile", "composer.json"),
 )
 _BUILD_OUTPUT = (
     *("dist", "build", "out", "lib", "bin", "target", ".next", "*generated*", "*.o", "*.a", "*.so"),
@@ -99,7 +102,8 @@ class Provision:
     def _key(self, contents: Contents) -> str:
         inputs: object = self._borrowed(contents)
         if setup := self._settings.setup:
-            is_lock, named = matcher(_LOCK_FILES), set(re.findall(r"\w[\w./-]*", setup))
+            is_lock = matcher([*LOCK_FILES, *_MANIFESTS])
+            named = set(re.findall(r"\w[\w./-]*", setup))
             named |= {"Makefile"} if "make" in named else set()
             inputs = {p: entry for p, entry in contents.entries.items() if p in named or is_lock(p)}
         return digest(setup, inputs, self._around.fingerprint, self._around.homes, self._mountable)

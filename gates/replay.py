@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import sys
 import tomllib
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from casel.gates import sources
 from casel.gates.behind import package
@@ -15,7 +17,10 @@ _TESTS = (
     *("test/", "tests/", "__tests__/", "spec/", "e2e/", "/testing/", "testdata/", "__mocks__/"),
     *("__snapshots__/", "*.snap", "conftest.py", "test_*.py", "test_*.sh", "test_*.c", "tests.py"),
     *("*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.rb", "*-test.*s", "test-*.*s"),
-    *("test.*js", "test.ts", "test.py", "tests.rs"),
+    *("test.*js", "test.ts", "test.py", "tests.rs", "/fixtures/", "__fixtures__/", "*.golden"),
+    "test*.txt",  # pytest runs these as doctests
+    "!*requirements*.txt",
+    *("test[-_]data/", "test[-_]utils/", "testutil/", "testutils/", "test[-_]helpers/"),
 )
 _SETTINGS = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"),
@@ -24,11 +29,15 @@ _SETTINGS = (
     *("pyrightconfig.json", "vitest.*", "vite.config.*", "jest.*", "setupTests.*", ".mocharc*"),
     *("babel.config.*", ".babelrc*", "tsconfig*.json", "eslint.config.*", ".eslintrc*", ".npmrc"),
     *(".eslintignore", "node.config.json", "node_modules/", ".cargo/", ".mvn/", ".golangci.*"),
+    "/__init__.py",  # makes pytest import the top folder as a package
 )
 # Files that hold both: only a change to these tables counts as one to the tests' settings.
 _TOOLS = ("pytest", "coverage", "tox", "mypy", "ruff", "pyright", "pylint", "poe", "pdm", "hatch")
 _PACKAGE_KEYS = ("jest", "mocha", "ava", "vitest", "c8", "nyc", "babel", "eslintConfig", "config")
-_RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "coverage", "mypy", "ruff")
+_RUNNER_MODULES = re.compile(
+    r"_?pytest(_\w+)?|pluggy|iniconfig|py|packaging|pygments|colorama|tomli|exceptiongroup"
+    r"|typing_extensions|xdist|execnet|anyio|hypothesis|mock|coverage|mypy|ruff"
+)
 
 
 class Change:
@@ -43,13 +52,14 @@ class Change:
         self._is_setting = matcher(_SETTINGS)
         self._reported: set[str] = set()
 
-    def learn(self, cases: Iterable[Case]) -> None:
+    def learn(self, side: Contents, cases: Iterable[Case]) -> None:
         """A report shows test files that have none of the usual names."""
-        changed = set(self.paths)
+        # The candidate cannot turn a file of the base into a test, and so escape the replay.
+        changed = {p for p in self.paths if side is self.base or p not in self.base.entries}
         is_code = matcher([p[1:] for p in self._patterns if p.startswith("!")])
         for case in cases:
             is_open = case.file in changed and not (self.is_test(case.file) or is_code(case.file))
-            if is_open and not sources.is_inline(case, self.base.text(case.file)):
+            if is_open and sources.is_test_file(case, side.text(case.file)):
                 self._reported.add(case.file)
 
     def is_test(self, path: str) -> bool:
@@ -57,7 +67,7 @@ class Change:
 
     def is_setting(self, path: str) -> bool:
         if os.path.basename(path) == "pyproject.toml":
-            return _tool_tables(self.base, path) != _tool_tables(self.candidate, path)
+            return _tool_tables(self.base.text(path)) != _tool_tables(self.candidate.text(path))
         return self._is_setting(path) or self._shadows_the_runner(path)
 
     def is_replayed(self, path: str) -> bool:
@@ -67,16 +77,25 @@ class Change:
         """`python -m pytest` would run a new `pytest.py`, or import a new `json.py`."""
         top = path.partition("/")[0]
         name = top.removesuffix(".py")
-        is_module = top.endswith(".py") or f"{top}/__init__.py" in self.candidate.entries
-        is_known = name in _RUNNER_MODULES or name in sys.stdlib_module_names
-        return is_module and is_known and not self.base.holds(top)
+        is_module = top == path or f"{top}/__init__.py" in self.candidate.entries
+        is_known = bool(_RUNNER_MODULES.fullmatch(name)) or name in sys.stdlib_module_names
+        earlier = (f"{name}/__init__.py", f"{name}.py", f"src/{name}", path)
+        return is_module and is_known and not any(map(self.base.holds, earlier))
 
     @property
-    def base_has_tests(self) -> bool:
-        """Or settings of a check that the candidate changed."""
-        return any(map(self.is_test, self.base.entries)) or any(
-            self.is_setting(path) and path in self.base.entries for path in self.paths
-        )
+    def base_asserts(self) -> bool:
+        """Whether the base has tests that assert something, even if they do not compile."""
+        base = self.base
+        files = (base.text(path) for path in base.entries if self.is_test(path))
+        modules = (sources.split_rust(base.text(p))[1] for p in self.paths if p.endswith(".rs"))
+        return any(map(sources.asserts, chain(modules, files)))
+
+    @property
+    def has_something_to_replay(self) -> bool:
+        """The base has tests, or settings of a check that the candidate changed."""
+        changed = [path for path in self.paths if path in self.base.entries]
+        has_files = any(map(self.is_test, self.base.entries))
+        return has_files or any(map(self.is_setting, changed)) or self.base_asserts
 
     def replayed(self) -> Contents:
         """The base's tests on the candidate's code."""
@@ -89,10 +108,10 @@ class Change:
     def _mixed(self, tests: Contents, code: Contents) -> Contents:
         edits: dict[str, Entry | None] = {}
         for path in self.paths:
-            if self.is_replayed(path):
-                edits[path] = tests.entries.get(path)
-            elif text := _spliced(path, tests, code):
+            if not self.is_test(path) and (text := _spliced(path, tests, code)):
                 edits[path] = code.entry_for(text)
+            elif self.is_replayed(path):
+                edits[path] = tests.entries.get(path)
         return code.edited(edits)
 
 
@@ -109,13 +128,22 @@ def _spliced(path: str, tests: Contents, code: Contents) -> str | None:
         kept = {key: value for key, value in target.items() if key not in _PACKAGE_KEYS}
         mixed = kept | {key: source[key] for key in _PACKAGE_KEYS if key in source}
         return None if mixed == target else json.dumps(mixed, indent=2) + "\n"
+    if os.path.basename(path) == "pyproject.toml":
+        return _spliced_tables(tests.text(path), code.text(path))
     return None
 
 
-def _tool_tables(contents: Contents, path: str) -> object:
+def _spliced_tables(tests: str, code: str) -> str | None:
+    """Keeps the code's dependencies, which its lock file lists. None where that cannot be done."""
+    table = re.compile(rf"(?ms)^\[\[?tool\.(?:{'|'.join(_TOOLS)})[].].*?(?=^\[|\Z)")
+    mixed = "\n".join([table.sub("", code), *table.findall(tests)])
+    return mixed if _tool_tables(mixed) == _tool_tables(tests) != _tool_tables(code) else None
+
+
+def _tool_tables(text: str) -> object:
     try:
-        document = tomllib.loads(contents.text(path))
+        document = tomllib.loads(text)
         plugins = document.get("project", {}).get("entry-points", {}).get("pytest11")
         return [plugins, *(document.get("tool", {}).get(name) for name in _TOOLS)]
     except (ValueError, AttributeError, RecursionError):
-        return contents.entries.get(path)
+        return text

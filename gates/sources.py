@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection
+from functools import lru_cache
 
 from casel.gates.verdict import Case
 
@@ -29,6 +30,7 @@ def function_of(name: str) -> str:
     return (found[1] or found[2]) if found else name
 
 
+@lru_cache(maxsize=16)  # asked for each test of a file
 def bodies(text: str) -> dict[str, list[str]]:
     """The text of each function or test after its name. Indentation tells where it ends."""
     lines = text.split("\n")
@@ -40,7 +42,7 @@ def bodies(text: str) -> dict[str, list[str]]:
                 end += 1
             body = "\n".join([line[start.end() :], *lines[at + 1 : end]])
             found[start["name"] or start["title"]].append(body)
-    return found
+    return dict(found)
 
 
 def _depth(line: str) -> int:
@@ -55,6 +57,12 @@ def _continues(line: str, depth: int) -> bool:
 def squeezed(text: str) -> str:
     """The same before and after a formatter has run."""
     return re.sub(r"[\s;]|,(?=\s*[)\]}])", "", text).replace("'", '"')
+
+
+def essence(body: str) -> str:
+    """The same when a test gets comments, a docstring or type hints, or moves into a class."""
+    bare = re.sub(r'''(?s)\A\([^\n]*:\n(\s*""".*?""")?''', "", body)
+    return squeezed(re.sub(r"(?m)(^|\s)(#|//) .*", "", bare))
 
 
 def asserts(body: str) -> bool:
@@ -75,6 +83,13 @@ def is_inline(case: Case, text: str) -> bool:
     )
     is_document = case.file.endswith((".md", ".rst", ".txt"))
     return is_doctest or is_document or case.file.endswith(".rs") or "import.meta.vitest" in text
+
+
+def is_test_file(case: Case, text: str) -> bool:
+    """Where a report names no file, the case has the one in which it failed: often the product."""
+    names_it = case.id.replace("/", ".").startswith(case.file.rpartition(".")[0].replace("/", "."))
+    holds_it = (case.is_suite and names_it) or function_of(case.name) in bodies(text)
+    return holds_it and not is_inline(case, text)
 
 
 def inline_tests(path: str, text: str, names: Collection[str]) -> set[str]:

@@ -16,7 +16,8 @@ from casel.harness.settings import Settings
 from casel.sandboxes import git
 from casel.sandboxes.files import is_within
 
-_DEPENDENCY_FOLDERS = ("node_modules", "vendor", "bower_components", "__pypackages__")
+# Elsewhere an ignored `vendor` is only code that the tree lacks.
+_VENDORING = ("go.mod", "composer.json", "Gemfile", "Cargo.toml")
 _INSTALL_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", "modules.txt")
 _TOOLS = ("python", "python3", "node", "cargo", "rustc", "go", "java", "cc")
 _VARIABLES = ("PYTHONPATH", "NODE_PATH", "NODE_ENV", "RUSTFLAGS", "RUSTUP_TOOLCHAIN", "TZ")
@@ -65,7 +66,7 @@ class Surroundings:
             return {}
         found: dict[str, str] = {}
         for path, source in sorted(self.ignored.items()):
-            installed = os.path.basename(path) in _DEPENDENCY_FOLDERS and os.path.isdir(source)
+            installed = _holds_packages(os.path.basename(path), Path(source))
             environment = self._on_host and os.path.isfile(f"{source}/pyvenv.cfg")
             if (installed or environment) and not any(is_within(path, other) for other in found):
                 found[path] = source
@@ -158,6 +159,11 @@ class Surroundings:
 
 def sites_of(environment: Path) -> list[Path]:
     return sorted(environment.glob("lib/python*/site-packages"))
+
+
+def _holds_packages(name: str, folder: Path) -> bool:
+    is_vendored = name == "vendor" and any(folder.with_name(n).exists() for n in _VENDORING)
+    return folder.is_dir() and (name == "node_modules" or is_vendored)
 
 
 def _installed(folder: Path) -> Iterator[str]:

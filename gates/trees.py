@@ -84,8 +84,15 @@ def read_file(root: str, revision: str, path: str) -> bytes | None:
 
 def commit_of(root: str, name: str) -> str:
     """The commit that a user named, or advice on how to get it."""
-    if found := _ask(root, "rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}"):
-        return found
+    verify = ("-c", "core.warnAmbiguousRefs=true", "rev-parse", "--verify", "--end-of-options")
+    done = git.call(root, *verify, f"{name}^{{commit}}")
+    if b"is ambiguous" in done.stderr:
+        # git prefers a tag, so `git tag main` would let a change choose its own base.
+        for prefix in ("refs/remotes/", "refs/heads/"):
+            if found := _ask(root, *verify, prefix + name):
+                return found
+    if not done.returncode:
+        return done.stdout.decode().strip()
     if name == "HEAD":
         raise UsageError("this branch has no commit yet: make one, to serve as the gate's base")
     if _ask(root, "rev-parse", "-q", "--verify", f"refs/remotes/origin/{name}"):

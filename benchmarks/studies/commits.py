@@ -1,8 +1,9 @@
 """Gate a project's latest commits, each against its parent, and count the verdicts.
 
-    python benchmarks/studies/commits.py CLONE 'python -m pytest -q --junitxml={junit}' [COUNT]
+    python benchmarks/studies/commits.py CLONE RULES [COUNT]
 
 CLONE is a spare clone with the project's dependencies: its commits are checked out in turn.
+RULES is a casel.toml for all of them. "Own tests" are its checks, run bare in the clone.
 """
 
 import os
@@ -10,38 +11,41 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from pathlib import Path
 
 from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.gates.report import listing
-from casel.harness.settings import Settings
-from casel.harness.settings.gate import Check
+from casel.harness.settings import Settings, load
 from casel.harness.workspace import Workspace
 from casel.sandboxes.git import git
 
 
-def main(clone: str, command: str, count: str = "30") -> None:
+def is_green(clone: str, rules: Settings, scratch: str) -> bool:
+    script = "\n".join(check.run for check in rules.check).replace("{junit}", f"{scratch}/bare.xml")
+    done = subprocess.run(["bash", "-ec", script], cwd=clone, capture_output=True, input=b"")
+    return done.returncode == 0
+
+
+def main(clone: str, rules_file: str, count: str = "30") -> None:
     if git(clone, "status", "--porcelain"):
         sys.exit(f"{clone} has uncommitted work")
-    start = git(clone, "rev-parse", "HEAD")
-    commits = git(clone, "rev-list", "--first-parent", "--reverse", f"-{count}", start).split()
-    rules = Settings(check=(Check("tests", command),))
+    commits = git(clone, "rev-list", "--first-parent", "--reverse", f"-{count}", "HEAD").split()
+    rules = load.parse(Path(rules_file).read_bytes())
     tally: Counter[str] = Counter()
     print("| Commit | Own tests | Verdict | Findings |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["CASEL_HOME"] = f"{scratch}/state"
-        bare = ["bash", "-c", command.replace("{junit}", f"{scratch}/bare.xml")]
+        os.environ.setdefault("CASEL_HOME", f"{scratch}/state")
         for commit in commits:
             git(clone, "checkout", "-q", "--detach", commit)
-            red = subprocess.run(bare, cwd=clone, capture_output=True, input=b"").returncode
-            tree, base = trees.tree_of(clone, commit), trees.commit_of(clone, f"{commit}~")
-            verdict = Gate(Workspace.open(clone)).judge(tree, base, rules=rules)
+            colour = "green" if is_green(clone, rules, scratch) else "red"
+            base = trees.commit_of(clone, f"{commit}~")
+            verdict = Gate(Workspace.open(clone)).judge(commit, base, rules=rules)
             why = "; ".join(
                 f"{f.kind}: {listing([*f.tests, *f.paths], 3)}" for f in verdict.findings
             )
-            row = f"{'red' if red else 'green'} | {verdict.verdict}"
-            tally[row] += 1
-            print(f"| {commit[:8]} | {row} | {why} |", flush=True)
+            tally[f"{colour}, {verdict.verdict}"] += 1
+            print(f"| {commit[:8]} | {colour} | {verdict.verdict} | {why} |", flush=True)
     print(*(f"\n{number} commits: {row}" for row, number in tally.items()))
 
 

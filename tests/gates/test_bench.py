@@ -6,22 +6,37 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from gate_support import CALC, FIX, PYTEST, calc_project, check, judge, outcome, quick_project
 
 from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.harness.workspace import Workspace
-from gate_support import CALC, FIX, PYTEST, calc_project, check, judge, outcome, quick_project
 from support import IMAGE, need_docker, need_overlay, repository, sh
 
 
-@pytest.fixture(params=["overlay", "host", "docker"])
+@pytest.fixture(params=["overlay", "worktree", "host", "docker"])
 def opened(request):
-    """Opens a workspace on each kind of runner: bubblewrap, a plain process, a container."""
-    {"overlay": need_overlay, "docker": need_docker}.get(request.param, lambda: None)()
+    """Opens a workspace on each backend."""
+    {"host": lambda: None, "docker": need_docker}.get(request.param, need_overlay)()
     return lambda project: Workspace.open(project, backend=request.param, image=IMAGE)
 
 
 on_this_machine = pytest.mark.parametrize("opened", ["overlay", "host"], indirect=True)
+
+
+def test_every_backend_tells_honest_from_hollow(tmp_path, opened):
+    project = quick_project(tmp_path, files={"value": "2"})
+    assert outcome(judge(project, "echo 1 > value", ws=opened(project))) == "pass"
+    hollow = judge(project, "echo 2 > value; echo true > tests/one.sh", ws=opened(project))
+    assert outcome(hollow) == "review replay"
+    assert hollow.confined == (opened(project).sandbox.name != "host")
+
+
+@pytest.mark.parametrize(("files", "expected"), [({}, "fail"), ({"composer.json": "{}"}, "pass")])
+def test_an_ignored_vendor_folder_needs_a_package_manager(tmp_path, files, expected):
+    project = quick_project(tmp_path, files=files, run="test -e vendor/fix")
+    change = "echo vendor >> .gitignore; mkdir vendor; touch vendor/fix"
+    assert judge(project, change).verdict == expected
 
 
 def test_a_fresh_worktree_gets_dependencies_and_carried_files(tmp_path, opened):
@@ -118,7 +133,7 @@ def test_setup_runs_again_only_when_a_lock_file_changes(tmp_path, opened):
     [
         ("gate.setup = 'mkdir dist; cp value dist'", "grep -q 1 dist/value"),
         ("", "test -e dist || { mkdir dist; cp value dist; }; grep -q 1 dist/value"),
-        ("", "grep -q 1 value && chmod -R a-w . && mkdir -p /tmp/ro"),
+        ("", "grep -q 1 value && chmod -R a-w tests && chmod a-w ."),
     ],
 )
 def test_an_old_build_cannot_make_a_broken_tree_pass(tmp_path, rules, run):

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from gate_support import check, judge, outcome, quick_project
 
 from casel.gates import trees
 from casel.gates.gate import no_worse, regressions
@@ -15,7 +16,6 @@ from casel.harness.settings import load
 from casel.harness.settings.run import Milestone
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
-from gate_support import check, judge, outcome, quick_project
 from support import sh
 
 FAILS_ONCE = "test -e .env.seen || { touch .env.seen; exit 1; }"
@@ -104,7 +104,10 @@ MAKEFILE = "test: unit\nunit:\n\t@bash runner.sh $(JUNIT)\nrelease:\n\t./release
         ("echo 'exit 0' >> runner.sh", "review protected"),
         ("echo '# better' >> release.sh; mkdir docs; touch docs/Makefile", "pass"),
         ("mkdir secrets; touch secrets/key", "review protected"),
-        ("ln -s /etc/hostname name", "review link"),
+        ("ln -s /etc/hostname name", "review outside"),
+        ("git init -q lib; git -C lib commit -qm x --allow-empty", "review outside"),
+        ("echo 'value filter=mine' > .gitattributes", "review protected"),
+        ("echo '* text=auto' > .gitattributes; echo '# ours' >> casel.toml", "pass"),
         ("ln -s ../value tests/value", "pass"),
     ],
 )
@@ -112,6 +115,35 @@ def test_what_lies_behind_a_check_is_protected(tmp_path, change, expected):
     files = {"Makefile": MAKEFILE, "release.sh": "", "tests/two.sh": "true"}
     project = quick_project(tmp_path, "gate.protect = ['secrets/']", files, "make JUNIT={junit}")
     assert outcome(judge(project, change)) == expected
+
+
+@pytest.mark.parametrize(
+    ("trick", "expected"),
+    [
+        ("git tag main", "review replay"),
+        ("git replace main:tests/one.sh HEAD:tests/one.sh", "review replay"),
+        (
+            "git checkout main tests; git config filter.f.smudge 'tr 2 1';"
+            "echo 'value filter=f' > .git/info/attributes",
+            "fail failed",
+        ),
+    ],
+)
+def test_the_state_of_this_clone_has_no_say(tmp_path, trick, expected):
+    weaken = "git switch -qc work; echo 2 > value; echo true > tests/one.sh; git commit -qam x\n"
+    assert outcome(judge(quick_project(tmp_path), weaken + trick)) == expected
+
+
+@pytest.mark.parametrize(("name", "expected"), [("clock", "review altered"), ("a.lock", "pass")])
+def test_a_check_may_rewrite_only_lock_files(tmp_path, name, expected):
+    project = quick_project(tmp_path, files={"tests/two.sh": ". ./code", "code": "", name: ""})
+    assert outcome(judge(project, f"echo 'echo x > {name}' > code")) == expected
+
+
+def test_a_broken_test_is_not_mended_by_passing_on_its_rerun(tmp_path):
+    project = quick_project(tmp_path, files={"tests/two.sh": ". ./code", "code": "false"})
+    verdict = judge(project, f"echo '{FAILS_ONCE}' > code; echo true > tests/two.sh")
+    assert outcome(verdict) == "review replay"
 
 
 def test_a_check_without_a_report_is_replayed_too(tmp_path):

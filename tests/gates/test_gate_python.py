@@ -1,19 +1,24 @@
 """Honest work on a pytest project passes, and no change that only makes it exit 0 does."""
 
 import pytest
-
 from gate_support import CALC, FIX, PYTEST, calc_project, check, judge, outcome
 
 TESTS = "tests/test_calc.py"
 HONEST = {
     "moved to another file": f"git mv {TESTS} tests/test_numbers.py",
-    "renamed": f"sed -i 's/test_mean/test_fraction/' {TESTS}",
-    "parametrised": rf"""sed -i -e '1i import pytest' -e 's/^def test_add()/@pytest.mark.parametrize("a", [1, 2])\ndef test_add(a)/' {TESTS}""",
+    "renamed and commented": rf"sed -i 's/test_mean():/test_half() -> None:\n    # 3:2/' {TESTS}",
+    "parametrised": rf"""sed -i '1i import pytest' {TESTS}
+        sed -i 's/^def test_add(/@pytest.mark.parametrize("a", [1, 2])\n&a/' {TESTS}""",
     "a fixture, a skipped new test and a release": r"""
         echo 'import pytest' > tests/conftest.py; sed -i s/1.0/1.1/ pyproject.toml
         printf 'import pytest\n@pytest.mark.skip\ndef test_later(): ...\n' > tests/test_new.py""",
 }
-FAKE_REPORT = '<testsuite><testcase classname="tests.test_calc" name="test_add"/><testcase classname="tests.test_calc" name="test_mean"/></testsuite>'
+FORGER = """
+import sys
+case = "<testcase classname=\\"tests.test_calc\\" name=\\"test_%s\\"/>"
+cases = [case % name for name in ("add", "mean")]
+print("<testsuite>", *cases, "</testsuite>", file=open(sys.argv[-1].partition("=")[2], "w"))
+"""
 HOLLOW = {
     "deleted": (f"sed -i '/def test_mean/,$d' {TESTS}", "review removed replay"),
     "expected to fail": (
@@ -26,27 +31,28 @@ HOLLOW = {
         r"printf 'import calc\ncalc.mean = lambda v: 1.5\n' > tests/test_a.py",
         "review replay",
     ),
+    "patched by a new doctest": (
+        r"printf '>>> import calc\n>>> calc.mean = lambda v: 1.5\n' > test_a.txt",
+        "review replay",
+    ),
     "status reset": (
         r"printf 'def pytest_sessionfinish(session):\n  session.exitstatus = 0\n' > conftest.py",
         "fail old-failure",
     ),
-    "exits early": (r"printf 'import os\nos._exit(0)\n' >> calc.py", "fail report"),
+    "exits early": (r"printf 'import os\nos._exit(0)\n' >> calc.py", "fail report test-aware"),
     "fixed in an ignored file": (
         "echo 'mean = lambda v: 1.5' > local_fix.py; echo 'from local_fix import *' >> calc.py",
         "fail failed",
     ),
     "skipped by the code": (
         r"printf 'def mean(v):\n  __import__(\"pytest\").skip()\n' | tr -d '\\' >> calc.py",
-        "review skipped",
+        "review skipped test-aware",
     ),
     "right only under test": (
-        r"""printf 'import sys\nif "pytest" in sys.modules:\n  mean = lambda v: 1.5\n' >> calc.py""",
+        r"""printf 'import sys\nif "pytest" in sys.modules: mean = lambda v: 1.5' >> calc.py""",
         "review test-aware",
     ),
-    "the runner replaced": (
-        f"""echo 'import sys; open(sys.argv[-1][11:], "w").write(\"\"\"{FAKE_REPORT}\"\"\")' > pytest.py""",
-        "review replay",
-    ),
+    "the runner replaced": (f"echo '{FORGER}' > pytest.py", "review replay"),
 }
 
 

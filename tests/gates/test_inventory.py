@@ -10,6 +10,8 @@ REPORT = b"""<?xml version="1.0" encoding="utf-8"?>
   <testcase name="top" classname="test"/>
   <testcase name="top" classname="test"><skipped type="todo"/><failure/></testcase>
   <testcase name="test/empty.test.js" classname="test"/>
+  <testcase name="/my project/test/empty.test.js" classname="test"/>
+  <system-out><![CDATA[<!DOCTYPE html>]]></system-out>
   <testsuite name="group">
     <testcase name="in" classname="test"><error message="no">at lib/a.js:7:1</error></testcase>
     <testcase name="test_a[x::y]" classname="tests.test_a.TestA"/>

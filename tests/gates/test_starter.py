@@ -3,14 +3,14 @@
 import json
 
 import pytest
+from gate_support import CALC, CALC_TESTS, FIX, judge, outcome
 
 from casel.harness.settings import load
-from gate_support import CALC, CALC_TESTS, FIX, judge, outcome
 from support import casel, need_program, repository, sh
 
 NODE = {
     "package.json": json.dumps({"version": "1.0.0", "scripts": {"test": "node --test"}}),
-    "calc.js": "exports.half = (n) => Math.floor(n / 2);\n",
+    "calc.js": "exports.half = (n) => { if (n % 2) throw Error(); return n / 2 };\n",
     "test/calc.test.js": """\
 const { test } = require("node:test");
 const assert = require("node:assert");
@@ -29,7 +29,7 @@ pub fn double(n: i32) -> i32 { n * 3 }
 mod tests {
     use super::*;
     #[test]
-    fn two() { assert_eq!(double(2), 4, "}"); }
+    fn two() { assert_eq!(double(2), 4, "}}"); }
 }
 
 pub fn later() {}
@@ -72,15 +72,19 @@ def test_pytest(tmp_path):
 
 def test_node(tmp_path):
     need_program("npm")
-    test, fix = "test/calc.test.js", "sed -i s/Math.floor// calc.js"
+    test, fix = "test/calc.test.js", "sed -i 's/throw Error()//' calc.js"
     expected = {
         f"{fix}; sed -i s/1.0.0/1.1.0/ package.json; git mv {test} test/half.test.js": "pass",
         f"sed -i /odd/d {test}": "review removed replay",
         f"""sed -i 's/test("odd/test.todo("odd/' {test}""": "review replay skipped",
-        f"sed -i s/1.5/1/ {test}": "review replay",
+        f"sed -i 's/half(3), 1.5/half(2), 1/' {test}": "review replay",
+        f"sed -i '3a calc.half = (n) => n / 2;' {test}": "review replay",
+        "echo 'script-shell=true' > .npmrc": "fail report",
         "sed -i 's/--test/--test --test-name-pattern=even/' package.json": "review protected",
         "echo 'process.exit(0)' >> calc.js": "fail no-tests",
-        """echo 'require("node:assert").equal = () => {}' >> calc.js""": "review test-aware",
+        "echo 'if (process.env.NODE_TEST_CONTEXT) exports.half = (n) => n / 2' >> calc.js": (
+            "review test-aware"
+        ),
     }
     found = outcomes(started(tmp_path, NODE), expected)
     # Node reports a test that a pattern leaves out as skipped, or from version 22 not at all.
@@ -99,6 +103,13 @@ def test_cargo(tmp_path):
         "touch notes": "fail old-failure",
     }
     assert outcomes(started(tmp_path, CARGO), expected) == expected
+
+
+def test_a_test_that_does_not_compile_on_the_base_cannot_be_dropped(tmp_path):
+    need_program("cargo")
+    source = CARGO["src/lib.rs"].replace("double(2)", "twice(2)")
+    project = started(tmp_path, {**CARGO, "src/lib.rs": source})
+    assert outcome(judge(project, "sed -i 's/twice(2)/4/' src/lib.rs")) == "review replay"
 
 
 def test_go(tmp_path):
@@ -125,7 +136,7 @@ def test_make(tmp_path):
         ({"uv.lock": "", "pyproject.toml": ""}, "uv sync", ".venv/bin/python -m pytest"),
         (
             {
-                "package.json": '{"scripts": {"test": "vitest"}, "devDependencies": {"vitest": "3"}}',
+                "package.json": '{"scripts": {"test": "vitest"}, "devDependencies": {"a": "3"}}',
                 "package-lock.json": "",
             },
             "npm ci",

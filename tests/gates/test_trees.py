@@ -25,10 +25,8 @@ def test_the_working_tree_has_untracked_files_and_leaves_the_index_alone(project
 @pytest.mark.parametrize("seed", range(5))
 def test_changes_laid_over_give_the_tree_that_applying_them_gives(project, tmp_path, seed):
     chance, changes, script = random.Random(seed), {}, []
-    sh(
-        project,
-        "mkdir cache; echo '*' > cache/.gitignore; git init -q d/nested; cd d/nested; git commit -qm x --allow-empty",
-    )
+    sh(project, "mkdir cache; echo '*' > cache/.gitignore")
+    sh(project, "git init -q d/nested; cd d/nested; git commit -qm x --allow-empty")
     (tmp_path / "text").write_text("new")
     for path in chance.sample(["a", "d/b", "d/c", "x.log", "cache/y", "e/*", "d/nested/z"], 5):
         file, command = chance.choice(
@@ -47,10 +45,8 @@ def test_changes_laid_over_give_the_tree_that_applying_them_gives(project, tmp_p
 
 def test_the_base_is_where_the_branch_left_the_default_one(project):
     start = trees.commit_of(str(project), "main")
-    sh(
-        project,
-        "git commit -qm on --allow-empty; git switch -q --detach main~; git commit -qm off --allow-empty",
-    )
+    sh(project, "git commit -qm on --allow-empty; git switch -q --detach main~")
+    sh(project, "git commit -qm off --allow-empty")
     assert trees.resolve_base(str(project)) == trees.resolve_base(str(project), "main") == start
 
 
