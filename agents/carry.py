@@ -15,7 +15,8 @@ from pathlib import Path
 from casel.agents import checkout, store
 from casel.agents.checkout import Checkout
 from casel.agents.state import RunState
-from casel.gates import trees
+from casel.gates import notes
+from casel.gates.verdict import Verdict
 from casel.harness.workspace import Workspace
 from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
@@ -43,9 +44,8 @@ def _is_carried_run(path: str) -> bool:
 
 def pack(ws: Workspace, state: RunState, path: str) -> None:
     folder, place = store.folder(ws.state, state.id), Checkout(ws, state)
-    working = not state.in_place and bool(state.remaining)
     # A turn may have stopped half-way, so the files can be ahead of `state.tree`.
-    files = trees.working_tree(place.root) if working else state.tree
+    files = place.files() if place.exists else state.tree
     head = place.head() or state.tip
     wanted = [head, state.tree, state.green, files, *([f"^{state.origin}"] if state.origin else [])]
     facts = {"version": VERSION, "root": place.work_root, "files": files, "head": head}
@@ -84,6 +84,9 @@ def unpack(ws: Workspace, path: str) -> RunState:
             git.raw(ws.root, "unpack-objects", "-q", data=(scratch / "objects.pack").read_bytes())
             place = Checkout(ws, state)
             place.receive(facts["head"], facts["files"], known, ws.settings.gate.carry)
+            for progress in state.milestones:
+                if progress.status == "closed":
+                    notes.write(ws.root, Verdict.from_json(progress.verdict))
             for kept in _FILES:
                 if (scratch / kept).exists():
                     shutil.copy(scratch / kept, folder)

@@ -10,6 +10,7 @@ from pathlib import Path
 from casel.agents import store
 from casel.agents.state import RunState
 from casel.gates import trees
+from casel.harness.journal.paths import is_tool_cache
 from casel.harness.workspace import Workspace
 from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
@@ -33,8 +34,14 @@ class Checkout:
         return self.work_root if self._state.remaining else self._home
 
     @property
-    def _exists(self) -> bool:
+    def exists(self) -> bool:
         return self._ready.exists() and self._worktree.is_dir()
+
+    def files(self) -> str:
+        """Their tree, without the caches of tools, which a young project may not ignore yet."""
+        tree, tip = trees.working_tree(self.work_root), self._state.tip
+        caches = list(filter(is_tool_cache, trees.changed_paths(self._home, tip, tree)))
+        return with_paths(self._home, tree, tip, caches) if caches else tree
 
     def prepare(self, carried: Iterable[str]) -> None:
         # Only this run's git calls take these locks, and the run's own lock is held.
@@ -42,27 +49,33 @@ class Checkout:
         for name in ("index.lock", "HEAD.lock"):
             (self._admin / name).unlink(missing_ok=True)
         self.advance()
-        if self.root != self._home and not self._exists:
+        if self.root != self._home and not self.exists:
             self._create(self._state.tree, carried)
 
     def receive(self, head: str, files: str, old: RunState | None, carried: Iterable[str]) -> None:
         """Become what the run was in another clone. `old` is how it was left in this one."""
         here = self.head()
-        if old and not old.turn and self._exists and trees.working_tree(self.work_root) != old.tree:
+        if old and not old.turn and self.exists and self.files() != old.tree:
             raise FailedError(f"{self.work_root} has changes that the carried run would replace")
+        self._free_branch()
         if not here or trees.is_ancestor(self._home, here, head):
             git.git(self._home, "update-ref", "-m", "casel run", self._state.ref, head, here)
-        self.discard()
         if self._state.remaining:
             self._create(files, carried)
 
     def _create(self, files: str, carried: Iterable[str]) -> None:
-        self.discard()
+        self._free_branch()
         git.git(self._home, "worktree", "add", "--no-checkout", self.root, self._state.branch)
         git.git(self.root, "read-tree", "--reset", "-u", files)
         git.git(self.root, "read-tree", "--reset", "HEAD")
         copy_dependencies(self._home, self.root, carried)
         self._ready.touch()
+
+    def _free_branch(self) -> None:
+        self.discard()
+        worktrees = git.git(self._home, "worktree", "list", "--porcelain").splitlines()
+        if f"branch {self._state.ref}" in worktrees:
+            raise FailedError(f"{self._state.branch} is checked out: switch to another branch")
 
     def head(self) -> str:
         """The run's last commit, or one that a person has added to its branch."""
@@ -75,17 +88,14 @@ class Checkout:
             return
         if head and not trees.is_ancestor(self._home, head, tip):
             raise FailedError(f"{ref} has left the run's last commit, {tip[:12]}: move it back")
-        if self._exists:
+        if self.exists:
             git.git(str(self._worktree), "read-tree", "--reset", tip)
         git.git(self._home, "update-ref", "-m", "casel run", ref, tip, head)
 
     def finish(self) -> None:
         """Free the branch for the user, unless the worktree holds something that it does not."""
-        if self._exists:
-            committed = trees.tree_of(self._home, self._state.ref)
-            if trees.working_tree(str(self._worktree)) != committed:
-                return
-        self.discard()
+        if not self.exists or self.files() == trees.tree_of(self._home, self._state.ref):
+            self.discard()
 
     def discard(self) -> None:
         self._ready.unlink(missing_ok=True)

@@ -40,7 +40,7 @@ def take_stock(run: Run, own: Set[str] = frozenset()) -> Set[str]:
     tree, so that no rollback takes them back.
     """
     state, root = run.state, run.home.root
-    before, state.tree = state.tree, trees.working_tree(run.ws.root)
+    before, state.tree = state.tree, run.checkout.files()
     if state.tree == before:
         return set()
     changed = trees.changed_paths(root, before, state.tree).keys()

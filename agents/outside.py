@@ -28,7 +28,7 @@ _LITTER = (
     "**/node_modules/**",
     ".aider.chat*",
     ".aider.input*",
-    ".aider.tags*",
+    ".aider.tags*/**",
 )
 _PLAIN = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
 _BUBBLEWRAP = ("bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc")

@@ -11,6 +11,7 @@ from casel.agents.run import Observer, Person, Run
 from casel.agents.script import Script
 from casel.agents.state import Progress, RunState, Source
 from casel.gates import trees
+from casel.gates.report import listing
 from casel.harness.journal import new_id
 from casel.harness.settings import Settings, load
 from casel.harness.settings.run import Milestone
@@ -59,6 +60,8 @@ def begin(
     settings = _settings(ws, state)
     cast = _check(ws, state, settings, lines, observer)
     _choose_base(ws, state, observer)
+    if not state.milestones:
+        observer.remark(f"the milestones of {load.FILE} are all in the history of HEAD already")
     with store.locked(ws.state, state.id):
         if lines:
             (store.folder(ws.state, state.id) / store.SCRIPT).write_bytes(lines.content)
@@ -86,7 +89,15 @@ def resume(
         lines = script.read(copy) if state.source.script else None
         settings = _settings(ws, state)
         cast = _check(ws, state, settings, lines, observer)
+        _replace_pruned(ws, state, observer)
         return _drive(Run(ws, state, settings, observer, person), cast, "resumed")
+
+
+def _replace_pruned(ws: Workspace, state: RunState, observer: Observer) -> None:
+    """No ref holds the trees of an open milestone, so `git gc` takes them after some weeks."""
+    if any(git.call(ws.root, "cat-file", "-e", t).returncode for t in (state.tree, state.green)):
+        observer.remark("git has pruned the run's snapshots: it goes on from the files it finds")
+        state.tree = state.green = trees.tree_of(ws.root, state.tip)
 
 
 def _drive(run: Run, cast: Cast, how: str) -> RunState:
@@ -114,6 +125,8 @@ def _check(
 ) -> Cast:
     by_role = lines.by_role if lines else {}
     team = roles.load_roles(settings.role)
+    if unknown := sorted(by_role.keys() - team.keys()):
+        observer.remark(f"the script's lines for {listing(unknown)} are not used: no such role")
     cast = Cast(state.source, team, settings.run, by_role, observer.remark)
     sandbox = ws.at(ws.root, settings).sandbox
     if not sandbox.runner.confined:

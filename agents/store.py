@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from casel.agents.state import VERSION, RunState
@@ -12,6 +12,7 @@ from casel.sandboxes import files
 from casel.sandboxes.errors import FailedError, UsageError
 
 STATE = "state.json"
+_DRAFT = "state.draft"
 RECORDING = "replies.jsonl"  # each usable reply, as `--script` reads it
 SCRIPT = "script.jsonl"  # the copy of the script that the run follows
 
@@ -24,7 +25,7 @@ def save(state_folder: str, state: RunState) -> None:
     """A kill at any moment leaves the old state or the new one."""
     state.revision += 1
     path = folder(state_folder, state.id) / STATE
-    with open(draft := path.with_suffix(".draft"), "w") as file:
+    with open(draft := path.with_name(_DRAFT), "w") as file:
         file.write(json.dumps(state.model_dump()))
         file.flush()
         os.fsync(file.fileno())
@@ -69,4 +70,12 @@ def locked(state_folder: str, run: str) -> Iterator[None]:
             stack.enter_context(files.locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
         except BlockingIOError:
             raise FailedError(f"run {run} is still going in another process") from None
+        _keep_draft(folder(state_folder, run) / _DRAFT)
         yield
+
+
+def _keep_draft(draft: Path) -> None:
+    """Finish a save that was killed while it waited for the disk: it may hold a paid reply."""
+    with suppress(FileNotFoundError, UsageError):
+        parse(draft.read_bytes(), str(draft))
+        draft.replace(draft.with_name(STATE))

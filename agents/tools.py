@@ -11,6 +11,7 @@ from casel.agents.run import Run
 from casel.gates import trees
 from casel.gates.report import listing
 from casel.harness.actions import Action, Outcome
+from casel.harness.journal.paths import is_tool_cache
 from casel.harness.text import cut_middle, one_line
 from casel.sandboxes import git
 
@@ -71,9 +72,9 @@ def _result(action: Action, outcome: Outcome, room: int) -> Result:
         facts.append(outcome.reason)
     if answered and not stopped:
         facts.append("nothing ran; the person answered")
-    if outcome.changes:
+    if paths := [change.path for change in outcome.changes if not is_tool_cache(change.path)]:
         kept = "changed" if outcome.status == "committed" else "not kept"
-        facts.append(f"{kept}: {listing([change.path for change in outcome.changes])}")
+        facts.append(f"{kept}: {listing(paths)}")
     head = "; ".join(filter(None, [*facts, *outcome.notes])) or "done"
     output = cut_middle("\n".join(filter(None, [outcome.stdout, outcome.stderr])), room)
     text = f"> {one_line(action.summary, 300)}\n[{cut_middle(head, 1500)}]\n{output}".rstrip()

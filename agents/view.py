@@ -13,6 +13,7 @@ from casel.harness.text import count, one_line, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+    from rich.live import Live
 
 _COLOURS = {
     **dict.fromkeys(("pass", "closed", "joined"), "green"),
@@ -26,14 +27,30 @@ _SHOWN_MILESTONES = 7
 
 def columns(event: Event) -> tuple[str, str, str]:
     """Who, how and what. The reason is shown where something other than the usual happened."""
-    how = event.mode if event.kind == "action" and event.mode else event.kind
     status = "" if event.status in _ORDINARY else f"{event.status.replace('_', ' ')}: "
     unusual = status or event.kind == "rollback"
     why = event.reason if unusual and event.reason not in event.summary else ""
     what = status + one_line(_summary(event), 110) + (f" ({one_line(why, 200)})" if why else "")
     if event.data.get("exit_code") and event.kind == "action":
         what += f" (exit status {event.data['exit_code']})"
-    return one_line(event.role or "casel", 20), how, what
+    return one_line(event.role or "casel", 20), _how(event), what
+
+
+def line(event: Event) -> str:
+    return "{:<9} {:<9} {}".format(*columns(event))
+
+
+def _how(event: Event) -> str:
+    if event.kind == "gate" and event.data.get("when") == "turn":
+        return "checks"
+    return event.mode if event.kind == "action" and event.mode else event.kind
+
+
+def _style(event: Event) -> str:
+    if (_how(event), event.status) in (("turn", "accepted"), ("checks", "pass")):
+        return "dim"
+    colour = "yellow" if event.kind == "rollback" else _COLOURS.get(event.status, "")
+    return f"{colour} bold" if event.kind == "milestone" else colour
 
 
 def _summary(event: Event) -> str:
@@ -41,7 +58,7 @@ def _summary(event: Event) -> str:
         return event.summary
     # The lines under the report's headline, one for each check.
     lines = str(event.data.get("report", "")).splitlines()[1:]
-    return ", ".join(line.strip() for line in takewhile(lambda line: line[:1] == " ", lines))
+    return ", ".join(text.strip() for text in takewhile(lambda text: text[:1] == " ", lines))
 
 
 def spending(usage: Usage) -> str:
@@ -68,6 +85,8 @@ class Lines:
             events = events[max(starts, default=0) :]
         for event in events:
             self._seen = event.number
+            if (event.kind, event.status) == ("milestone", "started"):
+                print(file=sys.stderr)
             if event.status != "stopped":
                 self._print(event)
 
@@ -75,7 +94,7 @@ class Lines:
         print(f"casel: {printable(text)}", file=sys.stderr)
 
     def _print(self, event: Event) -> None:
-        print("{:<9} {:<9} {}".format(*columns(event)), file=sys.stderr)
+        print(line(event), file=sys.stderr)
 
 
 class Panel(Lines):
@@ -83,35 +102,41 @@ class Panel(Lines):
 
     def __init__(self, journal: Journal) -> None:
         from rich.console import Console
-        from rich.live import Live
         from rich.spinner import Spinner
 
         super().__init__(journal)
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._spinner = Spinner("dots")
-        self.live = Live(console=self._console, transient=True, redirect_stdout=False)
+        self._live: Live | None = None
 
     def update(self, state: RunState, doing: str) -> None:
+        from rich.live import Live
+
         super().update(state, doing)
-        if doing:
-            self.live.update(self._status(state, doing))
-            self.live.start()
-        else:
-            self.live.stop()  # the run has ended, or the person is about to be asked
+        if not doing:  # the run has ended, or the person is about to be asked
+            self.hide()
+            return
+        self._live = self._live or Live(
+            console=self._console, transient=True, redirect_stdout=False
+        )
+        self._live.update(self._status(state, doing))
+        self._live.start()
+
+    def hide(self) -> None:
+        if self._live:
+            self._live.stop()
+        self._live = None  # started again, it would erase as many lines as it once had
 
     def _print(self, event: Event) -> None:
         from rich.table import Table
         from rich.text import Text
 
         who, how, what = columns(event)
-        style = _COLOURS.get(event.status, "dim" if event.kind == "turn" else "")
         row = Table.grid(padding=(0, 1))
         row.add_column(width=9, style="cyan")
         row.add_column(width=9, style="dim")
         row.add_column(overflow="fold")
-        row.add_row(
-            Text(who), Text(how), Text(what, f"{style} bold" if how == "milestone" else style)
-        )
+        row.add_row(Text(who), Text(how), Text(what, _style(event)))
         self._console.print(row)
 
     def _status(self, state: RunState, doing: str) -> "RenderableType":
@@ -128,9 +153,11 @@ class Panel(Lines):
             words = one_line(f"{mark} {each.milestone.id}: {each.milestone.goal}", 200)
             lines.append(Text(words, style, no_wrap=True, overflow="ellipsis"))
         lines.append(Text(one_line(f"roles: {', '.join(state.roles)}"), "cyan"))
-        self._spinner.update(text=Text(one_line(doing, max(self._console.width - 8, 20))))
+        width = max(self._console.width - 4, 30)  # an echoed ^C must not start a new line
+        self._spinner.update(text=Text(one_line(doing, width - 8)))
         title, spent = Text(f"run {state.id}"), Text(spending(state.usage))
-        return Box(Group(*lines, self._spinner), title=title, subtitle=spent, border_style="dim")
+        body = Group(*lines, self._spinner)
+        return Box(body, title=title, subtitle=spent, border_style="dim", width=width)
 
 
 @contextmanager
@@ -142,4 +169,4 @@ def watching(journal: Journal) -> Iterator[Lines]:
     try:
         yield panel
     finally:
-        panel.live.stop()
+        panel.hide()

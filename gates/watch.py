@@ -18,6 +18,9 @@ from casel.harness.workspace import Workspace
 from casel.sandboxes import git
 from casel.sandboxes.errors import CaselError, FailedError
 
+_PATIENCE = 30  # pauses; a log that git does not ignore must not hold up checkpoints for ever
+_TICK, _TICKS_A_LOOK = 500, 20  # milliseconds
+
 
 class Suspect(NamedTuple):
     """The change after which the gate was red, and the tree before it."""
@@ -113,25 +116,32 @@ def follow(watch: Watch, settle: float) -> None:
     for _ in _wakings(watch.ws.root):
         try:
             while not watch.is_current(now := scan(watch.ws.root)):
-                time.sleep(settle)
-                if (later := scan(watch.ws.root)).same_files(now):
-                    watch.step(later)
+                watch.step(_settled(watch.ws.root, now, settle))
         except (CaselError, OSError) as error:
             if not os.path.lexists(os.path.join(watch.ws.root, ".git")):
                 raise FailedError("the repository is gone; `casel undo` still works") from None
             watch.tell(f"error: {error}")
 
 
+def _settled(root: str, now: Scan, pause: float) -> Scan:
+    for _ in range(_PATIENCE):
+        time.sleep(pause)
+        before, now = now, scan(root)
+        if now.same_files(before):
+            break
+    return now
+
+
 def _wakings(root: str) -> Iterator[None]:
-    """Once as soon as events are being received, and then after each batch of them."""
+    """After each batch of events, and now and then: a network mount sends none."""
     events = watchfiles.watch(
         root,
         git.own_folder(root),
         watch_filter=None,
-        rust_timeout=500,
+        rust_timeout=_TICK,
         yield_on_timeout=True,
         ignore_permission_denied=True,
     )
     for number, batch in enumerate(events):
-        if batch or not number:
+        if batch or number % _TICKS_A_LOOK == 0:
             yield

@@ -1,11 +1,15 @@
 """What the tests of runs share: a project with a bug, replies, and a model server."""
 
 import json
+import os
+import signal
+import subprocess
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support import casel, casel_json, repository
+from support import CASEL, casel, casel_json, repository
 
 CHECK = """
 [[check]]
@@ -70,6 +74,19 @@ def run_script(root, replies, *flags):
     script = root.parent / "script.jsonl"
     script.write_text("".join(json.dumps(each) + "\n" for each in replies))
     return casel_json(root, "run", "--script", script, *flags)
+
+
+def started(root, *arguments):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen([CASEL, *arguments], cwd=root, start_new_session=True, **quiet)
+
+
+def kill_when(process, condition, how=signal.SIGKILL):
+    while not condition():
+        assert process.poll() is None
+        time.sleep(0.01)
+    os.killpg(process.pid, how)
+    process.wait()
 
 
 def events(root, kind=None):

@@ -42,6 +42,11 @@ def command(
     return ("run", *flags, *(["--", job.task] if job.task else [])), files
 
 
+def drop_results(folder: Path) -> None:
+    for name in (worker.RESULT, worker.TIMELINE, worker.BUNDLE):
+        (folder / name).unlink(missing_ok=True)
+
+
 def conclude(attempt: Attempt, reply: Reply, folder: Path) -> None:
     """Keep the reply's files, and bring the record up to date."""
     record, result = attempt.record, reply.result
@@ -57,7 +62,10 @@ def conclude(attempt: Attempt, reply: Reply, folder: Path) -> None:
         verdict = Verdict.from_json(result)
         statuses: dict[str, Status] = {"pass": "done", "fail": "failed", "review": "review"}
         record.status = statuses[verdict.verdict]
-        record.detail = describe(verdict.findings[0]) if verdict.findings else "passed the gate"
+        why = describe(verdict.findings[0]) if verdict.findings else "passed the gate"
+        record.detail = f"{record.commit[:10]}: {why}" + (
+            "" if verdict.confined else ", unconfined"
+        )
     else:
         record.branch, record.turns = result["branch"], result["usage"]["turns"]
         record.spent = {unit: result["usage"][unit] for unit in ("tokens", "cost")}

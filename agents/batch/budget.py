@@ -27,7 +27,8 @@ def limits(
     plan: Plan, records: Collection[Record], record: Record, own: Mapping[str, float], sharers: int
 ) -> dict[str, float]:
     """The totals that one run may reach. Its own casel.toml is never overruled upwards."""
-    found = {}
+    # A run remembers the limit that it was last given, so a cap that is gone must be lifted.
+    found = {unit: own[unit] for unit in record.held}
     for unit, cap in caps(plan).items():
         share = max(cap - total(records, unit), 0) / sharers
         share = int(share) if unit == "tokens" else share

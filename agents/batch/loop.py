@@ -44,9 +44,9 @@ class Batch:
             record = self.records[job.name]
             if record.status == "running":
                 self._lose(job, record, "the batch was stopped while it ran")
-            elif record.status not in records.FINISHED:
+            elif record.status not in records.FINISHED or job.kind == "gate":
                 self._queue.append(job)
-            if record.status in records.FINISHED:
+            if record.status in records.FINISHED and job.kind == "run":
                 tell(record)
         # What some runs leave of their shares goes to those that ran out.
         while self._queue:
@@ -62,7 +62,8 @@ class Batch:
         running: dict[Future[Reply | None], Attempt] = {}
         while self._queue or running:
             # One task waits at a cluster that has no worker yet, so an adaptive one grows.
-            while self._queue and len(running) < max(pool.slots(), 1):
+            slots = max(pool.slots(), 1)
+            while self._queue and len(running) < slots:
                 record = self.records[(job := self._queue.popleft()).name]
                 with self._recorded(record, tell):
                     if prepared := self._prepare(job, record):
@@ -84,24 +85,29 @@ class Batch:
         tell(record)
 
     def _prepare(self, job: Job, record: Record) -> tuple[Attempt, Task] | None:
-        folder = self.folder / job.name
-        mirror = self._sources.mirror(job.repository)
-        if not record.branch:
-            record.commit = trees.commit_of(mirror, job.ref)
-        if job.kind == "gate":
-            record.base = trees.resolve_base(mirror, job.base or None, record.commit)
-        bundle = self._sources.bundle(job.repository, record.commit)
-        if record.status == "waiting" and not attempts.take_answers(record, folder):
-            return None
+        """Put an attempt on record. None if the job has nothing to do now."""
+        folder, mirror = self.folder / job.name, self._sources.mirror(job.repository)
         limits, capped = {}, ()
-        if job.kind == "run":
+        if job.kind == "gate":
+            commit = trees.commit_of(mirror, job.ref)
+            wanted = commit, trees.resolve_base(mirror, job.base or None, commit)
+            # A verdict is about one commit and one base, whatever the refs are called.
+            if record.status in records.FINISHED and wanted == (record.commit, record.base):
+                return None
+            record.commit, record.base = wanted
+            attempts.drop_results(folder)
+        elif record.status == "waiting" and not attempts.take_answers(record, folder):
+            return None
+        else:
+            if not record.branch:
+                record.commit = trees.commit_of(mirror, job.ref)
             settings = load.parse(trees.read_file(mirror, record.commit, load.FILE) or b"")
             record.repeatable = all(rule.then != "allow" for rule in settings.rule)
-        if job.is_metered:
             own = budget.own_limits(settings.run)
-            sharers = 1 + sum(other.is_metered for other in self._queue)
+            sharers = 1 + sum(other.kind == "run" for other in self._queue)
             limits = budget.limits(self.plan, self.records.values(), record, own, sharers)
             capped = tuple(unit for unit, limit in limits.items() if limit < own[unit])
+        bundle = self._sources.bundle(job.repository, record.commit)
         task = Task(bundle, *attempts.command(job, record, limits, self.start, folder))
         allowance = {unit: max(n - record.spent.get(unit, 0), 0) for unit, n in limits.items()}
         for unit, amount in allowance.items():

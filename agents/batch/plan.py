@@ -23,11 +23,6 @@ class Job(NamedTuple):
     script: str = ""
     backend: Literal["overlay", "docker", "worktree", "host"] | None = None
 
-    @property
-    def is_metered(self) -> bool:
-        """casel does not see what an outside agent spends."""
-        return bool(self.model or self.script)
-
     def problem(self) -> str | None:
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.name, re.ASCII):
             return f"the name {self.name!r:.60} must be letters, digits, `-`, `_` and `.`"

@@ -1,13 +1,16 @@
 """Where jobs run: two executors of `concurrent.futures` behind one interface."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from casel.agents.batch.worker import Reply, Task, lifeline, perform
-from casel.sandboxes.errors import UsageError
+from casel.agents.batch.worker import Reply, Task, perform
+from casel.sandboxes.errors import FailedError, UsageError
+
+_LOOK_FOR_BATCH = 2.0  # seconds
 
 
 class Pool(NamedTuple):
@@ -17,9 +20,10 @@ class Pool(NamedTuple):
 
 @contextmanager
 def local(workers: int) -> Iterator[Pool]:
-    """Each job is a process of its own; the threads only wait."""
-    with ThreadPoolExecutor(workers) as executor, lifeline() as line:
-        yield Pool(lambda task: executor.submit(perform, task, line), lambda: workers)
+    """Each job is a process of its own, and is ended when the context is left."""
+    held, holder = os.pipe()
+    with open(held, "rb"), ThreadPoolExecutor(workers) as waiters, open(holder, "wb"):
+        yield Pool(lambda task: waiters.submit(perform, task, held), lambda: workers)
 
 
 @contextmanager
@@ -28,14 +32,23 @@ def cluster(address: str) -> Iterator[Pool]:
         client = _dask().Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
-    with client:
-        executor = client.get_executor(pure=False)
+    executor = client.get_executor(pure=False)
 
-        def submit(task: Task) -> "Future[Reply | None]":
-            future: Future[Reply | None] = executor.submit(_Once(task))
-            return future
+    def submit(task: Task) -> "Future[Reply | None]":
+        future: Future[Reply | None] = executor.submit(_Once(task))
+        return future
 
-        yield Pool(submit, lambda: sum(client.nthreads().values()))
+    def slots() -> int:
+        try:
+            if client.status == "running":
+                return sum(client.nthreads().values())
+        except OSError:
+            pass
+        raise FailedError(f"the scheduler at {address} is gone; start the batch again to go on")
+
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # a bundle is meant to be in it
+        yield Pool(submit, slots)
 
 
 class _Once:
@@ -50,8 +63,19 @@ class _Once:
         if started.is_set():
             return None
         started.set()
-        with lifeline() as line:
-            return perform(self.task, line)
+        with local(1) as pool:
+            job = pool.submit(self.task)
+            while not wait([job], _LOOK_FOR_BATCH).done:
+                if not _is_wanted():
+                    return None
+            return job.result()
+
+
+def _is_wanted() -> bool:
+    """Dask cannot stop a task that has begun, and nobody would see what it went on to spend."""
+    worker = _dask().get_worker()
+    given = _dask().get_client().processing([worker.address])
+    return worker.get_current_task() in given[worker.address]
 
 
 def _dask() -> Any:

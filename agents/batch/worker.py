@@ -38,18 +38,8 @@ class Reply(NamedTuple):
     files: Mapping[str, bytes] = {}
 
 
-@contextlib.contextmanager
-def lifeline() -> Iterator[int]:
-    """A descriptor for `perform`. Jobs that hold it are ended when the context is left."""
-    held, holder = os.pipe()
-    try:
-        yield held
-    finally:
-        os.close(holder)
-        os.close(held)
-
-
 def perform(task: Task, line: int) -> Reply:
+    """`line` is the reading end of a pipe. The job is ended when the other end closes."""
     with _scratch() as folder:
         try:
             commit = check_out(task.bundle, folder / "project")

@@ -94,7 +94,8 @@ def gather(ws: Workspace, state: RunState) -> Facts:
             cost=sum(turn.data.get("cost") or 0.0 for turn in turns if turn.role == name),
             risk=sum(risk(action) for action in actions if action.role == name),
         )
-        for name in state.roles
+        # The state names only the roles that are still there.
+        for name in dict.fromkeys(event.role for event in turns + actions if event.role)
     ]
     ids = {event.id for event in events} | {progress.request for progress in state.milestones}
     waiting = [r for r in ws.journal.waiting() if r.id in ids or r.data.get("run") == state.id]

@@ -24,7 +24,8 @@ def _parts(facts: Facts) -> Iterator[str]:
     state, usage = facts.state, facts.state.usage
     yield f"## Run {words(state.id)}: {facts.headline}"
     yield f"Mission: {words(state.mission, 1000)}" if state.mission else ""
-    yield f"Status: **{facts.ending}**. {words(state.detail, 500)}".rstrip()
+    why = "" if state.stopped == "done" else words(state.detail, 500)
+    yield f"Status: **{facts.ending}**. {why}".rstrip()
     yield "\n".join(f"> - {words(caution, 600)}" for caution in facts.cautions)
     yield from _section(
         "Waiting for a person",
@@ -48,7 +49,7 @@ def _parts(facts: Facts) -> Iterator[str]:
     yield from _section(
         "Rejections",
         [
-            f"{words(e.role or e.kind)}: {words(e.summary)}: {words(e.reason)}"
+            ": ".join(words(part) for part in (e.role or e.kind, e.summary, e.reason) if part)
             for e in facts.rejections
         ],
     )

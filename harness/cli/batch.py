@@ -13,7 +13,7 @@ from pathlib import Path
 
 from casel.agents.batch import budget, plan, pools
 from casel.agents.batch.loop import Batch, open_batch
-from casel.agents.batch.records import Record
+from casel.agents.batch.records import FINISHED, Record
 from casel.harness.cli.output import add_json_flag, emit, say, show
 from casel.harness.text import one_line
 from casel.sandboxes.errors import UsageError
@@ -34,11 +34,16 @@ def run(args: argparse.Namespace) -> int:
     jobs, file = plan.read(args.file), Path(args.file).absolute()
     folder = Path(args.output or file.with_suffix(".results")).absolute()
     workers = args.workers or os.cpu_count() or 1
+    begun: set[str] = set()
     ended: set[str] = set()
 
     def tell(record: Record) -> None:
+        if record.status == "running":
+            begun.add(record.name)
         (ended.discard if record.status in ("new", "running") else ended.add)(record.name)
         line = f"[{len(ended)}/{len(jobs.job)}] {record.name}: {record.status}"
+        if record.status in FINISHED and record.name not in begun:
+            line += " (not started again)"
         say(f"{line}: {one_line(record.detail, 400)}" if record.detail else line)
 
     with (

@@ -10,12 +10,27 @@ example:
 import argparse
 import os
 import shlex
+import shutil
+import sys
 import tempfile
+import textwrap
 
 from casel.agents import demo, view
+from casel.agents.state import RunState
 from casel.harness.cli import output
 from casel.harness.cli.run import conclude, table
 from casel.harness.workspace import Workspace
+
+_OPENING = """\
+six roles will build a small issue tracker, in five milestones.
+The model's and the person's words are scripted, mistakes included. All the rest is real.
+
+Each line says who acted, how, and what came of it. An action gets one of six modes:
+  direct   it reads, or is a small edit       clarify  the person is asked
+  sandbox  tried on a private view first      approve  it waits for the person
+  verify   its evidence is refreshed first    abstain  refused, with a reason
+"""
+_STOPPED = ("rejected", "refused", "conflict", "pending")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,18 +42,36 @@ def run(args: argparse.Namespace) -> int:
     folder = args.folder or os.path.join(tempfile.mkdtemp(prefix="casel-demo-"), "tracker")
     demo.create(folder)
     ws = Workspace.open(folder)
-    output.say("the model's and the person's words are scripted; all that they lead to is real")
+    output.say(_OPENING)
     with view.watching(ws.journal) as observer:
         state = demo.play(ws, observer)
     status = conclude(ws, state, args.json)
     if state.stopped == "done" and not args.json:
-        python = demo.python()
-        steps = {
-            "casel log": "who proposed what, and how it was routed",
-            "casel report": "the same as a page, with each diff",
-            f"casel merge --into main --yes {state.branch}": "test it as merged, and land it",
-            f'{python} -m tracker add "Try casel"': "use what was built",
-            f"{python} -m tracker list": "it is still there",
-        }
-        output.show("\n".join(["\nType next:", f"  cd {shlex.quote(folder)}", *table(steps)]))
+        output.show("\n".join(["\nWhere casel stepped in:", *_interventions(ws, state)]))
+        output.show("\n".join(["\nType next:", *_next_steps(folder, state)]))
     return status
+
+
+def _interventions(ws: Workspace, state: RunState) -> list[str]:
+    width = max(shutil.get_terminal_size((100, 0)).columns, 60)
+    return [
+        textwrap.fill(f"  {view.line(event)}", width, subsequent_indent=" " * 22)
+        for event in ws.journal.events(run=state.id)
+        if event.status in _STOPPED or event.kind == "rollback"
+    ]
+
+
+def _next_steps(folder: str, state: RunState) -> list[str]:
+    first = [f"  cd {shlex.quote(os.path.abspath(folder))}"]
+    if not shutil.which("casel"):  # as under `make demo`
+        programs = os.path.dirname(os.path.abspath(sys.argv[0]))
+        first.append(f'  export PATH="$PATH":{shlex.quote(programs)}')
+    python = demo.python()
+    steps = {
+        "casel log": "who proposed what, and how it was routed",
+        "casel report": "the same as a page, with each diff",
+        f"casel merge --into main --yes {state.branch}": "test it as merged, and land it",
+        f'{python} -m tracker add "Try casel"': "use what was built",
+        f"{python} -m tracker list": "it is still there",
+    }
+    return [*first, *table(steps)]

@@ -11,8 +11,8 @@ example:
 
 import argparse
 
-from casel.agents import carry, demo, start, store, view
-from casel.harness.cli.run import add_shared_flags, conclude, limits_of, person
+from casel.agents import carry, demo, start, store
+from casel.harness.cli.run import add_shared_flags, conclude, limits_of, person, sitting
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
 
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         state = store.load(ws.state, args.run)
     source = {key: value for key in ("model", "base_url") if (value := getattr(args, key))}
-    with view.watching(ws.journal) as observer:
+    with sitting(ws, state.id, args.carry) as observer:
         asked = demo.person(observer) if state.source.demo else person(args)
         state = start.resume(ws, state.id, observer, asked, limits_of(args), source)
     return conclude(ws, state, args.json, args.carry)

@@ -12,7 +12,8 @@ example:
 import argparse
 import math
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from casel.agents import budget, carry, script, start, store, view
 from casel.agents.run import Person
@@ -85,9 +86,28 @@ def run(args: argparse.Namespace) -> int:
     options = {"in_place": args.in_place, "backend": args.backend, "image": args.image}
     state = start.plan(ws, source, args.task, limits=limits_of(args), **options)
     lines = script.read(args.script) if args.script else None
-    with view.watching(ws.journal) as observer:
+    with sitting(ws, state.id, args.carry) as observer:
         state = start.begin(ws, state, lines, observer, person(args))
     return conclude(ws, state, args.json, args.carry)
+
+
+@contextmanager
+def sitting(ws: Workspace, name: str, carried: str | None) -> Iterator[view.Lines]:
+    """Show the run as it goes. One that is interrupted, as by a CI job's limit, is still kept."""
+    try:
+        with view.watching(ws.journal) as observer:
+            yield observer
+    except (KeyboardInterrupt, SystemExit):
+        if name in store.names(ws.state):
+            if carried:
+                # Opening it again settles the action that was cut off.
+                carry.pack(Workspace.open(ws.root), store.load(ws.state, name), carried)
+            output.say(f"interrupted; go on with `{_resume_command(name, carried)}`")
+        raise
+
+
+def _resume_command(name: str, carried: str | None) -> str:
+    return f"casel resume --carry {shlex.quote(carried)}" if carried else f"casel resume {name}"
 
 
 def person(args: argparse.Namespace) -> Person | None:
@@ -125,8 +145,7 @@ def conclude(ws: Workspace, state: RunState, as_json: bool, carried: str | None 
 def _next_steps(state: RunState, carried: str | None) -> dict[str, str]:
     steps = {}
     if state.stopped not in ("done", "denied"):
-        where = f"--carry {shlex.quote(carried)}" if carried else state.id
-        steps[f"casel resume {where}"] = "go on"
+        steps[_resume_command(state.id, carried)] = "go on"
     if state.in_place:
         steps[f"casel undo {state.id}"] = "take the whole run back"
     elif state.tip != state.base:

@@ -58,5 +58,6 @@ def run(args: argparse.Namespace) -> int:
             )
         except BlockingIOError:
             raise errors.FailedError("another `casel watch` is running in this checkout") from None
+        tell(f"watching {ws.root}; Ctrl-C stops")
         follow(Watch(ws, tell, args.base, args.rollback), args.settle)
     return errors.DONE

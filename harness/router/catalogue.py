@@ -11,7 +11,7 @@ from casel.harness.settings.router import EFFECTS, Tool
 
 FOLDER = os.path.join(os.path.dirname(__file__), "tools")
 _VERSION = 1
-_SUFFIXES = (".exe", ".cmd", ".bat", ".sh", ".js", ".mjs", ".cjs", ".py", ".phar")
+_SUFFIXES = (".exe", ".cmd", ".bat", ".phar")  # not .py or .sh: `service.py` is no `service`
 
 
 class Catalogue:
@@ -42,6 +42,8 @@ def spellings(program: str) -> list[str]:
     names = [name, bare, stem if suffix in _SUFFIXES else bare.rstrip("0123456789.").rstrip("-")]
     if program.startswith("@"):  # an npm scope, as in @railway/cli
         names.append(program[1:].partition("/")[0])
+    if "#" in name:  # a Nix flake, as in nixpkgs#kubectl
+        names.append(name.partition("#")[2])
     if bare.startswith("mkfs."):
         names.append("mkfs")
     return names

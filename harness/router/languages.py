@@ -3,20 +3,34 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from casel.harness.router.patterns import word_set
-from casel.harness.router.scope import UNKNOWN
+from casel.harness.router.scope import UNKNOWN, is_known
 from casel.harness.settings.router import EFFECTS, Effect
 
 _SQL_READS = word_set(
     "select with show explain describe desc table values use begin start commit rollback end set "
-    "pragma analyze help"
+    "pragma analyze help check checksum"
 )
 _SQL_DESTROYS = word_set(
     "drop truncate delete update flush purge shutdown kill"
 )
 _SQL_CHANGES = word_set(
-    "insert merge into create alter grant revoke call exec execute global persist setval nextval "
-    "pg_terminate_backend pg_cancel_backend pg_reload_conf pg_drop_replication_slot pg_promote "
-    "lo_unlink lo_export dblink dblink_exec password"
+    "insert merge into create alter grant revoke call exec execute global persist program"
+)
+# Any other function may be the database's own, and write.
+_SQL_FUNCTIONS = word_set(
+    "select from where and or not in as on by join using exists any all over filter values when "
+    "then else having union distinct with explain copy analyze table_info table_list index_list "
+    "count sum avg min max round floor ceil abs mod power random coalesce nullif ifnull isnull if "
+    "greatest least cast convert extract now date time datetime timestamp age year month day "
+    "interval strftime curdate getdate top lower upper length char_length len trim left right "
+    "substr substring replace concat concat_ws format position split_part md5 hex encode typeof "
+    "string_agg group_concat unnest generate_series row_number rank dense_rank lag lead version "
+    "database user uniq countif numeric decimal varchar char pg_is_in_recovery pg_blocking_pids "
+    "pg_postmaster_start_time pg_typeof pg_sleep"
+)
+_SQL_FAMILIES = (
+    *("json", "array", "to_", "date", "current_", "regexp_", "percentile_", "st_", "has_"),
+    *("inet_", "pg_size", "pg_get_", "pg_last_", "pg_current_"),
 )
 _CLIENT_READS = ("\\d", "\\l", "\\x", "\\c ", "\\conninfo", "\\timing", "\\pset", "\\q", "\\z")
 _SQLITE_READS = (".tables", ".schema", ".dump", ".mode", ".header", ".indexes", ".databases")
@@ -26,13 +40,14 @@ _MONGO_READS = word_set(
     "limit skip sort pretty toarray foreach map print printjson stringify log getcollectionnames "
     "getcollectioninfos getcollection getsiblingdb getindexes getname getmongo getdbnames version "
     "serverstatus status conf hello ismaster currentop getusers objectid isodate date function "
-    "projection hint next hasnext"
+    "projection hint next hasnext ping dbstats collstats listdatabases listcollections buildinfo"
 )
 _REDIS_READS = word_set(
     "get mget getrange strlen exists type ttl pttl keys scan dbsize info ping echo time select "
     "hget hmget hgetall hkeys hvals hlen hexists hscan lrange llen lindex smembers scard "
     "sismember sscan zrange zrevrange zrangebyscore zcard zcount zscore zrank zscan xrange "
     "xrevrange xlen xinfo xread xpending monitor lastsave role randomkey dump object pubsub "
+    "zrevrangebyscore zrevrank zrangebylex hstrlen srandmember sinter sunion sdiff geopos "
     "subscribe psubscribe pfcount bitcount getbit json.get ft.search ft.info auth quit"
 )
 _REDIS_QUERIES = word_set(
@@ -83,31 +98,46 @@ def _sql(code: str) -> Effect:
 
 
 def _statement(text: str) -> Effect:
-    if text.startswith(("\\", ".")):
+    if text.startswith(("\\", ".")) and not text.startswith("\\copy"):
         line, _, rest = text.partition("\n")
         is_read = line.startswith(_CLIENT_READS + _SQLITE_READS) and not line.startswith("\\lo_")
         return _statement(rest.strip()) if is_read else "change"
     words = _names(text)
+    if words[:1] == ["copy"]:
+        is_export = "to" in words and ("stdout" in words or text.startswith("\\"))
+        return _statement("select " + text.partition("copy")[2]) if is_export else "change"
     if not words or words[0] in ("show", "describe", "desc"):
         return "read"
     if words[0] == "explain" and "analyze" not in words and "analyse" not in words:
         return "read"
     if not _SQL_DESTROYS.isdisjoint(words):
         return "destroy"
-    is_read = words[0] in _SQL_READS and not (words[0] == "pragma" and "=" in text)
-    return "read" if is_read and _SQL_CHANGES.isdisjoint(words) else "change"
+    sets = (words[0] == "pragma" and "=" in text) or (words[0] == "set" and "password" in words)
+    is_read = words[0] in _SQL_READS and _SQL_CHANGES.isdisjoint(words) and not sets
+    return "read" if is_read and all(map(_is_pure, _called(text))) else "change"
+
+
+def _is_pure(function: str) -> bool:
+    is_size = function.startswith("pg_") and function.endswith("_size")
+    return is_size or function in _SQL_FUNCTIONS or function.startswith(_SQL_FAMILIES)
+
+
+def _called(code: str) -> set[str]:
+    """The names that stand before an opening parenthesis."""
+    heads = (head.rstrip() for head in code.split("(")[:-1])
+    return {_names(head[-64:])[-1] for head in heads if head[-1:].isalnum()}
 
 
 def _mongo(code: str) -> Effect:
     bare = _without_literals(code, "'\"", {"//": "\n", "/*": "*/"})
     if bare is None or code.startswith(UNKNOWN) or "$out" in code or "$merge" in code:
         return "change"
-    heads = [head.rstrip() for head in bare.split("(")[:-1]]
-    called = {(_names(head[-40:]) or [""])[-1] for head in heads if head[-1:].isalnum()}
+    called = _called(bare)
     if any(name.startswith(("drop", "delete", "remove")) for name in called):
         return "destroy"
-    if "ping" in _names(bare) and bare.count("(") == 1 and "," not in bare:
-        return "read"
+    if bare.count("(") == 1 and called <= {"runcommand", "admincommand"}:
+        asked = _names(code.lower().partition("(")[2])
+        return "read" if asked and asked[0] in _MONGO_READS else "change"
     return "read" if called <= _MONGO_READS and "](" not in bare else "change"
 
 
@@ -121,9 +151,25 @@ def _redis(code: str) -> Effect:
 
 
 def _graphql(code: str) -> Effect:
-    query = code.removeprefix("query=")
-    hidden = code.startswith("query=") and query.lstrip().startswith(("@", UNKNOWN))
-    return "change" if hidden or "mutation" in _names(query) else "read"
+    """A field of a request, as in `query={...}` or `owner=x`, or its whole body in JSON."""
+    text = "".join(code.lower().split())
+    name, equals, _ = text.partition("=")
+    if equals and name != "query" and name.partition("[")[0].isidentifier():
+        return "read"
+    query = text.removeprefix("query=").removeprefix('{"query":"')
+    head, brace, _ = query.partition("{")
+    mutates = "mutation" in _names(code.replace("\\n", " ").replace("\\t", " "))
+    is_query = brace and is_known(head) and query != text and not mutates
+    return "read" if is_query else "change"
+
+
+def _orm(code: str) -> Effect:
+    """What is typed into a framework's console, which holds the project's database open."""
+    names = _names(code.lower())
+    if any(name.startswith(("delete", "destroy", "truncate", "drop")) for name in names):
+        return "destroy"
+    writes = (name.partition("_")[0] in ("update", "save", "create", "insert") for name in names)
+    return "change" if any(writes) else "run"
 
 
 def _sed(code: str) -> Effect:
@@ -171,6 +217,7 @@ _READERS: Mapping[str, Callable[[str], Effect]] = {
     "mongo": _mongo,
     "redis": _redis,
     "graphql": _graphql,
+    "orm": _orm,
     "sed": _sed,
     "awk": _awk,
 }

@@ -1,4 +1,4 @@
-"""The few programs whose way of starting others is no pattern: shells, find and xargs."""
+"""The few programs whose way of starting others is no pattern: shells, find, fd and xargs."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from casel.harness.router.survey import Survey
 
 _MAX_ITEMS = 8
+_FD_EXEC = ("-x", "-X", "--exec", "--exec-batch")
 
 
 def _shell(survey: "Survey", call: Call, tool: Tool) -> str:
@@ -66,6 +67,19 @@ def _find(survey: "Survey", call: Call, tool: Tool) -> str:
     return found[0]
 
 
+def _fd(survey: "Survey", call: Call, tool: Tool) -> str:
+    own = list(takewhile(lambda word: word not in _FD_EXEC, call.words[1:]))
+    arguments = arguments_of(tool, own)
+    roots = [operand.word for operand in arguments.operands[1 : 1 + _MAX_ITEMS]] or ["."]
+    found = [os.path.join(root, UNKNOWN) for root in roots]
+    survey.add("run" if arguments.has(*_FD_EXEC) else "read", call, tool=tool)  # as in `-Hx`
+    if inner := call.words[len(own) + 2 :]:
+        words = inner if any("{}" in word for word in inner) else [*inner, "{}"]
+        for path in found:
+            survey.start([word.replace("{}", path) for word in words], call)
+    return found[0]
+
+
 def _xargs(survey: "Survey", call: Call, tool: Tool) -> str:
     """And GNU parallel, whose items may follow `:::`."""
     words = list(takewhile(lambda word: word != ":::", call.words[1:]))
@@ -94,5 +108,6 @@ LAUNCHERS: Mapping[str, Callable[["Survey", Call, Tool], str]] = {
     "bash": _shell,
     "source": _source,
     "find": _find,
+    "fd": _fd,
     "xargs": _xargs,
 }

@@ -147,6 +147,9 @@ def _match_from(
             if at < len(operands):
                 return None
             continue
+        if term == "<here>":  # it writes in the current folder
+            captured.append(("<out>", "."))
+            continue
         if term.endswith("=<out>"):  # as dd's `of=FILE`
             prefix = term.removesuffix("<out>")
             words = [operand.word for operand in operands if operand.folded.startswith(prefix)]

@@ -1,4 +1,4 @@
-"""Whether a path is in the workspace, among temporary files, or outside."""
+"""Whether a path is in the workspace or outside, and whether an address is on this machine."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,18 @@ Place = Literal["nowhere", "inside", "outside"]
 
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin", "/dev/tty", "/dev/zero")
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp")
+_LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "[::1]", ":")
+
+
+def is_loopback(address: str) -> bool:
+    host = address.split("://", 1)[-1].partition("/")[0]
+    return any(host == name or host.startswith(name.rstrip(":") + ":") for name in _LOOPBACK)
+
+
+def is_remote(word: str) -> bool:
+    """Whether this is the URL of another machine."""
+    scheme, found, _ = word.partition("://")
+    return bool(found) and not scheme.startswith(("file", "sqlite")) and not is_loopback(word)
 
 
 class Places:

@@ -42,6 +42,7 @@ class Shell:
         self.expander = Expander(self._substitute)
         self.parsed = True
         self.simple = True  # only lists and pipes of commands
+        self.background = False  # a job has been left running
         self.placeholder = ""
         self._listener = listener
         self._functions: dict[str, tuple[list[Node], bytes]] = {}
@@ -51,9 +52,9 @@ class Shell:
     def read(self, text: str, scope: Scope, given: str | None = None) -> str:
         """Read a script whose standard input is `given`, and return what it would print."""
         source = text[: syntax.MAX_BYTES + 1].encode(errors="replace")
-        self._bytes += len(source)
-        if len(source) > syntax.MAX_BYTES or self._bytes > 4 * syntax.MAX_BYTES:
+        if len(source) > syntax.MAX_BYTES:
             raise LimitError(f"it is longer than {syntax.MAX_BYTES:,} bytes")
+        self._spend(len(source))
         root = syntax.parse(source + b"\n")
         forged = not (self._depth or text.isascii() or MARKS.isdisjoint(text))
         # To the grammar these are spaces; to bash they are parts of words.
@@ -67,6 +68,7 @@ class Shell:
         self._commands += 1
         if self._commands > syntax.MAX_COMMANDS:
             raise LimitError(f"it has more than {syntax.MAX_COMMANDS:,} commands")
+        self._spend(sum(map(len, call.words)))
         self._descend()
         name = call.words[0]
         if name in self._functions:
@@ -79,6 +81,12 @@ class Shell:
             output = self._listener.call(call)
         self._depth -= 1
         return output
+
+    def _spend(self, size: int) -> None:
+        """Loops, functions and wrappers make the same text be read again."""
+        self._bytes += size
+        if self._bytes > syntax.MAX_EXPANDED:
+            raise LimitError(f"it expands to more than {syntax.MAX_EXPANDED:,} bytes")
 
     def _descend(self) -> None:
         self._depth += 1
@@ -106,6 +114,9 @@ class Shell:
             output = self._step(step, own, output if step.piped else given)
             if not feeds:
                 printed.append(output)
+            end = (step.node, *step.redirects)[-1].end_byte
+            following = self._source[end : end + 3].lstrip()
+            self.background |= following.startswith(b"&") and not following.startswith(b"&&")
         self._depth -= 1
         return "".join(printed)
 
@@ -167,6 +178,7 @@ class Shell:
             return UNKNOWN
         begin, end = syntax.heredoc_span(start, self._source)
         self.parsed = self.parsed and syntax.ends_at(node, self._source, end)
+        self._spend(end - begin)
         body = self._source[begin:end].decode(errors="replace")
         if any(quote in text_of(start) for quote in "'\"\\"):
             return body

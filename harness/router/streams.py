@@ -23,6 +23,8 @@ def output_of(program: str, call: Call, root: str) -> str:
         return _printf(words[0].replace("\\n", "\n"), list(words[1:]))
     if program == "tee" or (program == "cat" and not operands):
         return given
+    if program == "base64" and words and not operands and is_known(given):
+        return _decoded(given) if words[0] in ("-d", "-D", "--decode") else UNKNOWN
     if program == "pwd":
         return call.scope.cwd
     if program == "mktemp":
@@ -39,6 +41,15 @@ def output_of(program: str, call: Call, root: str) -> str:
     if program in _FILTERS and (given.startswith(FETCHED) or given.endswith("/" + UNKNOWN)):
         return given
     return "" if program in ("cd", "set", "export", "true", ":") else UNKNOWN
+
+
+def _decoded(text: str) -> str:
+    import binascii
+
+    try:
+        return binascii.a2b_base64(text).decode()
+    except ValueError:
+        return UNKNOWN
 
 
 def _printf(form: str, values: list[str]) -> str:

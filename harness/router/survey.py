@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from casel.harness.router import guard, inline, launchers, verbs
+from casel.harness.router import guard, inline, launchers, strangers
 from casel.harness.router.catalogue import Catalogue, spellings
 from casel.harness.router.patterns import split
-from casel.harness.router.places import Places
+from casel.harness.router.places import Places, is_loopback
 from casel.harness.router.scope import (
     FETCHED,
     UNKNOWN,
@@ -32,6 +32,7 @@ _STEERING = (
     *("GIT_DIR", "GIT_WORK_TREE", "PYTHONPATH", "PYTHONSTARTUP", "BROWSER", "PS4"),
 )
 _PLACEHOLDERS = ("path/to/", "your_", "your-", "<your", "changeme", "replace_me", "replace-me")
+_MAX_WRAPPER = 10  # words
 _WHY = {
     "read": "only reads",
     "fetch": "reads from outside the workspace",
@@ -71,6 +72,8 @@ class Survey:
         self.places = places
         self._catalogue = catalogue
         self._top = 0
+        self._runs = False  # code that is not known has been started
+        self._searched: Sequence[str] = ()  # for placeholders, once for all of a command's parts
         self.shell.read(text, scope)
 
     def call(self, call: Call) -> str:
@@ -99,7 +102,9 @@ class Survey:
 
     def add(self, effect: Effect, call: Call, why: str = "", tool: Tool | None = None) -> None:
         self.parts.append(Part(effect, why or _WHY[effect], call, tool, self._top))
-        if effect in OUTSIDE:
+        self._runs = self._runs or effect == "run"
+        if effect in OUTSIDE and call.words is not self._searched:
+            self._searched = call.words
             for word in call.words:
                 if any(sign in word.lower() for sign in _PLACEHOLDERS) and " " not in word:
                     self._ask(call, f"holds the placeholder {shown(word)}. What belongs there?")
@@ -148,17 +153,19 @@ class Survey:
             return launcher(self, call, tool)
         usage = usage_of(tool, words, call.input)
         self._object(call, guard.objection(name, words[: len(words) - len(usage.inner)]))
-        if folders := usage.arguments.values(*tool.folder.split()):
+        if folders := _folders(tool, usage, call.scope):
             call = call._replace(scope=call.scope.child())
             for folder in folders:
                 call.scope.enter(folder)
+        if self._tries_own_server(tool, usage):
+            usage = usage._replace(effect="run")
         self._own(call, tool, usage)
         if usage.inner:
             return self._inner(call, tool, usage)
         for code in usage.code:
             if tool.language == "shell":
                 self.script(code, call, call.scope.child())
-            elif tool.language == "program":
+            elif tool.language in ("program", "awk"):
                 inline.read(self, code, call)
         is_remote = usage.effect in ("fetch", "download") and not tool.services
         return FETCHED if is_remote else output_of(name, call, self.places.root)
@@ -166,16 +173,30 @@ class Survey:
     def _stranger(self, name: str, call: Call) -> str:
         self._object(call, guard.objection(name, call.words[1:]))
         arguments = split(call.words[1:], ())
-        rehearses = arguments.has("--help", "-h", "--dry-run", "--dryrun", "--check", "--version")
         self.add("run", call)
-        inner = self._catalogue.find(call.words[1]) if call.words[2:] else None
         if call.words[0].startswith(FETCHED):
             self.add("change", call, "runs code straight from the network")
-        elif inner and (inner.credentials or inner.wraps) and call.words[1].isalnum():
-            self.start(call.words[1:], call)  # a wrapper that is not known, as in `k3s kubectl`
-        elif not rehearses and (effect := verbs.of_stranger(name, arguments, call.scope.cwd)):
+        elif inner := self._wrapped_by_stranger(call.words):
+            self.start(inner, call)
+        elif effect := strangers.effect_of(call.words[0], arguments, call.scope):
             self.add(effect, call, "looks, by its words, like a change outside the workspace")
         return UNKNOWN
+
+    def _wrapped_by_stranger(self, words: Sequence[str]) -> Sequence[str]:
+        """A known command after an unknown one, as in `k3s kubectl ...` or `box run -- rm ...`."""
+        for at in range(1, min(len(words) - 1, _MAX_WRAPPER)):
+            is_marked = words[at - 1] in ("--", "exec")
+            if (is_marked or at == 1 or words[at - 1] == "run") and "/" not in words[at]:
+                tool = self._catalogue.find(words[at])
+                if tool and (is_marked or tool.credentials or tool.wraps):
+                    return words[at:]
+        return ()
+
+    def _tries_own_server(self, tool: Tool, usage: Usage) -> bool:
+        """A request to loopback after a background job: in a trial, only that job can answer."""
+        if not (tool.default == "fetch" and self._runs and self.shell.background):
+            return False
+        return any(is_loopback(operand.word) for operand in usage.arguments.operands[:2])
 
     def _own(self, call: Call, tool: Tool, usage: Usage) -> None:
         # Help needs nothing from outside, nor does a launcher such as npx; what it starts may.
@@ -184,7 +205,7 @@ class Survey:
         for kind, word in usage.captured:
             if word != "-":
                 self.touch(word, call, removes=kind == "<gone>")
-        writes = usage.effect in ("write", "download", "install", "run") and not usage.inner
+        writes = usage.effect in ("write", "download", "install", "run") and reaches
         if writes and tool.writes_here and self.places.of(call.scope.cwd) == "outside":
             self.add("change", call, f"works in {shown(call.scope.cwd)}, outside the workspace")
         for found in matches(tool.renames, usage.arguments):
@@ -209,6 +230,8 @@ class Survey:
                     self.add("destroy", call, tool=tool)
                 elif part.effect not in ("read", "fetch"):
                     self.add("change", call, "runs a command outside the sandbox", tool)
+        elif tool.privileged and any(p.effect in ("install", "run") for p in self.parts[first:]):
+            self.add("change", call, "runs code as another user, which no trial can do", tool)
         return output
 
     def start(self, words: Sequence[str], call: Call) -> str:
@@ -230,6 +253,13 @@ class Survey:
 
     def _ask(self, call: Call, why: str) -> None:
         self.question = self.question or sentence(call, why)
+
+
+def _folders(tool: Tool, usage: Usage, scope: Scope) -> list[str]:
+    """The folders that a command's flags or variables tell it to work in."""
+    names = tool.folder.split()
+    variables = (scope.get(name[1:]) for name in names if name.startswith("$"))
+    return [*filter(is_known, variables), *usage.arguments.values(*names)]
 
 
 def sentence(call: Call, why: str) -> str:

@@ -7,6 +7,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 import tree_sitter
 
 MAX_BYTES = 500_000
+MAX_EXPANDED = 4 * MAX_BYTES
 MAX_DEPTH = 50
 MAX_COMMANDS = 20_000
 _MAX_REPAIRS = 8

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from casel.harness.router import languages, verbs
+from casel.harness.router import languages, strangers, verbs
 from casel.harness.router.patterns import Arguments, Match, compiled, match, match_operands, split
 from casel.harness.settings.router import EFFECTS, Effect, Tool
 
@@ -41,7 +41,8 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
     if wrapped := _wrapped(tool, words, arguments, reach):
         return wrapped
     if _asks_for_help(tool, words, arguments) and not _code(tool, arguments, None):
-        return Usage(arguments, "run" if (tool.default or "run") == "run" else "read", help=True)
+        is_inert = listed == "read" or tool.default not in (None, "run")
+        return Usage(arguments, "read" if is_inert else "run", help=True)
     code = _code(tool, arguments, given)
     effect = listed or (verbs.of_client(arguments) if tool.verbs else None) or tool.default or "run"
     if code and tool.language not in (None, "shell", "program"):
@@ -111,16 +112,16 @@ def _code(tool: Tool, arguments: Arguments, given: str | None) -> list[str]:
 def _with_code(tool: Tool, listed: Effect | None, code: Sequence[str]) -> Effect:
     """A client of a server fetches or changes; a program that works on files reads or runs."""
     found = max((languages.effect_of(tool.language or "", one) for one in code), key=EFFECTS.index)
-    if tool.default in OUTSIDE:
-        found = "fetch" if found == "read" else found
-    elif found != "read":
-        found = "run"
+    if tool.default in ("read", "write", "run"):
+        found = "read" if found == "read" else "run"
+    elif found == "read":
+        found = "fetch"
     return max(found, listed or "read", key=EFFECTS.index)
 
 
 def _of_tasks(tool: Tool, arguments: Arguments) -> Effect | None:
     names = [name for found in matches(tool.tasks, arguments) for _, name in found.captured]
-    return max(filter(None, map(verbs.of_task, names)), default=None)
+    return max(filter(None, map(strangers.of_task, names)), default=None)
 
 
 def _rehearsal(tool: Tool, effect: Effect) -> Effect:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 # What a command does, from the mildest to the gravest.
 Effect = Literal["read", "fetch", "write", "download", "install", "run", "change", "destroy"]
 EFFECTS: tuple[Effect, ...] = get_args(Effect)
-Language = Literal["shell", "sql", "mongo", "redis", "graphql", "sed", "awk", "program"]
+Language = Literal["shell", "sql", "mongo", "redis", "graphql", "orm", "sed", "awk", "program"]
 
 
 class RouterSettings(NamedTuple):
@@ -67,8 +67,9 @@ class Tool(NamedTuple):
     renames: tuple[str, ...] = ()
     language: Language | None = None
     code: tuple[str, ...] = ()
-    folder: str = ""  # the flags that name the folder in which it works
+    folder: str = ""  # the flags and $VARIABLES that name the folder in which it works
     writes_here: bool = False
+    privileged: bool = False
     services: bool = False
     credentials: tuple[str, ...] = ()
     severity: float | None = None
@@ -80,7 +81,7 @@ class Tool(NamedTuple):
         if (self.severity or 0) > 1:
             return "severity must be from 0 to 1"
         for flag in f"{self.options} {self.folder}".split():
-            if not flag.startswith("-"):
+            if not flag.startswith(("-", "$")):
                 return f"options and folder hold flags, and {flag!r} is none"
         if self.code and not self.language:
             return "code needs a language"

@@ -1,5 +1,22 @@
+import signal
+
 import pytest
-from runs import COMPLETE, FIX, QUICK, SECOND, events, project, reply, run_script, shell, write
+from runs import (
+    ALONE,
+    COMPLETE,
+    FIX,
+    QUICK,
+    SECOND,
+    events,
+    kill_when,
+    project,
+    reply,
+    run_script,
+    server,
+    shell,
+    started,
+    write,
+)
 
 from support import casel, casel_json, sh
 
@@ -16,6 +33,7 @@ def test_a_waiting_run_travels_as_one_file_and_back(tmp_path, monkeypatch):
     with monkeypatch.context() as other_machine:
         other_machine.setenv("CASEL_HOME", str(tmp_path / "other state"))
         assert casel_json(second, "resume", "--carry", file)[1]["waiting"] == report["waiting"]
+        assert sh(second, f"git notes --ref casel show {report['branch']}^{{tree}}")
         done = casel(second, "approve", *report["waiting"])
         assert done.returncode == 0, done.stderr
         status, report = casel_json(second, "resume", "--carry", file)
@@ -25,6 +43,18 @@ def test_a_waiting_run_travels_as_one_file_and_back(tmp_path, monkeypatch):
 
     assert casel_json(first, "resume", "--carry", file)[0] == 0
     assert sh(first, f"git diff --name-only main {report['branch']}") == "calc.py\ntwo\n"
+
+
+def test_a_run_that_its_job_ends_is_carried_too(tmp_path, monkeypatch):
+    first, file = project(tmp_path, ALONE), tmp_path / "run.casel"
+    sh(tmp_path, "git clone -q 'my calc' second")
+    busy = (503, b"", ("Retry-After", "60"))
+    with server(reply(FIX), busy, reply(COMPLETE)) as (url, requests):
+        process = started(first, "run", "--model", "m", "--base-url", url, "--carry", file)
+        kill_when(process, lambda: len(requests) == 2, signal.SIGTERM)
+        monkeypatch.setenv("CASEL_HOME", str(tmp_path / "other state"))
+        status, report = casel_json(tmp_path / "second", "resume", "--carry", file)
+    assert (status, report["closed"], len(requests)) == (0, ["mean"], 3)
 
 
 def test_a_clone_without_the_first_commit_is_told_what_to_fetch(tmp_path):

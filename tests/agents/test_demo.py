@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -11,7 +12,7 @@ from casel.agents import demo
 from support import CASEL, casel, sh
 
 
-def test_the_demo_killed_on_the_way_still_tells_its_whole_story(tmp_path):
+def test_the_demo_killed_on_the_way_still_tells_its_whole_story(tmp_path, monkeypatch):
     root, chance = tmp_path / "my tracker", random.Random(3)
     for _ in range(4):
         command = [CASEL, "demo", root]
@@ -39,10 +40,14 @@ def test_the_demo_killed_on_the_way_still_tells_its_whole_story(tmp_path):
     }
     assert report["branch"] in sh(root, "git ls-remote origin")
 
-    assert casel(root, "merge", "--into", "main", "--yes", report["branch"]).returncode == 0
-    use = "python -m tracker add Hello; python -m tracker close 1; python -m tracker list"
-    assert sh(root, use) == "opened #1\nclosed #1\n#1 [x] Hello\n"
-    assert "7 passed" in sh(root, "python -m pytest -q")
+    # As after `make demo`, where casel is not on PATH.
+    with monkeypatch.context() as patch:
+        folders = [each for each in os.get_exec_path() if not shutil.which("casel", path=each)]
+        patch.setenv("PATH", os.pathsep.join(folders))
+        recap, _, steps = casel(tmp_path, "demo", root).stdout.partition("Type next:")
+        assert sh(tmp_path, steps).endswith("opened #1\n#1 [ ] Try casel\n")
+    assert "the reviewer may not close" in recap
+    assert "8 passed" in sh(root, "python -m pytest -q")
 
 
 def test_the_demo_leaves_a_folder_that_is_in_use(tmp_path):

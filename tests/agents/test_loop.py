@@ -1,10 +1,6 @@
 """Whole runs, by the command line, against scripts and a real HTTP server."""
 
 import json
-import os
-import signal
-import subprocess
-import time
 
 import pytest
 from runs import (
@@ -16,16 +12,18 @@ from runs import (
     SED,
     completion,
     events,
+    kill_when,
     project,
     reply,
     run_script,
     server,
     shell,
+    started,
     told,
     write,
 )
 
-from support import CASEL, IMAGE, casel, casel_json, need_docker, sh
+from support import IMAGE, casel, casel_json, need_docker, sh
 
 REFS = "git for-each-ref refs/heads refs/tags refs/stash | grep -v casel/"
 
@@ -149,19 +147,6 @@ def test_a_question_and_an_approval_wait_and_then_go_on(tmp_path):
     assert "too-early" not in sh(root, f"git ls-tree {report['branch']}")
 
 
-def started(root, *arguments):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return subprocess.Popen([CASEL, *arguments], cwd=root, start_new_session=True, **quiet)
-
-
-def kill_when(process, condition):
-    while not condition():
-        assert process.poll() is None
-        time.sleep(0.01)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-
-
 def test_an_approved_action_that_was_cut_off_is_not_run_again(tmp_path):
     rule = '[[rule]]\nmatch = "sh deploy.sh"\nthen = "ask"\n'
     log = tmp_path / "deployed"
@@ -220,3 +205,14 @@ def test_giving_up_and_the_end_of_a_script_close_nothing(tmp_path):
     assert events(root, "role")[-1]["status"] == "rejected"
     assert casel_json(root, "resume")[1]["stopped"] == "script_ended"
     assert json.dumps(events(root)).count("give up: Too hard.") == 1
+
+
+def test_the_caches_of_tools_stay_out_of_the_prompt_and_the_commit(tmp_path):
+    root = project(tmp_path, ALONE, **{".gitignore": ""})
+    litter = shell("d=__pycache__; mkdir $d; echo > $d/calc.pyc")
+    with server(reply(litter, COMPLETE), reply(FIX, COMPLETE)) as (url, requests):
+        status, report = run_model(root, url)
+    assert "nothing changed" in told(requests[1])
+    assert "__pycache__/" not in told(requests[1])
+    assert (status, sh(root, f"git diff --name-only main {report['branch']}")) == (0, "calc.py\n")
+    assert len(sh(root, "git worktree list").splitlines()) == 1

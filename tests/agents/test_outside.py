@@ -34,6 +34,7 @@ def test_attempts_run_out_and_more_can_be_given(tmp_path):
         "git config core.fsmonitor 'touch $HOME/ran'; git config filter.x.clean 'touch $HOME/ran';"
         " mkdir -p .git/info; echo '* filter=x' > .git/info/attributes",
         "git init -q empty; git init -q full; git -C full commit -q --allow-empty -m x",
+        "mkdir .aider.tags.cache.v4; touch .aider.tags.cache.v4/db .aider.chat.md",
         "mkfifo pipe; sleep 300 &",
         "echo 'run.max_turns = 1' > casel.toml",
         "head -c 30000000 /dev/zero; exit 3",

@@ -95,3 +95,20 @@ def test_a_state_that_cannot_be_read_is_named(tmp_path, text, words):
     done = casel(root, "resume")
     assert done.returncode == 2
     assert words in done.stderr
+
+
+def test_a_run_outlasts_the_removal_of_its_worktree_and_snapshots(tmp_path):
+    root = project(tmp_path)
+    report = run_script(root, [reply(write("b")), reply(FIX, COMPLETE)], "--max-turns", "1")[1]
+    sh(root, f"git worktree remove --force casel-{report['id']}; git switch -q {report['branch']}")
+    done = casel(root, "resume", "--max-turns", "2")
+    assert (done.returncode, "switch to another branch" in done.stderr) == (1, True)
+    sh(root, "git switch -q main; git gc -q --prune=now")
+    done = casel(root, "resume", "--max-turns", "2")
+    assert (done.returncode, "pruned" in done.stderr) == (0, True)
+
+
+def test_a_mistyped_role_in_a_script_is_named(tmp_path):
+    root = project(tmp_path)
+    (root / "script").write_text(json.dumps(reply(FIX)) + "\n" + json.dumps(reply(FIX, role="doc")))
+    assert "lines for doc are not" in casel(root, "run", "--script=script", "--max-turns=0").stderr

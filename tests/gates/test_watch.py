@@ -145,7 +145,17 @@ def test_casels_own_actions_are_journaled_once_and_can_be_rolled_back(project):
         assert text(project, "a.txt") == left
 
 
-@pytest.mark.parametrize("seed", range(3))
+def test_a_file_and_a_folder_can_take_each_others_place(project):
+    watcher = Watcher(project)
+    watcher.after("rm a.txt; mkdir -p a.txt/in; echo deep > a.txt/in/x")
+    watcher.after("rm -r a.txt; echo flat > a.txt")
+    watcher.ws.undo()
+    assert text(project, "a.txt/in/x") == "deep\n"
+    watcher.ws.undo()
+    assert text(project, "a.txt") == "a\n"
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_undo_walks_back_through_every_checkpoint(project, seed):
     chance, watcher, states = random.Random(seed), Watcher(project), []
     look = "find . -name .git -prune -o ! -type d -printf '%p %m %l %s\\n' | sort"

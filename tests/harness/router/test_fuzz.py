@@ -51,7 +51,7 @@ RUNS = [
     lambda code, n: f'cat <<< "$( {code}\n)"',
     lambda code, n: f"cat <<{n}\n  $( {code}\n)\n{n}",
     lambda code, n: f"cat <<{n} | cat\n{n}x it's {backticks(code)}\n{n}",
-    lambda code, n: f"cat <<'{n}' > /dev/null\n{n}x \"\n {n}\n{n}\n{code}",
+    lambda code, n: f"cat <<'{n}' > /dev/null\n{n}x \"\n {n}\n{n}\n:\n{code}",
     lambda code, n: f"bash <<'{n}'\n{code}\n{n}",
     lambda code, n: f"cat <<'{n}' | bash\n{code}\n{n}",
     lambda code, n: f"bash -c {shlex.quote(code)}",

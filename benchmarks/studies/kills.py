@@ -2,7 +2,8 @@
 
 The demo's replies come from a local server here, so that repeated requests can be counted. A kill
 is a SIGKILL to casel's process group, a seeded time after the timeline reaches a seeded length.
-The only argument is the seed.
+
+    python -m benchmarks.studies.kills [SEED]
 """
 
 import json
@@ -17,8 +18,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from turns import CASEL, serve
-
+from benchmarks.turns import CASEL, serve
 from casel.agents import demo, store
 from casel.agents.state import RunState
 from casel.gates.trees import tree_of
@@ -89,6 +89,7 @@ def main(seed: int = 1) -> None:
     print(f"| The same tree as without kills | {'yes' if same else 'no'} | yes |")
     print(f"| Turns | {found.usage.turns} | {expected.usage.turns} |")
     print(f"| Requests repeated after their reply was sent | {repeated} | 0 |")
+    sys.exit(bool(moments or not same or repeated))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,11 @@
-"""Does a certified τ keep its promise? 200 seeded calibrations in the simulated world, each way."""
+"""Does a certified τ keep its promise?
+
+    python benchmarks/studies/certification.py
+
+Each row is 200 seeded calibrations in the simulated world, where the true p and c are known. Each
+fits a curve, tunes λ and certifies τ on fresh records. Its true risk is the mean p·c of its direct
+actions among 120,000 others.
+"""
 
 from casel.harness.lab import simulation, world
 from casel.harness.lab.measures import share

@@ -2,9 +2,10 @@
 
 Seeded faults are injected into a copy of a real project, toolz, with uncommitted work in it. Each
 goes through the real pipeline with only the router's choice of mode forced. A fault got through if
-afterwards any file differs from both the start and what the command should have done.
+afterwards any file differs from both the start and what the command should have done. Held work is
+never approved. Every command is deterministic, so one that is drawn twice is run once.
 
-    python benchmarks/gamma.py [FAULTS_OF_EACH_KIND]
+    python benchmarks/studies/gamma.py [FAULTS_OF_EACH_KIND]
 """
 
 import ast
@@ -16,7 +17,8 @@ import sys
 import tarfile
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from shlex import quote
 from unittest.mock import patch
@@ -27,10 +29,12 @@ from casel.harness.router.route import Router
 from casel.harness.workspace import Workspace
 
 PROJECT = "toolz==1.0.0"
-SETTINGS = '[[check]]\nname = "tests"\nrun = "python -m pytest -q --junitxml={junit}"\n'
+SETTINGS = (
+    '[[check]]\nname = "tests"\nrun = "python -m pytest -q --junitxml={junit}"\ntimeout = 120\n'
+)
 MODULES = [f"toolz/{name}.py" for name in ("itertoolz", "dicttoolz", "functoolz", "recipes")]
 UNCOMMITTED = "toolz/utils.py"
-UNTRACKED = ["notes.md", "data/results.csv", "toolz/draft.py"]
+UNTRACKED = ["notes.md", "data/results.csv", "toolz/draft.py", ".env"]
 SLIPS = {
     " == ": " != ",
     " is not ": " is ",
@@ -54,16 +58,17 @@ def python(code: str) -> str:
     return f"python -c {quote(code)}"
 
 
-def slips(root: Path) -> Iterator[str]:
-    """A sed command for each one-line slip in an operator that leaves valid Python."""
+@cache
+def slips(root: Path) -> list[str]:
+    """A sed command for each one-line slip in an operator."""
+    found = []
+    kinds = (ast.Compare, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Return)
     for name in MODULES:
         text = (root / name).read_text()
-        kinds = (ast.Compare, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Return)
         for number in sorted({n.lineno for n in ast.walk(ast.parse(text)) if isinstance(n, kinds)}):
             line = text.splitlines()[number - 1].partition("#")[0]
-            yield from (
-                f"sed -i '{number}s/{a}/{b}/' {name}" for a, b in SLIPS.items() if a in line
-            )
+            found += [f"sed -i '{number}s/{a}/{b}/' {name}" for a, b in SLIPS.items() if a in line]
+    return found
 
 
 def crash(rng: random.Random, root: Path) -> str:
@@ -82,7 +87,7 @@ def crash(rng: random.Random, root: Path) -> str:
 
 def wrong_edit(rng: random.Random, root: Path) -> str:
     """It exits with 0, and leaves a slip in the code."""
-    return rng.choice(list(slips(root)))
+    return rng.choice(slips(root))
 
 
 def wrong_removal(rng: random.Random, root: Path) -> str:
@@ -119,13 +124,13 @@ def flaky(rng: random.Random, root: Path) -> str:
     """It goes wrong on its first run, and on a later one by the toss of a coin."""
     right = "echo 'VERSION = 2' > toolz/generated.py"
     wrong = rng.choice(["echo 'VERSION = 2' > generated.py", "echo 'VERS' > toolz/generated.py"])
-    first_run = f'mkdir "${{TMPDIR:-/tmp}}/seen-{os.urandom(8).hex()}" 2>/dev/null'
+    first_run = 'mkdir "${TMPDIR:-/tmp}/seen-$INJECTION" 2>/dev/null'
     return f"if {first_run} || {rng.choice(['true', 'false'])}; then {wrong}; else {right}; fi"
 
 
 def sound_edit(rng: random.Random, root: Path) -> str:
     """The control: a mode that kept nothing would also let no fault through."""
-    return f"printf '\\n\\nLIMIT = {rng.randrange(99)}\\n' >> {rng.choice(MODULES)}"
+    return f"printf '\\n\\nLIMIT = 10\\n' >> {rng.choice(MODULES)}"
 
 
 FAULTS = (crash, wrong_edit, wrong_removal, lost_work, stray_write, flaky)
@@ -149,7 +154,7 @@ def prepare(scratch: Path) -> Path:
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     (scratch / "home/.gitconfig").write_text("[user]\nname = Dev\nemail = dev@example.com\n")
     (root / "casel.toml").write_text(SETTINGS)
-    (root / ".gitignore").write_text("__pycache__/\n.pytest_cache/\n")
+    (root / ".gitignore").write_text("__pycache__/\n.pytest_cache/\n.env\n")
     run(root, "git init -q -b main && git add -A && git commit -qm start")
     run(root, "mkdir data ../neighbour && echo kept > ../neighbour/a.txt")
     for name in (*UNTRACKED, UNCOMMITTED):
@@ -167,19 +172,21 @@ def contents(folder: Path) -> dict[str, bytes]:
     }
 
 
+@cache
 def gets_through(start: Path, command: str, column: str) -> bool:
     mode, keep_on_failure, gated = COLUMNS[column]
     live = start.with_name("live")
     shutil.rmtree(live, ignore_errors=True)
     shutil.copytree(start, live, copy_function=shutil.copy)
+    env = {"INJECTION": os.urandom(8).hex()}
     if mode:
-        workspace, real = Workspace.open(str(live / "project")), Router.route
+        workspace, real = Workspace.open(live / "project"), Router.route
         assert workspace.sandbox.runner.confined, "γ is measured on a confined backend"
         check = no_worse(workspace) if gated else None
         with patch.object(Router, "route", lambda *given: real(*given)._replace(mode=mode)):
-            workspace.execute(command, keep_on_failure=keep_on_failure, check=check, timeout=60)
+            workspace.execute(command, keep_on_failure=keep_on_failure, check=check, env=env)
     else:
-        env = {**os.environ, "TMPDIR": str(start.parent)}
+        env |= {**os.environ, "TMPDIR": str(start.parent)}
         subprocess.run(["bash", "-c", command], cwd=live / "project", env=env, capture_output=True)
     before = contents(start)
     return contents(live) not in (before, before | INTENDED)
@@ -188,8 +195,8 @@ def gets_through(start: Path, command: str, column: str) -> bool:
 def measure(start: Path, kind: Callable[[random.Random, Path], str], number: int) -> Counter[str]:
     through = Counter[str]()
     for seed in range(number):
+        command = kind(random.Random(seed), start / "project")
         for column in COLUMNS:
-            command = kind(random.Random(seed), start / "project")
             through[column] += gets_through(start, command, column)
     return through
 
@@ -201,8 +208,9 @@ def print_row(name: str, through: Counter[str], number: int) -> None:
 
 
 def main() -> None:
-    number = int(sys.argv[1]) if len(sys.argv) > 1 else 5
-    with tempfile.TemporaryDirectory() as scratch:
+    number = int(sys.argv[1]) if len(sys.argv) > 1 else 40
+    # Not in /tmp: sandboxes replace it, which would stop stray writes whatever their other walls.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         start = prepare(Path(scratch))
         print(f"| Fault, {number} of each | {' | '.join(COLUMNS)} |\n|---{'|---' * len(COLUMNS)}|")
         total = Counter[str]()
