@@ -120,7 +120,8 @@ def _parents_first(mounts: list[Mount]) -> list[Mount]:
 
 
 def _is_hidden(path: str, mounts: list[Mount]) -> bool:
-    over = _parents_first([mount for mount in mounts if is_within(path, mount.target)])
+    near = (mount for mount in mounts if path.startswith(mount.target))
+    over = _parents_first([mount for mount in near if is_within(path, mount.target)])
     return bool(over) and (over[-1].access == "hide" or over[-1].source != over[-1].target)
 
 
@@ -174,11 +175,12 @@ def _toolchains(workspace: list[str]) -> Iterator[str]:
         if os.path.islink(python := f"{venv}/bin/python"):
             folders += [os.path.dirname(os.path.realpath(python))]
             folders += [os.path.dirname(os.path.join(venv, "bin", os.readlink(python)))]
-    crowded = {*TEMPORARY, "/run", *(f"{home}{end}" for home in homes() for end in ("", "/.local"))}
+    own = homes()
+    crowded = {*TEMPORARY, "/run", *(f"{home}{end}" for home in own for end in ("", "/.local"))}
     found = [sys.base_prefix, *(os.environ.get(name, "") for name in _TOOLCHAIN_VARIABLES)]
     for folder in map(os.path.normpath, folders):
         prefix = os.path.dirname(folder)
-        installed = prefix not in crowded and not any(is_within(h, prefix) for h in homes())
+        installed = prefix not in crowded and not any(is_within(h, prefix) for h in own)
         # Beside a `bin` alone lies a tool's own data, which may hold its keys.
         found.append(prefix if installed and os.path.isdir(f"{prefix}/lib") else folder)
     yield from (path for path in dict.fromkeys(found) if path[:1] == "/" and path not in crowded)
@@ -186,8 +188,9 @@ def _toolchains(workspace: list[str]) -> Iterator[str]:
 
 def _caches(private: Private) -> Iterator[str]:
     named = [os.environ.get(name, "") for name in _CACHE_VARIABLES]
-    paths = [f"{home}/{name}" for home in homes()[:1] for name in _CACHES]
-    paths += [f"{home}/.cargo" for home in homes()[1:] if os.path.isdir(f"{home}/.cargo")]
+    own = homes()
+    paths = [f"{home}/{name}" for home in own[:1] for name in _CACHES]
+    paths += [f"{home}/.cargo" for home in own[1:] if os.path.isdir(f"{home}/.cargo")]
     paths += [path for path in named if path.startswith("/") and os.path.isdir(path)]
     for path in dict.fromkeys(paths):
         nested = any(other != path and is_within(path, other) for other in paths)

@@ -1,6 +1,7 @@
 """The entry point: find the command, run it, and turn errors into a line and an exit status."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -111,6 +112,8 @@ def _interrupt(number: int, _frame: object) -> NoReturn:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    # Most commands end within a blink, and collecting cycles took a tenth of it.
+    gc.set_threshold(100_000)
     for number in (signal.SIGTERM, signal.SIGHUP):
         # Unwind, so that containers and processes are cleaned up; `nohup` keeps its meaning.
         if signal.getsignal(number) == signal.SIG_DFL:
@@ -131,3 +134,5 @@ def main(words: Sequence[str] | None = None) -> int:
     except Exception:
         _report_bug()
         return errors.BROKEN
+    finally:
+        gc.freeze()  # or Python would take each module apart before it exits

@@ -1,7 +1,6 @@
 """Ask git about a repository as it was before a set of edits, and as it is after them."""
 
 import os
-import shutil
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -120,4 +119,6 @@ def _link(source: str, target: str) -> None:
         if "/objects/" in target and "/refs/" not in target:
             os.symlink(source, target)
         else:
+            import shutil  # slow to import, and most edits leave git's files alone
+
             shutil.copyfile(source, target)

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -74,7 +75,12 @@ class Database:
     def _connection(self) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
         if connection is None:
-            connection = sqlite3.connect(self._path, timeout=120, isolation_level=None)
+            connection = sqlite3.connect(
+                self._path, timeout=120, isolation_level=None, check_same_thread=False
+            )
+            if threading.current_thread() is threading.main_thread():
+                # Closing empties the write-ahead log, and no object is freed when casel exits.
+                weakref.finalize(self, connection.close)
             # Two processes that both find the file new must not both set it up.
             with locked(f"{self._path}.lock"):
                 (version,) = connection.execute("PRAGMA user_version").fetchone()

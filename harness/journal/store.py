@@ -1,6 +1,5 @@
 """Versions of files, kept by their content."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -50,10 +49,12 @@ def same(one: Version | None, other: Version | None) -> bool:
 
 
 def digest_of(data: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+    return digest_of_stream([data], len(data))
 
 
 def digest_of_stream(chunks: Iterable[bytes], size: int) -> str:
+    import hashlib  # loads OpenSSL, which a command that only reads never needs
+
     hashed = hashlib.sha1(b"blob %d\0" % size)
     for chunk in chunks:
         hashed.update(chunk)
