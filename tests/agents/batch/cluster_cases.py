@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+from contextlib import suppress
 
 import cloudpickle
 import distributed
@@ -42,6 +43,9 @@ def cluster(tmp_path, desk, monkeypatch):
         for process in processes.values():
             process.kill()
             process.wait()
+        # The scheduler outlives its bubblewrap by a moment, and the next test wants its port.
+        with suppress(ConnectionError):
+            socket.create_connection(("127.0.0.1", 8786), 60).recv(1 << 16, socket.MSG_WAITALL)
 
 
 def test_a_killed_worker_repeats_no_finished_job_and_no_approved_action(tmp_path, desk, cluster):

@@ -41,7 +41,7 @@ def test_results_come_back_and_a_second_start_does_only_what_is_left(tmp_path):
 
 
 def test_one_budget_holds_over_all_jobs_and_can_be_lifted(tmp_path):
-    project(tmp_path, "run.reply_tokens = 10000\n" + ALONE)
+    project(tmp_path, "run.reply_tokens = 10000\nrole.tester.enabled = false\n" + ALONE)
     bill = {"usage": (500, 9500)}
     busy = [completion(reply(write(f"f{n}")), **bill) for n in range(4)]
     fix = completion(reply(FIX, COMPLETE), **bill)
