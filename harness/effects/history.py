@@ -105,7 +105,8 @@ class _History:
         return self._before.ask("hash-object", "-t", "tree", "--stdin")
 
     def _changed(self, base: str | None, tip: str) -> list[Blob]:
-        return _blobs(self._both.records("diff-tree", "-rz", base or self._empty_tree(), tip))
+        ends = base or self._empty_tree(), tip
+        return _blobs(self._both.records("diff-tree", "-r", "-z", *ends))
 
     def _stashed(self, stash: str) -> list[Blob]:
         base, _, *untracked = self._both.ask("rev-parse", f"{stash}^@").split()

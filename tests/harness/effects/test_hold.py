@@ -72,6 +72,7 @@ def test_it_waits(workspace, checkout, command):
     before = state(checkout)
     outcome = workspace.execute(command)
     assert (outcome.status, outcome.exit_code) == ("pending", 0), outcome
+    assert "could not be checked" not in outcome.reason
     assert state(checkout) == before
 
 
@@ -110,7 +111,8 @@ def test_what_casel_made_may_go_until_a_person_touches_it(workspace, checkout):
 )
 def test_a_persons_work_stays_theirs_when_casel_has_handled_it(workspace, first, second):
     assert workspace.execute(first).status == "committed"
-    assert workspace.execute(second).status == "pending"
+    outcome = workspace.execute(second)
+    assert (outcome.status, "could not be checked" in outcome.reason) == ("pending", False)
 
 
 @on("overlay")
