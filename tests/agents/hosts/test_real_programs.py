@@ -14,6 +14,11 @@ pytestmark = pytest.mark.hosts
 
 HERE = Path(__file__).parent
 URL = "http://127.0.0.1:8642"
+# Under root, bubblewrap's own /proc is partly covered, and casel could mount none inside it.
+WALLS = (
+    "unshare --map-user=1000 --map-group=1000 --pid --fork --kill-child --mount-proc "
+    "bwrap --unshare-net --dev-bind / / --tmpfs /run"
+)
 CODEX_SETTINGS = f"""
 model = "gpt-5.5"
 model_provider = "scripted"
@@ -47,10 +52,9 @@ class Program:
         env = {name: os.environ[name] for name in ("HOME", "PATH", "CASEL_HOME")}
         env |= {"SHELL": "/bin/bash", "ANTHROPIC_BASE_URL": URL, "OPENAI_API_BASE": f"{URL}/v1"}
         env |= {"ANTHROPIC_API_KEY": "made-up", "OPENAI_API_KEY": "made-up", **self.env}
-        walls = "--unshare-net --unshare-pid --die-with-parent --dev-bind / / --proc /proc"
         server = [sys.executable, HERE / "scripted_server.py", script, log]
         self.done = subprocess.run(
-            ["bwrap", *walls.split(), "--tmpfs", "/run", *server, *(argv or self.argv)],
+            [*WALLS.split(), *server, *(argv or self.argv)],
             cwd=self.root,
             env=env,
             input="",
