@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -8,6 +9,8 @@ pytest_plugins = ["backends"]
 
 # Sandboxes replace /tmp, which would make tests of their other walls pass for nothing.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+# A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Toolchains must stay findable after HOME is replaced.
 for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
     if (Path.home() / folder).is_dir():
