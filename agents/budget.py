@@ -50,7 +50,7 @@ def check(state: RunState, limits: RunSettings, most: Answer, price: Price | Non
     max_cost = DEFAULT_COST if limits.max_cost is None else limits.max_cost
     tokens = most.input_tokens + most.output_tokens
     if usage.turns >= limits.max_turns:
-        raise spent("max_turns", f"all {limits.max_turns:,} turns are spent")
+        raise spent("max_turns", f"{usage.turns:,} of {limits.max_turns:,} turns are spent")
     if seconds_left(usage, limits) <= 0:
         raise out_of_time(limits)
     if usage.tokens + tokens > limits.max_tokens:

@@ -35,6 +35,23 @@ def check_target(path: str) -> None:
         raise UsageError(f"{path} is not a file that `--carry` wrote, or it is damaged")
 
 
+def check_unused(ws: Workspace, path: str) -> None:
+    """A new run must not take the place of the only copy of an unfinished one."""
+    if os.path.exists(path) and os.path.getsize(path):
+        with tempfile.TemporaryDirectory(dir=ws.state) as scratch:
+            _, state = _extract(path, Path(scratch))
+        known = _known(ws, state)
+        if state.stopped != "done" and not (known and known.revision >= state.revision):
+            raise UsageError(
+                f"{path} holds the unfinished run {state.id}: go on with `casel resume --carry`, "
+                "or name another file"
+            )
+
+
+def _known(ws: Workspace, state: RunState) -> RunState | None:
+    return store.load(ws.state, state.id) if state.id in store.names(ws.state) else None
+
+
 def _is_carried_run(path: str) -> bool:
     if not zipfile.is_zipfile(path):
         return False
@@ -73,7 +90,7 @@ def unpack(ws: Workspace, path: str) -> RunState:
         if state.in_place:
             raise UsageError(f"{path} holds a run made with --in-place, which cannot be carried")
         folder = store.folder(ws.state, state.id)
-        known = store.load(ws.state, state.id) if (folder / store.STATE).exists() else None
+        known = _known(ws, state)
         if known and known.revision >= state.revision:
             return known
         if state.origin and not checkout.resolve(ws.root, state.origin):
@@ -83,7 +100,7 @@ def unpack(ws: Workspace, path: str) -> RunState:
         with store.locked(ws.state, state.id):
             git.raw(ws.root, "unpack-objects", "-q", data=(scratch / "objects.pack").read_bytes())
             place = Checkout(ws, state)
-            place.receive(facts["head"], facts["files"], known, ws.settings.gate.carry)
+            place.receive(facts["head"], facts["files"], known, ws.settings)
             for progress in state.milestones:
                 if progress.status == "closed":
                     notes.write(ws.root, Verdict.from_json(progress.verdict))

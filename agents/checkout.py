@@ -1,20 +1,20 @@
 """A run's own ref, commits and worktree. Each step can be cut off and done again."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from casel.agents import store
+from casel.agents import dependencies, store
 from casel.agents.state import RunState
 from casel.gates import trees
 from casel.harness.journal.paths import is_tool_cache
+from casel.harness.settings import Settings
 from casel.harness.workspace import Workspace
 from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
-from casel.sandboxes.files import is_within, remove_tree
+from casel.sandboxes.files import remove_tree
 
 
 class Checkout:
@@ -43,16 +43,16 @@ class Checkout:
         caches = list(filter(is_tool_cache, trees.changed_paths(self._home, tip, tree)))
         return with_paths(self._home, tree, tip, caches) if caches else tree
 
-    def prepare(self, carried: Iterable[str]) -> None:
+    def prepare(self, settings: Settings) -> None:
         # Only this run's git calls take these locks, and the run's own lock is held.
         Path(git.common_folder(self._home), f"{self._state.ref}.lock").unlink(missing_ok=True)
         for name in ("index.lock", "HEAD.lock"):
             (self._admin / name).unlink(missing_ok=True)
         self.advance()
         if self.root != self._home and not self.exists:
-            self._create(self._state.tree, carried)
+            self._create(self._state.tree, settings)
 
-    def receive(self, head: str, files: str, old: RunState | None, carried: Iterable[str]) -> None:
+    def receive(self, head: str, files: str, old: RunState | None, settings: Settings) -> None:
         """Become what the run was in another clone. `old` is how it was left in this one."""
         here = self.head()
         if old and not old.turn and self.exists and self.files() != old.tree:
@@ -61,14 +61,14 @@ class Checkout:
         if not here or trees.is_ancestor(self._home, here, head):
             git.git(self._home, "update-ref", "-m", "casel run", self._state.ref, head, here)
         if self._state.remaining:
-            self._create(files, carried)
+            self._create(files, settings)
 
-    def _create(self, files: str, carried: Iterable[str]) -> None:
+    def _create(self, files: str, settings: Settings) -> None:
         self._free_branch()
         git.git(self._home, "worktree", "add", "--no-checkout", self.root, self._state.branch)
         git.git(self.root, "read-tree", "--reset", "-u", files)
         git.git(self.root, "read-tree", "--reset", "HEAD")
-        copy_dependencies(self._home, self.root, carried)
+        dependencies.copy(self._home, self.root, settings)
         self._ready.touch()
 
     def _free_branch(self) -> None:
@@ -144,18 +144,3 @@ def export(root: str, tree: str, paths: Iterable[str], folder: Path) -> None:
         there = set(git.records(root, "ls-files", "-z", env=env)).intersection(paths)
         options = ("-z", "--stdin", f"--prefix={folder}/")
         git.git(root, "checkout-index", *options, data=_names(there), env=env)
-
-
-def copy_dependencies(source: str, target: str, carried: Iterable[str]) -> None:
-    """Give a fresh checkout the ignored files that commands need and can use at another path."""
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    ignored = [path.rstrip("/") for path in git.records(source, *listing)]
-    for path in (*(path for path in ignored if Path(path).name == "node_modules"), *carried):
-        old, new = Path(source, path), Path(target, path)
-        inside = is_within(os.path.realpath(new), os.path.realpath(target))
-        if inside and old.exists() and not os.path.lexists(new):
-            new.parent.mkdir(parents=True, exist_ok=True)
-            if old.is_dir():
-                shutil.copytree(old, new, symlinks=True)
-            else:
-                shutil.copy(old, new)

@@ -123,7 +123,9 @@ def _findings(verdict: Verdict) -> str:
     found = []
     for finding in sorted(verdict.findings, key=lambda finding: finding.level != "fail")[:3]:
         names = listing([*finding.tests, *finding.paths], 3)
-        found.append(one_line(finding.message, 200).rstrip(".") + (f" ({names})" if names else ""))
+        where = f"{one_line(finding.check, 60)}: " if finding.check and not names else ""
+        message = one_line(finding.message, 200).rstrip(".")
+        found.append(where + message + (f" ({names})" if names else ""))
     return "; ".join(found)
 
 

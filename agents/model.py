@@ -1,6 +1,7 @@
 """Chat Completions on any OpenAI-compatible server. This is the only layer that retries."""
 
 import os
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -147,7 +148,7 @@ class Client:
             said = self._quote(body.decode(errors="replace"))
             answer.problem = f"the server sent no message ({said or 'an empty body'})"
             return answer
-        answer.text = choice.message.content or ""
+        answer.text = _unwrapped(choice.message.content or "")
         if choice.message.refusal or choice.finish_reason == "content_filter":
             answer.problem = f"it was refused ({self._quote(choice.message.refusal or 'filtered')})"
         elif choice.finish_reason == "length":
@@ -186,6 +187,15 @@ class Client:
     def _quote(self, text: str) -> str:
         """Some servers repeat the key in their errors, and these words reach the timeline."""
         return one_line(text.replace(self._key, "[key]") if len(self._key) > 7 else text, 200)
+
+
+def _unwrapped(text: str) -> str:
+    """A server that ignores the schema lets the model think aloud first, and fence its answer."""
+    text = text.removeprefix("\ufeff").strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    fenced = re.fullmatch(r"```(?:json)?\r?\n(.*)```", text, re.DOTALL)
+    return fenced[1] if fenced else text
 
 
 def _host(url: str) -> str:

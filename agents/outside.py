@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from casel.agents import budget, checkout, guard
+from casel.agents import budget, dependencies, guard
 from casel.agents.run import Run
 from casel.agents.state import Answer, Stopped
 from casel.harness.home import state_home
@@ -68,11 +68,9 @@ def attempt(run: Run, task: str) -> Answer:
     if result.timed_out:
         raise budget.out_of_time(limits)
     patch, output = clone.patch(), cut_middle(result.stdout + result.stderr, 20_000)
+    said = one_line(output.strip().rpartition("\n")[2], 200)
     if result.exit_code in _NOT_STARTED and not patch:
-        cause = one_line(output.strip().rpartition("\n")[2], 200)
-        raise Stopped(
-            "agent_error", f"the agent did not start (status {result.exit_code}): {cause}"
-        )
+        raise Stopped("agent_error", f"the agent did not start (status {result.exit_code}): {said}")
     state.work.attempts = number
     state.agent_routed |= clone.was_routed()
     if len(patch) > MAX_PATCH_BYTES:
@@ -80,6 +78,8 @@ def attempt(run: Run, task: str) -> Answer:
         return Answer(problem=problem, output=output)
     files = [{"type": "patch", "diff": base64.b64encode(patch).decode()}] if patch else []
     note = f"attempt {number}: the agent exited with status {result.exit_code}"
+    if result.exit_code and said:  # such as a bad key or a spent plan
+        note += f": {said}"
     reply = {"note": note, "actions": [*files, {"type": "complete"}]}
     return Answer(text=json.dumps(reply), output=output)
 
@@ -112,11 +112,12 @@ class Clone:
         remove_tree(str(self.root / ".git"))
         self._git("read-tree", "--reset", "-u", run.state.tree)
         root, source = str(self.root), git.common_folder(run.home.root)
-        git.git(root, "init", "-q", "--template=", "-b", "work")
+        hashes = git.git(run.home.root, "rev-parse", "--show-object-format")
+        git.git(root, "init", "-q", "--template=", f"--object-format={hashes}", "-b", "work")
         fetch = ("-q", "--no-tags", "--no-write-fetch-head", f"--depth={_HISTORY}")
         git.git(root, "fetch", *fetch, source, run.state.ref)
         git.git(root, "reset", "-q", run.checkout.head())
-        checkout.copy_dependencies(run.home.root, root, run.settings.gate.carry)
+        dependencies.copy(run.home.root, root, run.settings, self._env)
         mark.write_text(turn)
 
     def patch(self) -> bytes:
@@ -156,6 +157,7 @@ def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
         "CASEL_HOME": str(clone.home),
         "GIT_CEILING_DIRECTORIES": str(clone.shared),
         "PWD": root,
+        **dependencies.activation(run.home.root, root),
     }
     argv = ("bash", "-c", run.state.source.agent)
     command = Command(

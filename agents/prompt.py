@@ -8,13 +8,14 @@ from functools import cache
 from typing import NamedTuple
 
 from casel.agents import replies
-from casel.agents.roles import Role
+from casel.agents.roles import FOUNDER, Role
 from casel.agents.state import RunState
 from casel.harness.settings import Settings
 from casel.harness.settings.run import RunSettings
 from casel.harness.text import cut_middle
 
 _TURNS = 30
+_CAME_BACK = "Why the work came back"
 _RULES = """\
 You are one role in a team that builds a project, milestone by milestone, with nobody watching.
 You propose actions; casel runs them in a sandbox and shows you the results in the next turn.
@@ -49,6 +50,8 @@ def _system() -> str:
 def for_model(state: RunState, settings: Settings, role: Role, context: Context) -> Prompt:
     room = settings.run.prompt_characters - len(_system())
     writes = ", ".join(role.writes + role.owns) or "nothing"
+    # To a later role, an old refusal would otherwise read as the present state of the work.
+    returned = _CAME_BACK if role.name == FOUNDER else "An earlier refusal, since worked on"
     # The shares add up to less than the room; what the parts do not use goes to the history.
     parts = [
         _section("Mission", state.mission, room // 12),
@@ -61,7 +64,7 @@ def for_model(state: RunState, settings: Settings, role: Role, context: Context)
         _section("Open design questions", _bullets(state.questions), room // 30),
         _section("Changed in this milestone", "\n".join(state.work.changed), room // 40),
         _section("The changes", context.diff, room // 5),
-        _section("Why the work came back", state.work.feedback, room // 12),
+        _section(returned, state.work.feedback, room // 12),
         _section("Broken now", state.broken * (state.broken != state.work.feedback), room // 12),
     ]
     ending = _section("Now", _now(state), room // 15)
@@ -87,7 +90,7 @@ def for_agent(state: RunState, settings: Settings, role: Role) -> str:
         _section("Checks", _checks(settings), room // 16),
         _section("Decisions", _bullets(state.decisions), room // 16),
         _section("The last turn", _latest(state.history[-1:], room // 8), room // 8),
-        _section("Why the work came back", state.work.feedback, room // 8),
+        _section(_CAME_BACK, state.work.feedback, room // 8),
     ]
     return "".join(parts)
 

@@ -8,9 +8,10 @@ MEMORY = 100
 ROUNDS = 3
 
 # How long a command took and where an object lay differ each time, and say nothing new.
+# Whole seconds and bare numbers stay: they may be a countdown or a count.
 _NOISE = re.compile(
-    r"(\bin |\(|\t|duration_ms:? |(?:Time|Duration):? +|; )\d+(\.\d+)? ?(m?s\b|$)|0x[0-9a-f]{6,}",
-    re.MULTILINE,
+    r"(\bin |\(|\t|(?:Time|Duration):? +|; )(\d+\.\d+ ?m?s|\d+ ?ms)\b"
+    r"|duration_ms:? [\d.]+|0x[0-9a-f]{6,}"
 )
 
 

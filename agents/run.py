@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from casel.agents import roles, schedule, store
+from casel.agents import dependencies, roles, schedule, store
 from casel.agents.checkout import Checkout
 from casel.agents.roles import Permit, Role
 from casel.agents.state import RunState, Stopped
@@ -38,7 +38,7 @@ class Run:
         self.roles = roles.load_roles(settings.role)
         self.folder = store.folder(home.state, state.id)
         self.checkout = Checkout(home, state)
-        self.checkout.prepare(settings.gate.carry)
+        self.checkout.prepare(settings)
         self.ws = home.at(self.checkout.root, settings)
         self._clock = time.monotonic()
 
@@ -92,8 +92,12 @@ class Run:
             turn=f"{state.id}/{state.usage.turns}",
         )
         self.doing(f"{role.name}: {action.summary}")
+        in_image = self.ws.sandbox.name == "docker"
+        env = {} if in_image else dependencies.activation(self.home.root, self.ws.root)
         while True:
-            outcome = self.ws.execute(action, permit=permit, keep_on_failure=True, timeout=timeout)
+            outcome = self.ws.execute(
+                action, permit=permit, keep_on_failure=True, timeout=timeout, env=env
+            )
             state.confined &= outcome.confined or outcome.mode in ("approve", "direct")
             if outcome.status != "pending":
                 return outcome
@@ -111,8 +115,9 @@ class Run:
             if request and request.state != "waiting":
                 return
         self.state.waiting = [name]
-        what = one_line(request.summary if request else name)
-        verb = (
-            f"answer {name} TEXT" if request and request.kind == "question" else f"approve {name}"
-        )
-        raise Stopped("waiting", f"{what}: `casel {verb}` or `casel deny {name}`")
+        what, verb = one_line(request.summary if request else name), f"approve {name}"
+        if request and request.kind == "question":
+            verb = f"answer {name} TEXT"
+        elif request:
+            what += f" ({one_line(request.reason, 300)})"
+        raise Stopped("waiting", f"{what}; type `casel {verb}` or `casel deny {name}`")

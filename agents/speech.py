@@ -89,7 +89,8 @@ def _complete(run: Run, role: Role, summary: str) -> Ruling:
         return Ruling("proposal", summary, ends_turn=True)
     if role.name == FOUNDER:
         schedule.end_pass(run.state, role)
-        return Ruling("proposal", summary, reason=f"handed to the {closers[0]}", ends_turn=True)
+        reason = f"handed to the {closers[0]} role"
+        return Ruling("proposal", summary, reason=reason, ends_turn=True)
     reason = f"the {role.name} may not close this milestone; the {closers[0]} may"
     return Ruling("proposal", summary, "rejected", reason)
 

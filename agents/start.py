@@ -10,7 +10,7 @@ from casel.agents.cast import Cast
 from casel.agents.run import Observer, Person, Run
 from casel.agents.script import Script
 from casel.agents.state import Progress, RunState, Source
-from casel.gates import trees
+from casel.gates import holdout, trees
 from casel.gates.report import listing
 from casel.harness.journal import new_id
 from casel.harness.settings import Settings, load
@@ -27,6 +27,11 @@ def plan(ws: Workspace, source: Source, task: str | None = None, **options: Any)
     settings = load.parse(rules)
     if not any("milestone" in check.when for check in settings.check):
         raise UsageError(f"{load.FILE} has no check to close a milestone by: run `casel init`")
+    if not options.get("in_place") and checkout.resolve(ws.root, "refs/heads/casel"):
+        raise UsageError(
+            "git cannot make the branch casel/ID beside the branch casel: "
+            "rename it with `git branch -m casel NAME`"
+        )
     origin = checkout.resolve(ws.root, "HEAD")
     return RunState(
         id=new_id(),
@@ -128,6 +133,8 @@ def _check(
     if unknown := sorted(by_role.keys() - team.keys()):
         observer.remark(f"the script's lines for {listing(unknown)} are not used: no such role")
     cast = Cast(state.source, team, settings.run, by_role, observer.remark)
+    if settings.gate.holdout:
+        holdout.folder_of(settings.gate.holdout)  # or the first gate would find it missing
     sandbox = ws.at(ws.root, settings).sandbox
     if not sandbox.runner.confined:
         if settings.sandbox.backend == "auto":

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from casel.harness.settings.run import Milestone
+from casel.harness.text import count
 from casel.sandboxes import errors
 
 VERSION = 1
@@ -160,6 +161,11 @@ class RunState(BaseModel):
     @property
     def remaining(self) -> list[Progress]:
         return [progress for progress in self.milestones if progress.status == "open"]
+
+    @property
+    def headline(self) -> str:
+        closed = len(self.with_status("closed"))
+        return f"{closed} of {count(len(self.milestones), 'milestone')} closed"
 
     @property
     def exit_status(self) -> int:

@@ -48,7 +48,8 @@ def finish(run: Run, cast: Cast, turn: Turn) -> None:
         raise Stopped("gave_up", f"the {role.name} gave up: {one_line(turn.gave_up, 400)}")
     if rounds >= repetition.ROUNDS:
         state.fingerprints.clear()
-        raise Stopped("repeating", "the same actions keep giving the same results")
+        last = f" ({one_line(reply.note, 300)})" if reply.note else ""
+        raise Stopped("repeating", f"the same actions keep giving the same results{last}")
 
 
 def _accept(run: Run, cast: Cast, turn: Turn) -> replies.Line | None:

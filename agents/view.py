@@ -1,5 +1,6 @@
 """Show a run as it goes: a live panel on a terminal, plain lines anywhere else."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ def columns(event: Event) -> tuple[str, str, str]:
     status = "" if event.status in _ORDINARY else f"{event.status.replace('_', ' ')}: "
     unusual = status or event.kind == "rollback"
     why = event.reason if unusual and event.reason not in event.summary else ""
-    what = status + one_line(_summary(event), 110) + (f" ({one_line(why, 200)})" if why else "")
+    what = status + one_line(title(event), 110) + (f" ({one_line(why, 200)})" if why else "")
     if event.data.get("exit_code") and event.kind == "action":
         what += f" (exit status {event.data['exit_code']})"
     return one_line(event.role or "casel", 20), _how(event), what
@@ -53,12 +54,22 @@ def _style(event: Event) -> str:
     return f"{colour} bold" if event.kind == "milestone" else colour
 
 
-def _summary(event: Event) -> str:
+def title(event: Event) -> str:
+    """What an event is about, in words that stand without its kind."""
+    if (event.kind, event.status) == ("milestone", "refused"):
+        return f"close {event.summary}"
     if event.kind != "gate":
         return event.summary
     # The lines under the report's headline, one for each check.
     lines = str(event.data.get("report", "")).splitlines()[1:]
-    return ", ".join(text.strip() for text in takewhile(lambda text: text[:1] == " ", lines))
+    checks = [text.strip() for text in takewhile(lambda text: text[:1] == " ", lines)]
+    return ", ".join(map(_brief, checks)) or event.summary
+
+
+def _brief(check: str) -> str:
+    """Of "tests: failed (1 failed, 2 passed; 0.3 s)", only "tests: 1 failed, 2 passed"."""
+    counted = re.sub(r"\w+ \((\d[^;()]*); [\d.]+ s\)$", r"\1", check)
+    return re.sub(r" \(exit status \d+; [\d.]+ s\)$", "", counted)
 
 
 def spending(usage: Usage) -> str:

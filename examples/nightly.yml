@@ -64,7 +64,7 @@ jobs:
           echo "status=$status" >> "$GITHUB_OUTPUT"
 
       - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() && steps.run.outputs.branch }}
+        if: ${{ always() && steps.run.outcome != 'skipped' }}
         with:
           name: casel-run
           path: ${{ runner.temp }}/nightly

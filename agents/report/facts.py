@@ -7,7 +7,6 @@ from typing import NamedTuple
 from casel.agents.state import Progress, RunState
 from casel.gates.verdict import Verdict
 from casel.harness.actions import Event, Request
-from casel.harness.text import count
 from casel.harness.workspace import Workspace
 
 _REJECTED = ("refused", "rejected", "sent_back", "conflict", "denied")
@@ -37,11 +36,6 @@ class Facts(NamedTuple):
     actions: list[Event]  # the last event of each, which has its final status
     rejections: list[Event]
     waiting: list[Request]
-
-    @property
-    def headline(self) -> str:
-        closed = len(self.state.with_status("closed"))
-        return f"{closed} of {count(len(self.milestones), 'milestone')} closed"
 
     @property
     def ending(self) -> str:

@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from casel.agents.report import facts as reading
 from casel.agents.report.facts import Facts
+from casel.agents.view import title
 from casel.harness.actions import Event
 from casel.harness.text import count, cut_middle, one_line, printable
 from casel.harness.workspace import Workspace
@@ -41,6 +42,7 @@ def render(ws: Workspace, facts: Facts) -> str:
         next_step=reading.next_step,
         one_line=one_line,
         risk=reading.risk,
+        title_of=title,
     )
     script = templates.get_template("filters.js.j2").render()
     return templates.get_template("page.html.j2").render(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from casel.agents.report.facts import Facts, Milestone, clock, next_step
+from casel.agents.view import title
 from casel.gates.ci import describe
 from casel.gates.markdown import table, words
 from casel.gates.report import listing
@@ -22,7 +23,7 @@ def render(facts: Facts) -> str:
 
 def _parts(facts: Facts) -> Iterator[str]:
     state, usage = facts.state, facts.state.usage
-    yield f"## Run {words(state.id)}: {facts.headline}"
+    yield f"## Run {words(state.id)}: {state.headline}"
     yield f"Mission: {words(state.mission, 1000)}" if state.mission else ""
     why = "" if state.stopped == "done" else words(state.detail, 500)
     yield f"Status: **{facts.ending}**. {why}".rstrip()
@@ -49,15 +50,16 @@ def _parts(facts: Facts) -> Iterator[str]:
     yield from _section(
         "Rejections",
         [
-            ": ".join(words(part) for part in (e.role or e.kind, e.summary, e.reason) if part)
+            ": ".join(words(part) for part in (e.role or e.kind, title(e), e.reason) if part)
             for e in facts.rejections
         ],
     )
     yield "### Risk and spend"
+    tokens = f", {count(usage.tokens, 'token')}" if usage.tokens else ""
     cost = f", cost {usage.cost:.2f}" if usage.cost else ""
     modes = ", ".join(f"{number} {mode}" for mode, number in facts.modes.items())
     yield (
-        f"{count(usage.turns, 'turn')}, {count(usage.tokens, 'token')}{cost}, "
+        f"{count(usage.turns, 'turn')}{tokens}{cost}, "
         f"time {clock(usage.seconds)}. Actions: {words(modes) or 'none'}."
     )
     yield table(

@@ -3,7 +3,7 @@
 Only the model's and the person's words are scripted: the routing, the sandbox, the tests, the
 gate and the commits are real. DIR must be new or empty; a demo that was cut off there goes on.
 
-example:
+Example:
   casel demo tracker
 """
 

@@ -4,7 +4,7 @@ No stored reply is asked for again, and no finished action runs again. The rules
 run's start; the budgets are totals, and follow casel.toml and the flags. With --carry, the run is
 first taken from that file, and is written back to it when it stops.
 
-example:
+Example:
   casel resume
   casel resume 3f9c2a1b --max-turns 400
 """

@@ -4,7 +4,7 @@ Each action is routed, tried and journaled, and a milestone closes only when the
 evidence. With TASK, that is the only milestone. The model's key is read from OPENAI_API_KEY.
 Exits 0 when all milestones are closed, 75 when the run waits for a person, and 1 otherwise.
 
-example:
+Example:
   casel run --model gpt-5 --max-turns 100
   casel run "make mean() keep its fraction" --agent 'claude -p --permission-mode acceptEdits'
 """
@@ -21,6 +21,7 @@ from casel.agents.state import RunState, Source
 from casel.harness.cli import output
 from casel.harness.cli.outcomes import settle_at_prompt
 from casel.harness.workspace import Workspace
+from casel.sandboxes import git
 from casel.sandboxes.backends import BACKENDS
 from casel.sandboxes.errors import UsageError
 
@@ -74,9 +75,10 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--model, --agent or --script must not be empty")
     if args.carry and args.in_place:
         raise UsageError("a run made with --in-place stays in its checkout: leave out --carry")
+    ws = Workspace.open()
     if args.carry:
         carry.check_target(args.carry)
-    ws = Workspace.open()
+        carry.check_unused(ws, args.carry)
     source = Source(
         model=args.model or "",
         base_url=args.base_url or "",
@@ -93,16 +95,17 @@ def run(args: argparse.Namespace) -> int:
 
 @contextmanager
 def sitting(ws: Workspace, name: str, carried: str | None) -> Iterator[view.Lines]:
-    """Show the run as it goes. One that is interrupted, as by a CI job's limit, is still kept."""
+    """Show the run as it goes. One that fails, or that a CI job's limit ends, is still kept."""
     try:
         with view.watching(ws.journal) as observer:
             yield observer
-    except (KeyboardInterrupt, SystemExit):
+    except BaseException as error:
         if name in store.names(ws.state):
             if carried:
                 # Opening it again settles the action that was cut off.
                 carry.pack(Workspace.open(ws.root), store.load(ws.state, name), carried)
-            output.say(f"interrupted; go on with `{_resume_command(name, carried)}`")
+            if isinstance(error, KeyboardInterrupt | SystemExit):
+                output.say(f"interrupted; go on with `{_resume_command(name, carried)}`")
         raise
 
 
@@ -133,16 +136,15 @@ def conclude(ws: Workspace, state: RunState, as_json: bool, carried: str | None 
     if as_json:
         output.emit(summary)
         return state.exit_status
-    closed = f"{len(state.with_status('closed'))} of {len(state.milestones)} milestones closed"
-    output.show(f"\nrun {state.id}: {closed} ({view.spending(state.usage)})")
+    output.show(f"\nrun {state.id}: {state.headline} ({view.spending(state.usage)})")
     if state.stopped != "done":
-        output.show(f"stopped: {state.detail}")
+        output.show(f"{'waiting' if state.waiting else 'stopped'}: {state.detail}")
     if not state.source.demo:
-        output.show("\n".join(["", *table(_next_steps(state, carried))]))
+        output.show("\n".join(["", *table(_next_steps(ws, state, carried))]))
     return state.exit_status
 
 
-def _next_steps(state: RunState, carried: str | None) -> dict[str, str]:
+def _next_steps(ws: Workspace, state: RunState, carried: str | None) -> dict[str, str]:
     steps = {}
     if state.stopped not in ("done", "denied"):
         steps[_resume_command(state.id, carried)] = "go on"
@@ -150,7 +152,8 @@ def _next_steps(state: RunState, carried: str | None) -> dict[str, str]:
         steps[f"casel undo {state.id}"] = "take the whole run back"
     elif state.tip != state.base:
         steps[f"git diff {state.base[:10]} {state.branch}"] = "what it changed"
-        steps[f"casel merge --into BRANCH {state.branch}"] = "test it as merged, and land it"
+        target = shlex.quote(git.git(ws.root, "branch", "--show-current") or "BRANCH")
+        steps[f"casel merge --into {target} {state.branch}"] = "test it as merged, and land it"
     return {**steps, f"casel report {state.id}": "the timeline, verdicts and spend"}
 
 

@@ -72,3 +72,27 @@ def test_another_file_is_neither_read_nor_overwritten(tmp_path, command):
     done = casel(root, *command, "--carry", "calc.py")
     assert (done.returncode, sh(root, "git status --short")) == (2, "")
     assert "calc.py is not a file that `--carry` wrote" in done.stderr
+
+
+def test_a_new_run_does_not_replace_the_only_copy_of_an_unfinished_one(tmp_path, monkeypatch):
+    root, file = project(tmp_path), tmp_path / "run.casel"
+    idle = ["run", "--agent", "true", "--max-turns", "0", "--carry", file]
+    assert [casel(root, *idle).returncode for _ in range(2)] == [1, 1]
+    kept = file.read_bytes()
+    monkeypatch.setenv("CASEL_HOME", str(tmp_path / "other state"))
+    done = casel(root, *idle)
+    assert (done.returncode, "unfinished run" in done.stderr) == (2, True)
+    assert file.read_bytes() == kept
+
+
+def test_a_run_that_ends_in_an_error_is_carried_too(tmp_path):
+    root, file = project(tmp_path, 'gate.holdout = "h"\n' + ALONE), tmp_path / "run.casel"
+    sh(tmp_path, "mkdir -p state/holdout/h; touch state/holdout/h/test_h.py")
+
+    def lose_the_holdout(handler):
+        sh(tmp_path, "rm -r state/holdout")
+        handler.send_error(503)
+
+    with server(lose_the_holdout, reply(FIX, COMPLETE)) as (url, _):
+        done = casel(root, "run", "--model", "m", "--base-url", url, "--carry", file)
+    assert (done.returncode, "holds none" in done.stderr, file.exists()) == (2, True, True)

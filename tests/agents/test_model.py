@@ -125,3 +125,18 @@ def test_a_key_that_the_server_repeats_is_not_kept(monkeypatch):
 def test_a_missing_key_or_a_bad_address_is_named_before_any_call(url, words):
     with pytest.raises(UsageError, match=words):
         model.Client(url, RunSettings(), print)
+
+
+@pytest.mark.parametrize(
+    ("sent", "taken"),
+    [
+        ("```json\n{}\n```\n", "{}\n"),
+        ("\ufeff```\r\n{}```", "{}"),
+        ('<think>Not {"a": 1}.</think>\n{}', "{}"),
+        ("<think>{}", ""),
+        ("For example:\n```json\n{}\n```", "For example:\n```json\n{}\n```"),
+    ],
+)
+def test_only_a_whole_reply_is_taken_out_of_its_fence(sent, taken):
+    with server(completion(sent)) as (url, _):
+        assert ask(url).text == taken

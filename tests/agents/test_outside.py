@@ -50,7 +50,7 @@ def test_only_the_files_that_it_may_write_are_taken(tmp_path, home, mischief):
 
 def test_any_kind_of_file_arrives_and_the_recording_replays(tmp_path):
     root = project(tmp_path, **{"old/a": "", "file": ""})
-    agent = rf"""{SED}; printf '\0\377' > 'b in'; ln -s /etc/hosts link; chmod +x calc.py
+    agent = rf"""{SED}; printf '\0\377' > 'b in'; ln -s .gitignore link; chmod +x calc.py
     printf 'a\r\n' > crlf; rm -r old file; echo > old; mkdir file; echo > file/é"""
     first = run_agent(root, agent)[1]
     listing = sh(root, f"git ls-tree -r --format='%(objectmode) %(objectsize)' {first['branch']}")
@@ -79,7 +79,6 @@ def test_the_checkout_and_casels_state_are_out_of_reach(tmp_path):
     [
         ("no-such-agent --yes", [], "agent_error"),
         ("sleep 300", ["--max-minutes", "0.02"], "max_minutes"),
-        ("echo All tests pass.", [], "repeating"),
         ('rm -rf "$PWD"', ["--max-attempts", "2"], "max_attempts"),
     ],
 )
@@ -106,3 +105,14 @@ def test_a_model_can_review_an_outside_agent(tmp_path):
         status, report = run_agent(root, f"{SED}; grep -o NOTES > NOTES", "--base-url", url)
     assert (status, sh(root, f"git show {report['branch']}:NOTES | uniq")) == (0, "NOTES\n")
     assert {event["role"] for event in events(root, "role")} == {"founder", "reviewer"}
+
+
+def test_an_agent_that_keeps_failing_is_quoted(tmp_path):
+    report = run_agent(project(tmp_path), "echo Invalid API key >&2; exit 1")[1]
+    assert (report["stopped"], "Invalid API key" in report["detail"]) == ("repeating", True)
+
+
+def test_a_repository_with_sha256_names(tmp_path):
+    root = project(tmp_path)
+    sh(root, "rm -rf .git; git init -q --object-format=sha256; git add -A; git commit -qm start")
+    assert run_agent(root, SED)[1]["closed"] == ["mean"]

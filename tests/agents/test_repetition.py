@@ -9,10 +9,11 @@ def test_a_cycle_is_noticed_in_its_fourth_round(period):
     assert repeats(turns) >= ROUNDS > repeats(turns[:-1])
 
 
-def test_polling_whose_result_changes_is_progress():
+@pytest.mark.parametrize("status", ["{}%", "ready in {}s", "rows\t{}", "queued; {}"])
+def test_polling_whose_result_changes_is_progress(status):
     turns = []
     for done in range(40):
-        turns += [fingerprint("t", "sleep 5", ""), fingerprint("t", "status", f"{done}%")]
+        turns += [fingerprint("t", "sleep 5", ""), fingerprint("t", "status", status.format(done))]
         assert repeats(turns[:-1]) < ROUNDS
         assert repeats(turns) == 0
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from runs import CHECK, COMPLETE, FIX, QUICK, SED, project, reply, run_script, shell, write
+from runs import CHECK, COMPLETE, FIX, QUICK, SED, project, reply, run_script, write
 
 from support import casel, casel_json, sh
 
@@ -26,6 +26,7 @@ MODEL = ["--model", "m", "--base-url", "http://127.0.0.1:9/v1"]
         (QUICK, ["resume"], "no runs"),
         ("", ["run", "task", "--agent", "true"], "casel init"),
         (CHECK, ["run", "--agent", "true"], "[[milestone]]"),
+        ('gate.holdout = "lost"\n' + QUICK, ["run", "--agent", "true"], "holdout/lost"),
         ("run.max_turn = 1\n" + QUICK, ["run", "--agent", "true"], "max_turns"),
         (QUICK.replace('"mean"', '"a/b"'), ["run", "--agent", "true"], "a/b"),
     ],
@@ -78,13 +79,12 @@ def test_the_rules_stay_those_of_the_start(tmp_path):
     assert (report["usage"]["turns"], report["closed"]) == (2, [])
 
 
-def test_commands_find_the_checkouts_dependencies(tmp_path):
-    root = project(tmp_path, 'gate.carry = ["env.local"]\n' + QUICK)
-    sh(root, "mkdir node_modules; echo a > node_modules/a; echo b > env.local; echo c > c.local")
-    sh(root, "echo node_modules >> .git/info/exclude")
-    look = shell("cat node_modules/a *.local > seen")
-    report = run_script(root, [reply(look, FIX, COMPLETE)])[1]
-    assert sh(root, f"git show {report['branch']}:seen") == "a\nb\n"
+def test_a_branch_named_casel_is_in_the_way(tmp_path):
+    root = project(tmp_path)
+    sh(root, "git branch casel")
+    done = casel(root, "run", "--agent", SED)
+    assert (done.returncode, "git branch -m casel" in done.stderr) == (2, True)
+    assert "no runs" in casel(root, "resume").stderr
 
 
 @pytest.mark.parametrize(("text", "words"), [("{", "damaged"), ('{"version": 99}', "upgrade")])

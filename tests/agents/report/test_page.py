@@ -103,7 +103,7 @@ def test_an_unfinished_run_with_markup_everywhere_reads_as_text_and_filters(tmp_
         assert page("filters.elements.shown.value") == f"1 of {len(everything)}"
         assert shown(mode="abstain") == ["write by-the-reviewer"]
         assert shown(milestone="two", kind="milestone") == ["two"]
-        assert shown(rejected=True) == ["mean", "write by-the-reviewer"]
+        assert shown(rejected=True) == ["close mean", "write by-the-reviewer"]
         assert shown(text="A - B", kind="action") == ["edit calc.py"] * 2
         assert shown(text="nowhere in the page") == []
 
