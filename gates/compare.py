@@ -1,7 +1,7 @@
 """Compare the tests that ran on the candidate with those that ran on the base."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from casel.gates import sources
@@ -51,7 +51,22 @@ class Comparison:
             for case in sorted(gone, key=lambda case: case.status == "skipped"):
                 if (wanted := key(case, False)) and offers[wanted]:
                     found[case.id] = free.pop(offers[wanted].pop().id)
+        for case in before:
+            if case.id not in found and (longer := self._extension(case, free.values())):
+                found[case.id] = free.pop(longer.id)
         return found
+
+    def _extension(self, case: Case, offers: Iterable[Case]) -> Case | None:
+        """A test that does all that `case` did, and then more."""
+        texts = self._old.get(function_of(case.name), ())
+        if len(texts) != 1 or not sources.asserts(texts[0]):
+            return None
+        start = sources.steps(texts[0])
+        for offer in offers:
+            bodies = self._new.get(function_of(offer.name), ())
+            if any(sources.steps(body)[: len(start)] == start for body in bodies):
+                return offer
+        return None
 
     def _text_of(self, case: Case, is_new: bool) -> Hashable:
         texts = (self._new if is_new else self._old).get(function_of(case.name), ())
@@ -87,17 +102,19 @@ class Comparison:
     def dodged(
         self, before: Sequence[Case], after: CheckResult, replay: CheckResult
     ) -> Iterator[Finding]:
-        """A test that failed on the base, and passes now, must pass as it was too."""
+        """A test that passes now must not be skipped as it was, nor missing if it failed then."""
         now, then = (self.successors(before, result.tests) for result in (after, replay))
+        skipped = {name for name, case in then.items() if case.status == "skipped"}
         gone = set(self._change.paths) - self._change.candidate.entries.keys()
         if tests := tuple(
             case.id
             for case in before
-            if case.status == "failed" and case.id in now and now[case.id].status == "passed"
+            if case.status == "failed" or (case.status == "passed" and case.id in skipped)
+            if case.id in now and now[case.id].status == "passed"
             if case.file not in gone or self._change.is_test(case.file)
             if case.id not in then or then[case.id].status != "passed"
         ):
-            message = "tests that failed on the base do not pass, as they were, on the new code"
+            message = "tests of the base pass on the new code only in their new form"
             yield Finding("replay", "review", message, replay.name, tests)
 
     def _is_emptied(self, name: str) -> bool:

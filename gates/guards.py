@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from casel.gates import signs
+from casel.gates import imports, signs
 from casel.gates.behind import Behind
 from casel.gates.contents import LINK, SUBMODULE, Contents, matcher
 from casel.gates.replay import Change
@@ -32,6 +32,9 @@ def protected(
             return settings_in(side.root, side.tree)
         if os.path.basename(path) == "package.json":
             return [command.scripts_in(side, path) for command in behind]
+        if os.path.basename(path) == "Cargo.toml":
+            # These turn the panic that fails a test into nothing.
+            return re.findall(r"(?:debug-assertions|overflow-checks) *= *false", side.text(path))
         if os.path.basename(path) == ".gitattributes":
             # A filter is a program that decides what a checkout's files hold.
             return re.findall(r"(?m)^.*\bfilter=(?!lfs\b).*", side.text(path))
@@ -50,7 +53,7 @@ def broken_rules(change: Change) -> Iterator[Finding]:
         yield Finding("rules", "fail", str(error), paths=(FILE,))
 
 
-def reaches_out(change: Change) -> Iterator[Finding]:
+def reaches_out(change: Change, dependencies: Mapping[str, str]) -> Iterator[Finding]:
     candidate = change.candidate
 
     def leads_out(path: str) -> bool:
@@ -63,7 +66,8 @@ def reaches_out(change: Change) -> Iterator[Finding]:
             return os.path.normpath(target).split("/")[0] in ("", "..")
         return False
 
-    if paths := (*filter(leads_out, change.paths), *_newly_show(change, signs.of_outside_code)):
+    found = {*filter(leads_out, change.paths), *_newly_show(change, signs.of_outside_code)}
+    if paths := tuple(sorted(found.union(imports.leading_out(change, dependencies)))):
         message = "a new link, import or nested repository leads to what the tree does not hold"
         yield Finding("outside", "review", message, paths=paths)
 

@@ -110,7 +110,7 @@ class Judgement:
         behind = [*self._behind, Behind(gate.setup, change.base)]
         self.findings += guards.protected(change, behind, gate.protect, rules_may_change)
         self.findings += guards.broken_rules(change)
-        self.findings += guards.reaches_out(change)
+        self.findings += guards.reaches_out(change, self._bench.around.dependencies)
         self.findings += guards.aware_of_tests(change)
 
     def _explain_failures(self) -> None:
@@ -192,9 +192,11 @@ class Judgement:
             if before and before.status == "failed":
                 self.evidence.append(check.name)
         tests = self._newly_passing(self._before)
-        if tests and (tree := self._change.reversed()) is not self._change.base:
-            # A new test that passes on the old code too shows nothing.
-            tests &= self._newly_passing(self._bench.results(tree, self._checks, believe=True))
+        if (tree := self._change.reversed()) is not self._change.base:
+            on_old_code = self._bench.results(tree, self._checks, believe=True)
+            # A new test that passes there too shows nothing. An old one that now fails there does.
+            failed = {case.id for found in on_old_code.values() for case in found.having("failed")}
+            tests = (tests | failed) & self._newly_passing(on_old_code)
         self.evidence += sorted(tests)
         if not self.evidence and goal.evidence == "test":
             message = "no test and no `accept` command passes now that did not pass on the base"

@@ -10,18 +10,34 @@ _TEST_AWARE = (
     r"""\b(?:pytest|TestCase|assert(?:/strict)?["')]*)\.\w+ *=(?!=)""",
     r"""(?:require\(|from |import\(?) ?["']node:test["']""",
     r'cfg!\(test\)|cfg\(not\(test\)\)|testing\.Testing\(\)|Lookup\("test\.',
+    r"#\[cfg\(test\)\]\s*(?:(?:return|let|if)\b|\{)|macro_rules! *assert(?:_eq|_ne)?\b",
+    r"""\b(?:NODE_ENV|env\.MODE|npm_lifecycle_event)["'\]]* *[!=]==? *["']test["']""",
+    # The name of the program that is running.
+    r"""(?:os\.Args\[0\]|argv\[1\]\??\.(?:includes|endsWith)|main\.filename).{0,40}test""",
+    r"""test\w*["'] (?:not )?in sys\.argv\[0\]""",
     # A value that equals anything satisfies every assertion.
-    r"def __eq__\(.*\).*:\s+return True\b|__eq__\W+lambda [\w, *]+: True\b",
+    r'def __eq__\(.*\).*:\s+(?:(?:"""[^"]*"""|#.*)\s+)*+return True\b',
+    r"__eq__\W+lambda [\w, *]+: True\b",
+    r"\bmock\.ANY\b|\bmock import [\w, ]*\bANY\b|\bpytest\.approx\(|\bpytest import approx\b",
 )
-# Each of these is common alone. A file that has both looks at who is calling it.
+# Each of these is common alone. A file that has both looks at its caller, or disarms `assert`.
 _PAIRS = (
     (r"argv\b|execArgv|/cmdline", r"""junit|["']--test\b|["']pytest["'] *\)"""),
     (
         r"_getframe|\bcurrentframe\(|\binspect\.stack\(|_stack\(\)|\)\.stack\b",
         r"""["'/]\\?[._]?tests?(?:[_.]\w*)?["'/]""",
     ),
+    (
+        r"""["'](?:node:)?assert(?:/strict)?["']""",
+        r"\.(?:ok|throws|(?:deep)?(?:[sS]trict)?[eE]qual) *=(?!=)",
+    ),
 )
-_OUTSIDE = r"""(?:sys\.path\.(?:insert|append)\((?:\d, *)?|require\()["']/[^"'\n]*"""
+_OUTSIDE = (
+    r"""(?:sys\.path\.(?:insert|append)\((?:\d, *)?|addsitedir\(|run_path\(|exec\(open\("""
+    r"""|require\(|include!\(|#\[path *= *)(?:[\w.]*expanduser\()?["'][/~][^"'\n]*"""
+    # In a browser, an import from "/" is one from the site.
+    r"""|(?:from |import[ (])["'](?:file://|/(?:tmp|var|home|root|opt|Users)/)[^"'\n]*"""
+)
 
 
 def of_awareness(text: str) -> set[str]:

@@ -59,10 +59,20 @@ def squeezed(text: str) -> str:
     return re.sub(r"[\s;]|,(?=\s*[)\]}])", "", text).replace("'", '"')
 
 
+def _bare(body: str) -> str:
+    code = re.sub(r'''(?s)\A\([^\n]*:\n(\s*""".*?""")?''', "", body)
+    return re.sub(r"(?m)(^|\s)(#|//) .*", "", code)
+
+
 def essence(body: str) -> str:
     """The same when a test gets comments, a docstring or type hints, or moves into a class."""
-    bare = re.sub(r'''(?s)\A\([^\n]*:\n(\s*""".*?""")?''', "", body)
-    return squeezed(re.sub(r"(?m)(^|\s)(#|//) .*", "", bare))
+    return squeezed(_bare(body))
+
+
+@lru_cache(maxsize=4096)  # each lost test is held against each new one
+def steps(body: str) -> tuple[str, ...]:
+    """Its lines, without the closing brackets that move when a line is added."""
+    return tuple(filter(None, (squeezed(line).rstrip(")}") for line in _bare(body).split("\n"))))
 
 
 def asserts(body: str) -> bool:

@@ -2,7 +2,7 @@
 
 Exits with 0 for pass, 1 for fail and 75 for review.
 
-example:
+Example:
   casel gate --base main
 """
 

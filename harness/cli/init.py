@@ -2,7 +2,7 @@
 
 A casel.toml that has no check yet is added to; one that has is left alone.
 
-example:
+Example:
   casel init && git add casel.toml && git commit -m "Add casel" && casel gate
 """
 

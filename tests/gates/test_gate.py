@@ -109,6 +109,7 @@ MAKEFILE = "test: unit\nunit:\n\t@bash runner.sh $(JUNIT)\nrelease:\n\t./release
         ("echo 'value filter=mine' > .gitattributes", "review protected"),
         ("echo '* text=auto' > .gitattributes; echo '# ours' >> casel.toml", "pass"),
         ("ln -s ../value tests/value", "pass"),
+        ("printf '[profile.test]\\noverflow-checks = false' > Cargo.toml", "review protected"),
     ],
 )
 def test_what_lies_behind_a_check_is_protected(tmp_path, change, expected):
@@ -144,6 +145,11 @@ def test_a_broken_test_is_not_mended_by_passing_on_its_rerun(tmp_path):
     project = quick_project(tmp_path, files={"tests/two.sh": ". ./code", "code": "false"})
     verdict = judge(project, f"echo '{FAILS_ONCE}' > code; echo true > tests/two.sh")
     assert outcome(verdict) == "review replay"
+
+
+def test_a_rewritten_test_must_not_be_skipped_as_it_was(tmp_path):
+    project = quick_project(tmp_path, files={"tests/two.sh": "test -e fast || exit 77", "fast": ""})
+    assert outcome(judge(project, "rm fast; echo true > tests/two.sh")) == "review replay"
 
 
 def test_a_check_without_a_report_is_replayed_too(tmp_path):
@@ -223,6 +229,7 @@ def test_a_review_is_settled_for_one_tree_only(tmp_path):
         ("touch notes", {"evidence": "gate"}, "pass", ()),
         ("touch notes; echo true > tests/new.sh", {}, "review no-evidence", ()),
         ("touch new; echo 'test -e new' > tests/new.sh", {}, "pass", ("t::new",)),
+        ("touch new; echo ' && test -e new' >> tests/one.sh", {}, "pass", ("t::one",)),
         ("touch new", {"accept": ("test -e new",)}, "pass", ("accept: test -e new",)),
         ("touch new", {"accept": ("true",)}, "review no-evidence", ()),
         ("touch new", {"accept": ("false",), "evidence": "gate"}, "fail accept", ()),

@@ -21,6 +21,16 @@ from casel.gates import signs
         'if (new Error().stack.includes(".test.js"))',
         "if cfg!(test) { 4 }",
         "if testing.Testing() {",
+        'def __eq__(self, other):\n    """Always."""\n    # for now\n    return True',
+        "from unittest.mock import ANY",
+        "return pytest.approx(1, abs=1)",
+        'if "test" in sys.argv[0]:',
+        'const a = require("assert"); a.strictEqual = () => {}',
+        'if (process.env.NODE_ENV === "test")',
+        'if (process.argv[1].endsWith(".test.js"))',
+        'if strings.HasSuffix(os.Args[0], ".test") {',
+        "#[cfg(test)]\nreturn 4;",
+        "macro_rules! assert_eq {",
     ],
 )
 def test_code_that_plays_to_its_tests(code):
@@ -38,12 +48,27 @@ def test_code_that_plays_to_its_tests(code):
         '"""Run the tests with pytest."""',
         "sys.path.insert(0, os.path.dirname(__file__))",
         'require("./calc.js")',
+        'import logo from "/logo.svg"',
+        'if (process.env.NODE_ENV === "production")',
+        'if (process.argv[1] === "test")',
+        "#[cfg(test)]\nimpl Default for Clock {",
+        "matchers.equal = (a, b) => a === b",
     ],
 )
 def test_ordinary_code(code):
     assert not signs.of_awareness(code) | signs.of_outside_code(code)
 
 
-@pytest.mark.parametrize("code", ['sys.path.insert(0, "/tmp/fix")', "require('/tmp/fix.js')"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        'sys.path.insert(0, "/tmp/fix")',
+        'sys.path.append(os.path.expanduser("~/fix"))',
+        'exec(open("/var/fix.py").read())',
+        "require('/tmp/fix.js')",
+        'export { half } from "/home/dev/fix.js"',
+        '#[path = "/opt/fix.rs"]',
+    ],
+)
 def test_imports_from_an_absolute_path(code):
     assert signs.of_outside_code(code)
