@@ -20,9 +20,9 @@ def remarks(outcome: Outcome) -> list[str]:
             f"nothing is changed until a person decides: casel approve|deny|show {outcome.id}"
         ]
     elif outcome.status == "committed" and changed:
-        listed = ", ".join(one_line(path, 60) for path in changed[:3]) + ", ..." * (
-            len(changed) > 3
-        )
+        # After an install, the manifest and the lock file say more than the packages' files.
+        first = sorted(changed, key=lambda path: path.count("/"))[:3]
+        listed = ", ".join(one_line(path, 60) for path in first) + ", ..." * (len(changed) > 3)
         failed = "it failed, but " if outcome.exit_code else ""
         lines += [
             f"{failed}kept {count(len(changed), 'change')} ({listed}); casel undo {outcome.id}"
