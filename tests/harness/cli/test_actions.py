@@ -130,3 +130,20 @@ def test_bash_completes_commands_flags_and_choices(tmp_path):
     for typed in ("casel un", "casel exec --dr", "casel exec --backend ov"):
         script += f"COMP_WORDS=({typed}) COMP_CWORD={typed.count(' ')}; _casel; echo $COMPREPLY\n"
     assert sh(tmp_path, script).split() == ["undo", "--dry-run", "overlay"]
+
+
+def test_exec_imports_no_heavy_library(checkout, monkeypatch):
+    (checkout / "casel.toml").write_text("[sandbox]\nports = []\n")
+    casel(checkout, "exec", "-c", "true")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    lines = casel(checkout, "exec", "-c", "sed -i s/8000/8080/ app/config.py").stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "tree_sitter" in imported
+    assert not imported & {"dataclasses", "docker", "numpy", "openai", "pydantic", "rich"}
+
+
+def test_a_command_leaves_no_write_ahead_log(checkout, tmp_path):
+    """The next one would have to read all of it."""
+    casel(checkout, "exec", "-c", "echo new > file")
+    (state,) = (tmp_path / "state").glob("workspaces/*")
+    assert (state / "journal.sqlite").exists() and not (state / "journal.sqlite-wal").exists()
