@@ -66,6 +66,8 @@ class Checkout:
     def _create(self, files: str, settings: Settings) -> None:
         self._free_branch()
         git.git(self._home, "worktree", "add", "--no-checkout", self.root, self._state.branch)
+        # git hands a sparse checkout's patterns on, and would then refuse files outside them.
+        (self._admin / "info/sparse-checkout").unlink(missing_ok=True)
         git.git(self.root, "read-tree", "--reset", "-u", files)
         git.git(self.root, "read-tree", "--reset", "HEAD")
         dependencies.copy(self._home, self.root, settings)

@@ -1,6 +1,6 @@
 """The run loop. Each step is chosen from the stored state alone, so resuming is just going on."""
 
-from casel.agents import closing, guard, schedule, turn
+from casel.agents import closing, guard, outside, schedule, turn
 from casel.agents.cast import Cast
 from casel.agents.run import Run
 from casel.agents.state import Stopped
@@ -16,6 +16,7 @@ def drive(run: Run, cast: Cast) -> None:
             _step(run, cast)
             run.save()
         run.checkout.finish()
+        outside.Clone(run).discard()
         closing.settle_reviews(run)
         state.stopped, state.detail = "done", f"{count(len(state.milestones), 'milestone')} closed"
     except Stopped as stop:

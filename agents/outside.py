@@ -13,7 +13,7 @@ from casel.agents.run import Run
 from casel.agents.state import Answer, Stopped
 from casel.harness.home import state_home
 from casel.harness.journal.timeline import Journal
-from casel.harness.text import cut_middle, one_line
+from casel.harness.text import count, cut_middle, one_line
 from casel.sandboxes import git, process
 from casel.sandboxes.base import Command, Result
 from casel.sandboxes.files import remove_tree
@@ -57,7 +57,7 @@ def attempt(run: Run, task: str) -> Answer:
     """Run the agent once. Its reply is a patch, and the claim that the milestone is complete."""
     state, limits = run.state, run.settings.run
     if state.work.attempts >= limits.max_attempts:
-        used = f"the agent has had {limits.max_attempts} attempts at {run.milestone}"
+        used = f"the agent has had {count(state.work.attempts, 'attempt')} at {run.milestone}"
         raise budget.spent("max_attempts", used)
     guard.take_stock(run)
     clone, number = Clone(run), state.work.attempts + 1
@@ -104,7 +104,7 @@ class Clone:
         turn = f"{run.state.usage.turns} {run.state.tree}"
         Path(self._env["GIT_INDEX_FILE"] + ".lock").unlink(missing_ok=True)
         if not self._is_there():
-            remove_tree(str(self.root))
+            self.discard()
             Path(self._env["GIT_INDEX_FILE"]).unlink(missing_ok=True)
             self.root.mkdir(parents=True)
         elif mark.exists() and mark.read_text() == turn:
@@ -133,6 +133,9 @@ class Clone:
         left_out = [f":(exclude,glob){pattern}" for pattern in _LITTER]
         left_out += [f":(exclude,literal){path}" for path in nested]
         return git.raw(home, "diff-tree", "-r", "-p", "--binary", before, after, "--", *left_out)
+
+    def discard(self) -> None:
+        remove_tree(str(self.root))
 
     def was_routed(self) -> bool:
         return any(

@@ -55,7 +55,8 @@ def _milestones(ws: Workspace, settings: Settings, task: str | None, head: str) 
     # Last night's milestones are in the history once their branch is merged.
     search = ("--format=%B", "--fixed-strings", f"--grep={closing.TRAILER}")
     history = git.git(ws.root, "log", *search, head, "--") if head else ""
-    return [each for each in settings.milestone if closing.mark_of(each) not in history]
+    marks = {line.strip() for line in history.split("\n")}
+    return [each for each in settings.milestone if closing.mark_of(each) not in marks]
 
 
 def begin(
@@ -146,6 +147,8 @@ def _check(
         observer.remark(f"commands are not confined on the {sandbox.name} backend")
     if state.source.agent:
         observer.remark(outside.confinement())
+        if settings.run.max_cost is not None or "max_tokens" in state.limits:
+            observer.remark("max_cost and max_tokens do not cover what the outside agent spends")
     return cast
 
 

@@ -2,7 +2,10 @@
 
 import base64
 import binascii
+import os
+import stat
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from casel.agents import budget, checkout, replies
@@ -14,6 +17,9 @@ from casel.harness.actions import Action, Outcome
 from casel.harness.journal.paths import is_tool_cache
 from casel.harness.text import cut_middle, one_line
 from casel.sandboxes import git
+from casel.sandboxes.files import look
+
+_KIND = 0o170100  # the type of a file, and whether it is executable
 
 
 class Result(NamedTuple):
@@ -125,4 +131,14 @@ def bring(
     """Make `paths` what they are in `tree`."""
     source = run.folder / "import"
     checkout.export(run.ws.root, tree, paths, source)
+    _keep_modes(run.ws.root, source)
     return run.execute(action._replace(source=str(source), paths=tuple(paths)), role, permit, None)
+
+
+def _keep_modes(root: str, source: Path) -> None:
+    """Of a mode, git knows only whether it is executable. A private file must stay private."""
+    for folder, _, names in os.walk(source):
+        for file in (Path(folder, name) for name in names):
+            old, new = look(os.path.join(root, file.relative_to(source))), file.lstat().st_mode
+            if old and stat.S_ISREG(new) and not (old.st_mode ^ new) & _KIND:
+                file.chmod(stat.S_IMODE(old.st_mode))

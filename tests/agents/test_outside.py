@@ -90,7 +90,10 @@ def test_an_agent_that_does_no_work_stops_the_run(tmp_path, agent, flags, stoppe
 def test_in_place_it_sees_uncommitted_work_and_can_be_undone(tmp_path):
     root = project(tmp_path)
     (root / "calc.py").write_text(CALC + "# mine\n")
+    (root / "calc.py").chmod(0o600)
     status, report = run_agent(root, SED, "--in-place")
+    assert (root / "calc.py").stat().st_mode & 0o777 == 0o600
+    assert not list(tmp_path.glob("state/workspaces/*/runs/*/agent/clone"))
     assert (status, (root / "calc.py").read_text()) == (0, CALC.replace("//", "/") + "# mine\n")
     assert casel(root, "undo", report["id"]).returncode == 0
     assert (root / "calc.py").read_text() == CALC + "# mine\n"

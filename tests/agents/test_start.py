@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from runs import CHECK, COMPLETE, FIX, QUICK, SED, project, reply, run_script, write
+from runs import CHECK, COMPLETE, FIX, QUICK, SED, project, reply, run_script, shell, write
 
 from support import casel, casel_json, sh
 
@@ -79,6 +79,14 @@ def test_the_rules_stay_those_of_the_start(tmp_path):
     assert (report["usage"]["turns"], report["closed"]) == (2, [])
 
 
+def test_a_run_from_a_sparse_checkout_has_all_files(tmp_path):
+    root = project(tmp_path, **{"a/f": "", "b/f": "b"})
+    sh(root, "git sparse-checkout set a")
+    report = run_script(root, [reply(shell("cp b/f b/g"), FIX, COMPLETE)])[1]
+    assert sh(root, f"git diff --name-only main {report['branch']}") == "b/g\ncalc.py\n"
+    assert not (root / "b").exists()
+
+
 def test_a_branch_named_casel_is_in_the_way(tmp_path):
     root = project(tmp_path)
     sh(root, "git branch casel")
@@ -106,6 +114,11 @@ def test_a_run_outlasts_the_removal_of_its_worktree_and_snapshots(tmp_path):
     sh(root, "git switch -q main; git gc -q --prune=now")
     done = casel(root, "resume", "--max-turns", "2")
     assert (done.returncode, "pruned" in done.stderr) == (0, True)
+
+
+def test_a_budget_that_cannot_hold_an_outside_agent_is_named(tmp_path):
+    done = casel(project(tmp_path), "run", "--agent=true", "--max-cost=5", "--max-turns=0")
+    assert "do not cover what the outside agent spends" in done.stderr
 
 
 def test_a_mistyped_role_in_a_script_is_named(tmp_path):
