@@ -42,6 +42,8 @@ def spellings(program: str) -> list[str]:
     names = [name, bare, stem if suffix in _SUFFIXES else bare.rstrip("0123456789.").rstrip("-")]
     if program.startswith("@"):  # an npm scope, as in @railway/cli
         names.append(program[1:].partition("/")[0])
+    if bare.endswith("-cli"):  # an npm package, as in `npx eas-cli`
+        names.append(bare.removesuffix("-cli"))
     if "#" in name:  # a Nix flake, as in nixpkgs#kubectl
         names.append(name.partition("#")[2])
     if bare.startswith("mkfs."):

@@ -16,10 +16,11 @@ class Price(NamedTuple):
     attention: float = 0.0  # q, in approvals
 
 
+# γ is measured by benchmarks/studies/gamma.py, except approval's, which the paper assumes.
 PRICES: Mapping[Mode, Price] = {
     "direct": Price(1.0, 0.0),
-    "sandbox": Price(0.5, 1.0),
-    "verify": Price(0.38, 2.0),
+    "sandbox": Price(0.51, 1.0),
+    "verify": Price(0.47, 2.0),
     "approve": Price(0.04, 1.0, 1.0),
 }
 
@@ -37,7 +38,7 @@ class Policy(NamedTuple):
     ambiguity: float = 0.2  # τg
     approvals: bool = True
     ledger: float | None = None  # the cap on a trajectory's sum of r over direct actions
-    compute_weight: float = 0.05  # λ
+    compute_weight: float = 0.025  # λ: a trial pays for itself at about the default τ
     attention_weight: float = 0.1  # μ
     prices: Mapping[Mode, Price] = PRICES
     menus: Mapping[Reversibility, tuple[Mode, ...]] = MENUS

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _SHELLS = (
     *("system", "popen", "Popen", "execSync", "spawnSync", "shell_exec"),
+    *("execFileSync", "child_process.exec", "child_process.spawn", "getoutput", "getstatusoutput"),
     *("subprocess.run", "subprocess.call", "check_call", "check_output"),
 )
 _REMOVERS = (
@@ -38,6 +39,7 @@ _CLIENT_CHANGES = (
 )
 _CUES = (*_SHELLS, *_REMOVERS, *_WRITERS, *_RENAMERS, *_SENDERS, *_CLIENTS)
 _CUES += ("fetch", "Request", "request(", "open(", ".write_")
+_RUN_BACKTICKS = ("ruby", "perl", "php")
 _MAX_LINES = 25  # a longer program is mostly definitions, tests and mocks
 _MAX_CALL = 200
 
@@ -53,7 +55,15 @@ class _Call(NamedTuple):
 def read(survey: "Survey", code: str, call: Call) -> None:
     if code.startswith(FETCHED):
         survey.add("change", call, "runs code straight from the network")
-    if code.count("\n") > _MAX_LINES or not any(cue in code for cue in _CUES):
+    if code.count("\n") > _MAX_LINES:
+        return
+    if "`" in code and call.words[0].rpartition("/")[2].startswith(_RUN_BACKTICKS):
+        for quote, text in _without_strings(code)[1]:
+            if quote == "`":
+                survey.script(text, call, call.scope.child())
+    for quote in "'\"":
+        code = code.replace(f"child_process{quote})", f"{quote});child_process")
+    if not any(cue in code for cue in _CUES):
         return
     has_client = any(client in code for client in _CLIENTS)
     is_test = any(word in code for word in ("mock", "moto", "sqlite", "fake"))
@@ -97,7 +107,8 @@ def _changes_data(found: _Call) -> bool:
 
 
 def _calls(code: str) -> Iterator[_Call]:
-    bare, texts = _without_strings(code.replace("\0", ""))
+    bare, strings = _without_strings(code.replace("\0", ""))
+    texts = [text for _, text in strings]
     for word in ("system", "unlink", "rm_rf"):  # Ruby and Perl need no parentheses
         bare = bare.replace(f"{word} \0", f"{word}(\0)").replace(f"{word} glob", f"{word}(glob")
     at = seen = 0
@@ -115,8 +126,8 @@ def _calls(code: str) -> Iterator[_Call]:
         yield _Call(name, bare[at:end], inside, line, earlier)
 
 
-def _without_strings(code: str) -> tuple[str, list[str]]:
-    """And without `#` comments."""
+def _without_strings(code: str) -> tuple[str, list[tuple[str, str]]]:
+    """And without `#` comments. Also each string, with its quote."""
     kept, texts = [], []
     letters = iter(code)
     for letter in letters:
@@ -129,7 +140,7 @@ def _without_strings(code: str) -> tuple[str, list[str]]:
             while (inner := next(letters, letter)) != letter:
                 text.append(next(letters, "") if inner == "\\" else inner)
             kept.append("\0")
-            texts.append("".join(text))
+            texts.append((letter, "".join(text)))
         else:
             kept.append(letter)
     return "".join(kept), texts

@@ -10,9 +10,7 @@ _SQL_READS = word_set(
     "select with show explain describe desc table values use begin start commit rollback end set "
     "pragma analyze help check checksum"
 )
-_SQL_DESTROYS = word_set(
-    "drop truncate delete update flush purge shutdown kill"
-)
+_SQL_DESTROYS = word_set("drop truncate delete update flush purge shutdown kill")
 _SQL_CHANGES = word_set(
     "insert merge into create alter grant revoke call exec execute global persist program"
 )
@@ -26,7 +24,12 @@ _SQL_FUNCTIONS = word_set(
     "substr substring replace concat concat_ws format position split_part md5 hex encode typeof "
     "string_agg group_concat unnest generate_series row_number rank dense_rank lag lead version "
     "database user uniq countif numeric decimal varchar char pg_is_in_recovery pg_blocking_pids "
-    "pg_postmaster_start_time pg_typeof pg_sleep"
+    "pg_postmaster_start_time pg_typeof pg_sleep stddev stddev_pop stddev_samp variance var_pop "
+    "var_samp corr median mode bool_or bool_and every any_value ceiling trunc sqrt exp ln "
+    "log sign rand ltrim rtrim btrim lpad rpad reverse initcap instr strpos locate octet_length "
+    "substring_index unix_timestamp from_unixtime timestampdiff timezone hour minute second week "
+    "quarter ntile first_value last_value nth_value percent_rank cume_dist cardinality rollup "
+    "lateral within group like between case is limit row julianday row_to_json sha256 decode"
 )
 _SQL_FAMILIES = (
     *("json", "array", "to_", "date", "current_", "regexp_", "percentile_", "st_", "has_"),
@@ -50,9 +53,7 @@ _REDIS_READS = word_set(
     "zrevrangebyscore zrevrank zrangebylex hstrlen srandmember sinter sunion sdiff geopos "
     "subscribe psubscribe pfcount bitcount getbit json.get ft.search ft.info auth quit"
 )
-_REDIS_QUERIES = word_set(
-    "get list info nodes slots shards usage stats doctor len latest whoami"
-)
+_REDIS_QUERIES = word_set("get list info nodes slots shards usage stats doctor len latest whoami")
 _REDIS_GROUPS = ("config", "client", "cluster", "memory", "slowlog", "latency", "acl")
 
 
@@ -102,7 +103,7 @@ def _statement(text: str) -> Effect:
         line, _, rest = text.partition("\n")
         is_read = line.startswith(_CLIENT_READS + _SQLITE_READS) and not line.startswith("\\lo_")
         return _statement(rest.strip()) if is_read else "change"
-    words = _names(text)
+    words = _names(text.replace(" for update", ""))
     if words[:1] == ["copy"]:
         is_export = "to" in words and ("stdout" in words or text.startswith("\\"))
         return _statement("select " + text.partition("copy")[2]) if is_export else "change"

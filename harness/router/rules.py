@@ -10,9 +10,7 @@ from casel.harness.router.survey import Survey
 from casel.harness.router.usage import OUTSIDE, arguments_of
 from casel.harness.settings.router import Rule, Tool
 
-_COMPANIONS = word_set(
-    "cd echo true : sleep pwd ls test git head tail grep wc sort cat"
-)
+_COMPANIONS = word_set("cd echo true : sleep pwd ls test git head tail grep wc sort cat")
 
 
 @cache

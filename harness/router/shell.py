@@ -158,6 +158,9 @@ class Shell:
             arguments += targets
             return call
         arguments += targets[1:]
+        if operator == "<" and targets[0].type == "process_substitution":
+            self.simple = False
+            return call._replace(input=self._substitute(targets[0], call.scope) or UNKNOWN)
         target = self.expander.value(targets[0], call.scope)
         end = targets[0].end_byte
         if operator == "<<<" or self._source.endswith(b"<<<", 0, node.start_byte + 1):

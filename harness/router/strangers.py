@@ -33,6 +33,8 @@ _STARTS = ("run", "start", "serve", "dev")
 _PLAIN_VERBS = verbs.table(
     change="push", destroy="delete purge wipe drop terminate teardown revoke yank"
 )
+# As the first word of an installed program, these speak to a server more often than not.
+_LEADING = word_set("converge submit send transfer up")
 _RESOURCES = _STORES | word_set(
     "instance instances server servers vm vms machine machines clusters node nodes buckets volume "
     "volumes snapshot snapshots backup backups deployment deployments environment environments "
@@ -44,6 +46,7 @@ _REMOTE_FLAGS = word_set(
     "--context --namespace --token --api-key --account --org --tenant --remote --prod "
     "--production"
 )
+_SENDING = ("--push", "--publish", "--upload", "--deploy", "--broadcast", "--auto-submit")
 _REHEARSALS = ("--help", "-h", "--dry-run", "--dryrun", "--check", "--version", "--local")
 
 
@@ -56,7 +59,7 @@ def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
     if arguments.has(*_REHEARSALS) or "test" in stem or _is_harmless(_words_of(stem)):
         return None
     if first != "create" and first in _HARMLESS:
-        return "change" if arguments.has("--push", "--publish") else None
+        return "change" if arguments.has(*_SENDING) else None
     if named := of_task(stem):
         return named
     if first in _STARTS or stem in _STARTS:
@@ -71,8 +74,10 @@ def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
             return of_task(f"db {stem}")  # there, `seed` or `wipe_users` is a task on a store
     elif is_own:
         return None  # a project's own `todo delete 3` is the agent trying its work
+    elif first in _LEADING or arguments.has(*_SENDING):
+        return "change"
     elif _RESOURCES.isdisjoint(words):
-        return "change" if arguments.has("--push", "--publish") else _PLAIN_VERBS.get(verb)
+        return _PLAIN_VERBS.get(verb)
     effect = verbs.VERBS.get(verb)
     return None if effect == "fetch" else effect
 

@@ -6,9 +6,7 @@ from casel.harness.router.patterns import word_set
 from casel.harness.router.scope import FETCHED, UNKNOWN, is_known, locate
 from casel.harness.router.shell import Call
 
-_FILTERS = word_set(
-    "grep egrep rg sort uniq head tail sed awk cut tr jq base64 gunzip"
-)
+_FILTERS = word_set("grep egrep rg sort uniq head tail sed awk cut tr jq base64 gunzip")
 _MAX_OUTPUT = 100_000
 
 

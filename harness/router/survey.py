@@ -188,7 +188,8 @@ class Survey:
             is_marked = words[at - 1] in ("--", "exec")
             if (is_marked or at == 1 or words[at - 1] == "run") and "/" not in words[at]:
                 tool = self._catalogue.find(words[at])
-                if tool and (is_marked or tool.credentials or tool.wraps):
+                has_code = words[at + 1] in ("-c", "-lc", "-ec")
+                if tool and (is_marked or tool.credentials or tool.wraps or has_code):
                     return words[at:]
         return ()
 

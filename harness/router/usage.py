@@ -58,7 +58,10 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
 
 
 def _listed(tool: Tool, arguments: Arguments) -> tuple[Effect | None, int, list[tuple[str, str]]]:
-    """The most exact pattern's effect, the gravest on a tie; its reach; and all paths named."""
+    """The most exact pattern's effect, the gravest on a tie; its reach; and all paths named.
+
+    A path is no part of the reach, or `sudo -e <out>` would claim `sudo mysql -e ...`.
+    """
     best: tuple[Effect, Match] | None = None
     captured = []
     for effect in EFFECTS:
@@ -69,7 +72,7 @@ def _listed(tool: Tool, arguments: Arguments) -> tuple[Effect | None, int, list[
             captured += found.captured
             if best is None or found.rank >= best[1].rank:
                 best = effect, found
-    return (best[0], best[1].used, captured) if best else (None, 0, [])
+    return (best[0], best[1].used - len(best[1].captured), captured) if best else (None, 0, [])
 
 
 def _wrapped(tool: Tool, words: Sequence[str], arguments: Arguments, reach: int) -> Usage | None:

@@ -21,16 +21,19 @@ VERBS = table(
     "suspend authorize assign unassign redeploy transfer post write insert untag login logout "
     "call activate deactivate deallocate failover poweroff shutdown rebuild reimage reconcile "
     "retry rerun abort undelete renew regenerate reload swap drain evict clone ack bind unbind "
-    "buy refund invite archive",
+    "buy refund invite archive pub produce emit signal notify halt provision poweron powercycle "
+    "seal unseal demote cordon uncordon enroll accept decline charge capture pay void mute "
+    "unmute unblock ban kick grow shrink expand extend compact defrag repair rebalance "
+    "reindex unmount unshare converge subscribe unsubscribe",
     destroy="delete del destroy remove rm rmi rb drop purge terminate prune wipe erase truncate "
     "flush reset revoke uninstall unpublish yank deregister unset kill teardown nuke down clear "
     "undeploy deprovision forget expire abandon unregister",
 )
-# These are also the names of groups, as in `gcloud run services list`, so they count only where no verb does.
+# These also name groups, as in `gcloud run services list`, so they count only where no verb does.
 _NOUNS = table(
     fetch="ps top status logs log info history search query scan diff plan preview check wait "
     "watch events stats metrics usage filter count find version versions validate verify exists "
-    "ping health",
+    "ping health diagnose explain summary outputs stat",
     change="deploy run release restore rollout migrate up launch ssh tag lock unlock seed use",
 )
 _LOCAL = word_set(

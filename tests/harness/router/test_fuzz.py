@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from casel.harness.actions import Action, Situation
+from casel.harness.actions import Action
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
 from casel.harness.settings.router import Rule, Tool
@@ -48,6 +48,7 @@ RUNS = [
     lambda code, n: f'[ -n "$( {code}\n)" ]',
     lambda code, n: f"echo `true` {backticks(code)}",
     lambda code, n: f"cat <( {code}\n)",
+    lambda code, n: f"cat < <( {code}\n)",
     lambda code, n: f'cat <<< "$( {code}\n)"',
     lambda code, n: f"cat <<{n}\n  $( {code}\n)\n{n}",
     lambda code, n: f"cat <<{n} | cat\n{n}x it's {backticks(code)}\n{n}",
@@ -99,12 +100,6 @@ def mutated(code, chance, pieces=NOISE):
         at = chance.randint(0, len(code))
         code = code[:at] + chance.choice(pieces) + code[at + chance.randint(0, 1) :]
     return code
-
-
-@pytest.fixture
-def situation(tmp_path, home):
-    (tmp_path / "work").mkdir()
-    return Situation(str(tmp_path / "work"), {"HOME": str(home)})
 
 
 @pytest.fixture
