@@ -4,13 +4,11 @@ A sandbox would hide their ports and later edits, and end them with the trial. S
 are, and only with a person's consent.
 """
 
-import os
 import shlex
-from typing import NoReturn
 
-from casel.agents.hosts.shell import is_plain, survey
-from casel.harness.actions import Action, Event, Route
-from casel.harness.workspace import Workspace
+from casel.agents.hosts.call import Call
+from casel.agents.hosts.shell import is_plain
+from casel.harness.actions import Action, Route
 from casel.sandboxes.files import is_within
 
 WARNING = "a background command runs outside the sandbox, and what it does cannot be undone"
@@ -26,22 +24,25 @@ def has_ampersand(command: str) -> bool:
     return text.endswith("&") and not text.endswith(("&&", "\\&"))
 
 
-def is_allowed(ws: Workspace, action: Action, route: Route) -> bool:
+def remark_on_jobs(call: Call, action: Action) -> str:
+    """An agent that writes `server & sleep 2` expects the server to stay."""
+    if "&" not in action.command:
+        return ""
+    found = call.survey(action)
+    tidies_up = any(part.words[0] in ("wait", "kill") for part, _ in found.calls)
+    if tidies_up or not found.shell.background:
+        return ""
+    return "background jobs ended with this command; to keep one, start it alone and end with `&`"
+
+
+def is_allowed(call: Call, action: Action, route: Route) -> bool:
     """Whether allow rules name, word for word, all that the command starts."""
     if route.mode not in ("direct", "sandbox", "verify"):
         return False
-    allowed = [shlex.split(rule.match) for rule in ws.settings.rule if rule.then == "allow"]
-    found = survey(ws, action)
+    allowed = [shlex.split(rule.match) for rule in call.settings.rule if rule.then == "allow"]
+    found = call.survey(action)
     started = [
-        list(call.words[call.words[0] == "nohup" :]) for call in found.tops if call.words[0] != "cd"
+        list(top.words[top.words[0] == "nohup" :]) for top in found.tops if top.words[0] != "cd"
     ]
-    at_home = all(is_within(call.scope.cwd, ws.root) for call in found.tops)
+    at_home = all(is_within(top.scope.cwd, call.root) for top in found.tops)
     return is_plain(found) and at_home and bool(started) and all(one in allowed for one in started)
-
-
-def become(ws: Workspace, action: Action) -> NoReturn:
-    """Replace this process by the command, so that the host can watch and stop it."""
-    event = Event("background", action.command, role=action.role, mode="direct", reason=WARNING)
-    ws.journal.log(event)
-    os.chdir(os.path.join(ws.root, action.cwd))
-    os.execvpe("bash", ["bash", "-c", action.command], {**os.environ, "CASEL_AGENT": "1"})

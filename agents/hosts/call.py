@@ -1,16 +1,27 @@
-"""One call of the hook: what the host sent, and the workspace and session that it is about."""
+"""One call of the hook: what the host sent, and the workspace and session that it is about.
+
+The hook starts before each command. For most, it needs only the router, so the journal and the
+sandboxes are imported when they are used.
+"""
 
 import json
 import os
-from typing import Any
+import shlex
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from casel.agents.hosts.notes import Notes
-from casel.harness.actions import Action
-from casel.harness.home import find_root
-from casel.harness.workspace import Workspace
-from casel.sandboxes import git
+from casel.harness.actions import Action, Route, Situation
+from casel.harness.home import find_root, state_folder
+from casel.harness.router.route import Router
+from casel.harness.router.survey import Survey
+from casel.harness.settings import Settings
+from casel.harness.settings.load import load
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within
+
+if TYPE_CHECKING:
+    from casel.harness.workspace import Workspace
 
 MAX_BYTES = 50_000_000
 
@@ -49,8 +60,8 @@ def replacement(command: str) -> Reply:
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
 
 
-def session_notes(ws: Workspace, trajectory: str) -> Notes:
-    return Notes(os.path.join(ws.state, "hosts"), f"{trajectory}-")
+def session_notes(root: str, trajectory: str) -> Notes:
+    return Notes(os.path.join(state_folder(root), "hosts"), f"{trajectory}-")
 
 
 class Call:
@@ -58,24 +69,56 @@ class Call:
         self.host = host
         self.payload = payload
         self.cwd = os.path.realpath(text_of(payload, "cwd", "."))
-        self.ws = Workspace.open(_root_for(self.cwd))
+        self.root = _root_for(host, self.cwd)
         self.trajectory = f"{host}-{text_of(payload, 'session_id', '')}"
-        self.notes = session_notes(self.ws, self.trajectory)
+        self.notes = session_notes(self.root, self.trajectory)
+
+    @cached_property
+    def ws(self) -> "Workspace":
+        from casel.harness.workspace import Workspace
+
+        return Workspace.open(self.root)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return load(self.root, state_folder(self.root))
+
+    @cached_property
+    def _router(self) -> Router:
+        return Router(self.settings, state_folder(self.root))
+
+    def route(self, action: Action) -> Route:
+        """A forecast, without the session's history. The pipeline routes the action again."""
+        if action.on_host:
+            return self.ws.route(action)
+        return self._router.route(action, Situation(self.root, os.environ))
+
+    def survey(self, action: Action) -> Survey:
+        return self._router.survey(action, Situation(self.root, os.environ))
+
+    def is_confined(self) -> bool:
+        """A yes is remembered for the session, and tested again before each command runs."""
+        chosen = [self.settings.sandbox.backend, self.settings.sandbox.image]
+        if self.notes.get("confined") == chosen:
+            return True
+        if confined := self.ws.sandbox.runner.confined:
+            self.notes.put("confined", chosen)
+        return confined
 
     def argument(self, key: str) -> str:
         return text_of(self.payload.get("tool_input"), key)
 
     def action(self, **fields: Any) -> Action:
-        return Action(role=self.host, trajectory=self.trajectory, turn=self._turn(), **fields)
+        return Action(role=self.host, trajectory=self.trajectory, turn=self.turn(), **fields)
 
     def command(self) -> Action:
-        if not is_within(self.cwd, self.ws.root):
-            raise UsageError(f"{self.cwd} is outside the project: start in {self.ws.root}")
-        return self.action(
-            command=self.argument("command"), cwd=os.path.relpath(self.cwd, self.ws.root)
-        )
+        text = self.argument("command")
+        if is_within(self.cwd, self.root):
+            return self.action(command=text, cwd=os.path.relpath(self.cwd, self.root))
+        # A refusal would also refuse the `cd` that leads back.
+        return self.action(command=f"cd {shlex.quote(self.cwd)} || exit\n{text}", cwd=".")
 
-    def _turn(self) -> str:
+    def turn(self) -> str:
         """The host's id of the person's latest message. Without one, a turn lasts until a stop."""
         turn = self.payload.get("prompt_id") or self.payload.get("turn_id")
         if not (turn := turn or self.notes.get("turn")):
@@ -83,9 +126,9 @@ class Call:
         return f"{self.trajectory}-{turn}"
 
 
-def _root_for(cwd: str) -> str:
+def _root_for(host: str, cwd: str) -> str:
     """The project's workspace, even from a repository nested in it. A worktree is its own."""
-    started_in = os.environ.get("CLAUDE_PROJECT_DIR") or "."
+    started_in = (host == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")) or "."
     try:
         project = find_root(started_in)
     except UsageError:
@@ -94,5 +137,11 @@ def _root_for(cwd: str) -> str:
         root = find_root(cwd)
     except UsageError:
         return project
-    nested = is_within(root, project) and git.own_folder(root) == git.common_folder(root)
-    return project if nested else root
+    if root == project:
+        return project
+    if not is_within(root, project):
+        # Claude Code stays in folders that the user named. Codex's model may name any.
+        return root if host == "claude" else project
+    from casel.sandboxes import git
+
+    return project if git.own_folder(root) == git.common_folder(root) else root

@@ -3,21 +3,23 @@
 import os
 import re
 import shlex
-import subprocess
 
-from casel.agents.hosts import background, edits, ticket
+from casel.agents.hosts import background, ticket
 from casel.agents.hosts.call import Call, Reply, decision, text_of
 from casel.agents.hosts.held import describe, held_outcome, remember
 from casel.agents.hosts.shell import only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action, Route
 from casel.harness.home import is_agent
+from casel.harness.router import syntax
 from casel.harness.text import one_line
 
 
 def before_tool(call: Call, tool: str) -> Reply:
     if tool in ("Bash", "Monitor"):
         return _before_command(call, tool)
+    from casel.agents.hosts import edits
+
     key = "notebook_path" if tool == "NotebookEdit" else "file_path"
     guarded = edits.before(call, [call.argument(key)])
     return decision("ask", guarded) if guarded else {}
@@ -29,26 +31,27 @@ def _before_command(call: Call, tool: str) -> Reply:
     action = call.command()
     wants_out = call.payload["tool_input"].get("dangerouslyDisableSandbox") is True
     action = action._replace(on_host=wants_out)
-    if problem := _syntax_problem(action.command):
-        return decision("deny", f"bash cannot read this command: {problem}")
-    route = call.ws.route(action)
+    route = call.route(action)
     if route.mode == "abstain":
         return decision("deny", f"refused: {call.ws.execute(action).reason}")
+    if problem := _syntax_problem(action.command):
+        return decision("deny", f"bash cannot read this command: {problem}")
     reads = only_reads(route)
     lasting = tool == "Monitor" or call.payload["tool_input"].get("run_in_background")
     if background.has_ampersand(action.command) or (lasting and not reads):
         return _in_background(call, action, route)
 
-    follows_cd = bool(re.search(r"\b(cd|pushd)\b", action.command))
-    plain = Ticket(call.ws.root, action, follows_cd=follows_cd, can_ask=not is_agent())
+    follows_cd = _mentions(action.command, "cd", "pushd")
+    plain = Ticket(call.root, action, follows_cd=follows_cd, can_ask=not is_agent())
     if held := _held(call, action, route):
         return _rewritten(call, plain._replace(approves=held[0]), "ask", held[1])
-    if not call.ws.sandbox.runner.confined:
+    plain = plain._replace(remark=background.remark_on_jobs(call, action))
+    if not call.is_confined():
         # Claude Code judges it. As a read has nothing to undo, it keeps its familiar text.
         return {} if reads else _rewritten(call, plain)
     if call.payload.get("permission_mode") == "plan" and not reads:
         return _rewritten(call, plain)
-    return _rewritten(call, plain, "allow", route.reason)
+    return _rewritten(call, plain._replace(confined=True), "allow", route.reason)
 
 
 def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
@@ -58,7 +61,7 @@ def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
     """
     if is_agent():
         return None  # Under another agent, nobody is at the prompt.
-    outcome = held_outcome(call.ws, call.notes, action)
+    outcome = held_outcome(call, action)
     if outcome is None and route.mode == "approve":
         # Nothing runs. The request is stored, for a session that cannot prompt.
         outcome = call.ws.execute(action)
@@ -72,8 +75,8 @@ def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
 def _in_background(call: Call, action: Action, route: Route) -> Reply:
     if route.mode == "clarify":
         return decision("deny", route.reason)
-    lasting = Ticket(call.ws.root, action, background=True)
-    if background.is_allowed(call.ws, action, route):
+    lasting = Ticket(call.root, action, background=True)
+    if background.is_allowed(call, action, route):
         planning = call.payload.get("permission_mode") == "plan"
         return _rewritten(call, lasting, "" if planning else "allow", route.reason)
     advice = "If it ends by itself, it can run in the foreground without a prompt."
@@ -97,10 +100,20 @@ def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Re
     }
 
 
+def _mentions(command: str, *words: str) -> bool:
+    return any(word in command and re.search(rf"\b{word}\b", command) for word in words)
+
+
 def _syntax_problem(command: str) -> str:
     """Only a complete script is sure to stay inside `if false`; a stray `fi` would get out."""
     if "\0" in command:
         return "it holds a NUL character"
+    # Any other mistake leaves the `if` open, so that the host's shell runs nothing.
+    could_close = _mentions(command, "fi", "else", "elif") or "\\\n" in command or "<<" in command
+    if not could_close and not syntax.parse(command.encode(errors="replace") + b"\n").has_error:
+        return ""
+    import subprocess
+
     done = subprocess.run(
         ["bash", "-n"],
         input=command,

@@ -5,13 +5,12 @@ import mmap
 import os
 import shlex
 
-from casel.agents.hosts import background, codex_rules, edits, ticket
+from casel.agents.hosts import background, codex_rules, ticket
 from casel.agents.hosts.call import Call, Reply, decision, replacement, text_of
 from casel.agents.hosts.held import remember
 from casel.agents.hosts.shell import only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action, Route
-from casel.harness.remarks import remarks
 from casel.harness.text import one_line
 
 _FILE_HEADS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
@@ -20,6 +19,8 @@ _FILE_HEADS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Mov
 def before_tool(call: Call, tool: str) -> Reply:
     if tool == "Bash":
         return _before_command(call)
+    from casel.agents.hosts import edits
+
     lines = (line.strip() for line in call.argument("command").split("\n"))
     names = [line.partition(":")[2].strip() for line in lines if line.startswith(_FILE_HEADS)]
     if guarded := edits.before(call, names):
@@ -29,38 +30,41 @@ def before_tool(call: Call, tool: str) -> Reply:
 
 def _before_command(call: Call) -> Reply:
     action = call.command()
-    route = call.ws.route(action)
+    route = call.route(action)
     if route.mode == "abstain":
         return _held(call, action)
-    if (ruled := codex_rules.ruling(call.ws, action)) is not None:
+    if (ruled := codex_rules.ruling(call, action)) is not None:
         call.notes.put("changed", True)
         return ruled
     sandbox = _sandbox_of(call)
     if background.has_ampersand(action.command):
         return _in_background(call, action, route, sandbox)
-    if sandbox == "read-only" or (sandbox == "writing" and not call.ws.sandbox.runner.confined):
+    if sandbox == "read-only" or (sandbox == "writing" and not call.is_confined()):
         # Leaving Codex's sandbox would give the command more room than the user gave it.
         if route.mode in ("approve", "clarify"):
             return _held(call, action)
         if sandbox == "writing" and not only_reads(route):
             call.notes.put("changed", True)
         return {}
-    return _rewritten(Ticket(call.ws.root, action), outside=sandbox == "writing")
+    leaves, remark = sandbox == "writing", background.remark_on_jobs(call, action)
+    return _rewritten(Ticket(call.root, action, confined=leaves, remark=remark), outside=leaves)
 
 
 def _held(call: Call, action: Action) -> Reply:
     """For a route on which nothing runs: the pipeline logs it, and stores any request."""
+    from casel.harness.remarks import remarks
+
     outcome = call.ws.execute(action)
     remember(call.notes, action, outcome)
     return decision("deny", "\n".join(remarks(outcome)))
 
 
 def _in_background(call: Call, action: Action, route: Route, sandbox: str) -> Reply:
-    if sandbox == "read-only" or not background.is_allowed(call.ws, action, route):
+    if sandbox == "read-only" or not background.is_allowed(call, action, route):
         return decision("deny", f"{background.WARNING}. {background.ADVICE}")
     # Codex keeps a command alive for as long as its shell is, and lets the model go on meanwhile.
     waiting = action._replace(command=f"{action.command}\nwait")
-    return _rewritten(Ticket(call.ws.root, waiting, background=True), outside=sandbox == "writing")
+    return _rewritten(Ticket(call.root, waiting, background=True), outside=sandbox == "writing")
 
 
 def _rewritten(what: Ticket, outside: bool) -> Reply:

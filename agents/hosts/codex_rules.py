@@ -5,22 +5,21 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
-from casel.agents.hosts.call import Reply, decision, replacement
-from casel.agents.hosts.shell import is_plain, survey
+from casel.agents.hosts.call import Call, Reply, decision, replacement
+from casel.agents.hosts.shell import is_plain
 from casel.harness.actions import Action
 from casel.harness.text import one_line
-from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import CaselError
 
 
-def ruling(ws: Workspace, action: Action) -> Reply | None:
+def ruling(call: Call, action: Action) -> Reply | None:
     """The hook's answer where a rule forbids a part of the command or prompts for it."""
-    files = dict(_strict_files(ws, action))
+    files = dict(_strict_files(call.root, action))
     if not files:
         return None
-    found = survey(ws, action)
+    found = call.survey(action)
     prompted: Sequence[str] = ()
-    for words in dict.fromkeys(tuple(call.words) for call, _ in found.calls):
+    for words in dict.fromkeys(tuple(part.words) for part, _ in found.calls):
         # Starting Codex is slow, and a rule can only match a program that it names.
         if not any(os.path.basename(words[0]) in text for text in files.values()):
             continue
@@ -50,12 +49,12 @@ def _words(command: str) -> list[str]:
         return []
 
 
-def _strict_files(ws: Workspace, action: Action) -> Iterator[tuple[str, str]]:
+def _strict_files(root: str, action: Action) -> Iterator[tuple[str, str]]:
     """The path and text of each rules file that does more than allow."""
     homes = ["/etc/codex", os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")]
-    for start in (os.path.join(ws.root, action.cwd), os.getcwd()):
-        parts = os.path.relpath(start, ws.root).split("/")
-        homes += (os.path.join(ws.root, *parts[:n], ".codex") for n in range(len(parts) + 1))
+    for start in (os.path.join(root, action.cwd), os.getcwd()):
+        parts = os.path.relpath(start, root).split("/")
+        homes += (os.path.join(root, *parts[:n], ".codex") for n in range(len(parts) + 1))
     for folder in dict.fromkeys(os.path.normpath(f"{home}/rules") for home in homes):
         for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
             if name.endswith(".rules"):

@@ -18,14 +18,12 @@ def before(call: Call, names: Sequence[str]) -> str:
     paths = sorted({form(path) for path in named for form in (_keeping_last, os.path.realpath)})
     if any(is_within(path, state_home()) for path in paths):
         raise RefusedError("casel's own state is not for an agent to edit")
-    inside = [
-        os.path.relpath(path, call.ws.root) for path in paths if is_within(path, call.ws.root)
-    ]
+    inside = [os.path.relpath(path, call.root) for path in paths if is_within(path, call.root)]
     if inside:
         call.notes.put(_note(call), call.ws.capture(inside))
         call.notes.put("changed", True)
     for path in (*map(os.path.normpath, named), *paths):
-        if _is_switch(call.ws.root, path):
+        if _is_switch(call.root, path):
             return f"{one_line(path)} decides what runs or rules outside the sandbox"
     return ""
 

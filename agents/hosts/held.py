@@ -1,9 +1,9 @@
 """What a session's actions leave behind: a hold to put to the person, and work to be gated."""
 
+from casel.agents.hosts.call import Call
 from casel.agents.hosts.notes import Notes
 from casel.harness.actions import Action, Outcome
 from casel.harness.text import count, one_line
-from casel.harness.workspace import Workspace
 
 SHOWN = 12
 
@@ -18,13 +18,13 @@ def remember(notes: Notes, action: Action, outcome: Outcome) -> None:
         notes.put("changed", True)
 
 
-def held_outcome(ws: Workspace, notes: Notes, action: Action) -> Outcome | None:
+def held_outcome(call: Call, action: Action) -> Outcome | None:
     """The outcome of this same command, if it was just held and still waits."""
-    held = notes.get("held")
+    held = call.notes.get("held")
     if held is None or held[:2] != [action.command, action.cwd]:
         return None
-    request = ws.journal.request(held[2])
-    return ws.outcome(request.id) if request and request.state == "waiting" else None
+    request = call.ws.journal.request(held[2])
+    return call.ws.outcome(request.id) if request and request.state == "waiting" else None
 
 
 def describe(outcome: Outcome) -> str:

@@ -1,6 +1,6 @@
 """Answer one event of a host. Whatever is raised here blocks the tool."""
 
-from casel.agents.hosts import edits, ticket
+from casel.agents.hosts import ticket
 from casel.agents.hosts.call import Call, Reply, text_of
 
 SEND_BACKS = 3
@@ -18,6 +18,8 @@ def answer(host: str, event: str, payload: Reply) -> Reply:
         return {}
     call = Call(host, payload)
     if event != "PreToolUse":
+        from casel.agents.hosts import edits
+
         edits.after(call)
         return {}
     if host == "claude":
@@ -30,13 +32,14 @@ def answer(host: str, event: str, payload: Reply) -> Reply:
 def _stop(call: Call) -> Reply:
     """Send the agent back while the `turn` checks are red, but not for ever."""
     remark = ""
-    if call.notes.get("changed") and any("turn" in one.when for one in call.ws.settings.check):
+    if call.notes.get("changed") and any("turn" in one.when for one in call.settings.check):
         from casel.agents.hosts.finish import judge
 
         verdict = judge(call.ws, "turn")
-        times = call.notes.get("sent-back") or 0
+        # A turn that the person interrupted has left its count behind.
+        times = (call.notes.get("sent-back") or {}).get(call.turn(), 0)
         if verdict.verdict == "fail" and times < SEND_BACKS:
-            call.notes.put("sent-back", times + 1)
+            call.notes.put("sent-back", {call.turn(): times + 1})
             return {"decision": "block", "reason": f"casel: not done yet.\n{verdict.report()}"}
         if verdict.verdict != "pass":
             remark = f"casel: the agent stopped, and the gate has not passed.\n{verdict.report()}"

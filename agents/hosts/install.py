@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from casel.sandboxes.errors import UsageError
 
 MAX_BYTES = 1_000_000
 SETTINGS = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
+CLAUDE_LOCAL = ".claude/settings.local.json"
 CODEX_RULES = ".codex/rules/casel.rules"
 
 _EDITS = "Write|Edit|MultiEdit|NotebookEdit"
@@ -29,6 +31,11 @@ _EVENTS = {
 }
 # The host must never give up first, for it would then run the tool.
 _GRACE = 30
+_BOM = "\ufeff"
+_OBSTACLES = {
+    "disableAllHooks": "casel will not be called",
+    "sandbox.enabled": "casel cannot reach its journal, and no command will run",
+}
 _OURS = re.compile(r"(\S*/|'[^']*/)?(casel'?|\S+ -P -m casel\.harness\.cli) hook (claude|codex)\b")
 
 
@@ -40,15 +47,41 @@ class Edit(NamedTuple):
     new: str
 
 
-def plan(root: str, host: str, program: Sequence[str] | None) -> list[Edit]:
+def plan(root: str, host: str, program: Sequence[str] | None, local: bool = False) -> list[Edit]:
     """The edits that install `program` as the hook, or with None remove it."""
-    path = Path(root, SETTINGS[host])
-    old = _read(path)
-    edits = [Edit(path, old, _merged(path, old, _groups(host, program) if program else {}))]
+    edits, chosen = [], CLAUDE_LOCAL if local else SETTINGS[host]
+    # Hooks in both of Claude Code's files would each rewrite the command.
+    for name in (SETTINGS[host], CLAUDE_LOCAL) if host == "claude" else (SETTINGS[host],):
+        old = _read(path := Path(root, name))
+        ours = _groups(host, program) if program and name == chosen else {}
+        new = _merged(path, old.removeprefix(_BOM), ours)
+        # Codex skips, without a word, hooks in a file that starts with a BOM.
+        if new and old.startswith(_BOM) and not (ours and host == "codex"):
+            new = _BOM + new
+        edits.append(Edit(path, old, new))
     if host == "codex":
         path = Path(root, CODEX_RULES)
         edits.append(Edit(path, _read(path), _codex_rule(program) if program else ""))
     return [edit for edit in edits if edit.old != edit.new]
+
+
+def obstacles(root: str, host: str) -> list[str]:
+    """The host's settings under which casel's hooks would not work."""
+    if host != "claude":
+        return []
+    user = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    found = {}
+    for path in (Path(user, "settings.json"), Path(root, SETTINGS[host]), Path(root, CLAUDE_LOCAL)):
+        with suppress(UsageError):  # Claude Code skips a file that it cannot read.
+            settings = _parse(path, _read(path).removeprefix(_BOM))
+            if isinstance(sandbox := settings.get("sandbox"), dict) and "enabled" in sandbox:
+                settings["sandbox.enabled"] = sandbox["enabled"]
+            found |= {key: (path, settings[key]) for key in _OBSTACLES if key in settings}
+    return [
+        f"{path} sets {key}, so {_OBSTACLES[key]}: turn it off"
+        for key, (path, is_on) in found.items()
+        if is_on
+    ]
 
 
 def apply(edit: Edit) -> None:
@@ -74,7 +107,7 @@ def _read(path: Path) -> str:
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is not a file of at most {MAX_BYTES:,} bytes")
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes().decode()
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; it was left as it is") from None
 

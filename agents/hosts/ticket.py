@@ -21,6 +21,8 @@ class Ticket(NamedTuple):
     background: bool = False  # runs as it is: no sandbox and no undo
     follows_cd: bool = False
     can_ask: bool = False  # the host would put a hold to the person
+    confined: bool = False  # the hook spared it a prompt because it would be
+    remark: str = ""  # for the agent, once it has run
 
 
 def tickets() -> Notes:

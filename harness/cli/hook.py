@@ -8,17 +8,14 @@ Example:
 """
 
 import argparse
-import os
 import signal
 import sys
 from typing import NoReturn
 
-from casel.agents.hosts import DEADLINES, background, folder, held, ticket
-from casel.agents.hosts.call import MAX_BYTES, Reply, read_payload, session_notes, text_of
+from casel.agents.hosts import DEADLINES
+from casel.agents.hosts.call import MAX_BYTES, Reply, read_payload, text_of
 from casel.agents.hosts.hook import answer
-from casel.harness.cli import outcomes
 from casel.harness.cli.output import emit, say
-from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
 
 BLOCK = 2  # With any other status, the hosts run the tool all the same.
@@ -73,23 +70,7 @@ def _block(error: BaseException, payload: Reply) -> int:
 
 
 def _run_ticket(token: str) -> int:
-    what = ticket.redeem(token)
-    ws, action = Workspace.open(what.root), what.action
-    notes = session_notes(ws, action.trajectory)
-    if what.background:
-        notes.put("changed", True)
-        background.become(ws, action)
-    listener = folder.without_report(outcomes.pass_through)
-    if what.approves:
-        outcome = ws.approve(what.approves, listener=listener)
-    else:
-        prelude = folder.PRELUDE if what.follows_cd else ""
-        outcome = ws.execute(action, keep_on_failure=True, listener=listener, prelude=prelude)
-    held.remember(notes, action, outcome)
-    if what.follows_cd:
-        start = os.path.join(ws.root, action.cwd)
-        os.symlink(folder.final(start, outcome.stderr), ticket.folder_link(token))
-    status = outcomes.report(outcome, as_json=False)
-    if what.can_ask and (outcome.status, outcome.mode) == ("pending", "approve"):
-        say("if this is what the user wants, repeat the exact command: they will then be asked")
-    return status
+    from casel.agents.hosts.redeem import carry_out
+    from casel.harness.cli import outcomes
+
+    return outcomes.report(carry_out(token, outcomes.pass_through), as_json=False)

@@ -27,17 +27,22 @@ _NEXT = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("host", choices=sorted(install.SETTINGS))
+    parser.add_argument(
+        "--local", action="store_true", help=f"use {install.CLAUDE_LOCAL}, which is not shared"
+    )
     parser.add_argument("--remove", action="store_true", help="take casel's hooks out")
     parser.add_argument("--dry-run", action="store_true", help="print the change and make none")
 
 
 def run(args: argparse.Namespace) -> int:
     require_person("changing an agent's hooks")
+    if args.local and args.host != "claude":
+        raise errors.UsageError("--local is for Claude Code; Codex has one file of hooks a project")
     root = find_root()
     # Removal must work whatever is wrong with the settings or the backend.
     ws = None if args.remove else Workspace.open(root)
     confined = ws is None or ws.sandbox.runner.confined
-    edits = install.plan(root, args.host, None if args.remove else program())
+    edits = install.plan(root, args.host, None if args.remove else program(), args.local)
     for edit in edits:
         name = os.path.relpath(edit.path, root)
         old, new = edit.old.splitlines(), edit.new.splitlines()
@@ -48,6 +53,11 @@ def run(args: argparse.Namespace) -> int:
         say("nothing was changed" if edits else "nothing to change")
     else:
         say("removed" if args.remove else f"installed; {_NEXT[args.host].format(root=root)}")
+        if not (args.remove or args.local):
+            other = ", or use --local" if args.host == "claude" else ""
+            say(f"the hooks name this machine's casel: keep them out of your commits{other}")
+    for obstacle in [] if args.remove else install.obstacles(root, args.host):
+        say(obstacle)
     if not confined:
         say("commands are not confined here, so the host's own prompts stay; see `casel doctor`")
     if ws is not None and not any("turn" in check.when for check in ws.settings.check):

@@ -34,7 +34,14 @@ def test_the_other_fields_of_the_input_stay(claude):
 
 
 @pytest.mark.parametrize(
-    "command", ["fi; touch escaped; if false; then :", "cat <<E\nno end", "echo 'open", "ls &&"]
+    "command",
+    [
+        "fi; touch escaped; if false; then :",
+        "el\\\nse touch escaped",
+        "cat <<E\nno end",
+        "echo 'open",
+        "ls &&",
+    ],
 )
 def test_text_that_would_leave_the_dead_code_is_denied(claude, command):
     assert claude.before("Bash", command=command)["permissionDecision"] == "deny"
@@ -154,7 +161,13 @@ def test_a_file_tools_edit_is_gated(claude):
 
 @pytest.mark.parametrize(
     "name",
-    ["casel.toml", ".claude/settings.local.json", "sub/../.git/hooks/pre-push", "link", "~/.claude/settings.json"],
+    [
+        "casel.toml",
+        ".claude/settings.local.json",
+        "sub/../.git/hooks/pre-push",
+        "link",
+        "~/.claude/settings.json",
+    ],
 )
 def test_an_edit_of_casels_switches_is_asked(claude, name):
     (claude.root / "link").symlink_to("casel.toml")

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support import casel, sh
+from support import casel, repository, sh
 
 THOUGHT = "one\nan hour of careful thought\n"
 
@@ -59,9 +59,11 @@ def test_a_script_cannot_switch_the_hooks_off(host):
     assert settings.read_text() == installed
 
 
-def test_a_red_gate_sends_the_agent_back_three_times(host):
-    host.shell("echo 41 > answer.txt")
-    replies = [host.reply("Stop", stop_hook_active=bool(n)) for n in range(4)]
+def test_a_red_gate_sends_the_agent_back_three_times_in_each_turn(codex):
+    codex.shell("echo 41 > answer.txt")
+    assert codex.reply("Stop")["decision"] == "block"
+    codex.start_turn("after an interruption")
+    replies = [codex.reply("Stop", stop_hook_active=bool(n)) for n in range(4)]
     assert [reply.get("decision") for reply in replies] == ["block", "block", "block", None]
     assert "answer" in replies[0]["reason"]
     assert "has not passed" in replies[3]["systemMessage"]
@@ -151,16 +153,37 @@ def test_a_worktree_inside_the_project_is_a_workspace_of_its_own(claude):
     assert claude.reply("Stop")["decision"] == "block"
 
 
-def test_a_folder_outside_the_project_is_refused(codex, tmp_path):
-    codex.fields["cwd"] = str(tmp_path)
-    done = codex.send("PreToolUse", tool_name="Bash", tool_input={"command": "ls"})
-    assert done.returncode == 2
-    assert "outside the project" in done.stderr
+def test_a_folder_outside_the_project_can_be_read_and_left(claude):
+    claude.fields["cwd"] = "/usr"
+    assert claude.shell("pwd").stdout == "/usr\n"
+    done = claude.shell(f"cd {shlex.quote(str(claude.root))}/sub", then=" && pwd")
+    assert done.stdout == f"{claude.root}/sub\n"
+
+
+def test_codex_gets_no_other_repository_to_write_in(codex, tmp_path):
+    other = repository(tmp_path / "other", {"theirs.txt": ""})
+    codex.fields["cwd"] = str(other)
+    assert codex.shell("touch made").returncode == 75
+    assert not (other / "made").exists()
+
+
+def test_the_agent_is_told_that_its_jobs_have_ended(host):
+    assert "background jobs ended" in host.shell("sleep 60 > /dev/null 2>&1 & echo $!").stderr
+    assert host.shell("true & wait").stderr == ""
+
+
+def test_a_command_that_was_let_through_as_confined_runs_only_so(claude):
+    answer = claude.before("Bash", command="touch new")
+    (claude.root / "casel.toml").write_text('[sandbox]\nbackend = "host"\n')
+    assert claude.carry_out(answer).returncode == 77
+    assert not (claude.root / "new").exists()
+    assert "permissionDecision" not in claude.before("Bash", command="touch new")
 
 
 def test_the_hook_imports_nothing_slow(host):
     payload = {
         "hook_event_name": "PreToolUse",
+        **host.fields,
         "tool_name": "Bash",
         "tool_input": {"command": "ls"},
     }
@@ -176,4 +199,4 @@ def test_the_hook_imports_nothing_slow(host):
     assert "updatedInput" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "casel.agents.hosts.hook" in imported
-    assert not imported & {"pydantic", "rich", "docker", "dataclasses", "casel.gates.gate"}
+    assert not imported & {"pydantic", "dataclasses", "sqlite3", "subprocess"}

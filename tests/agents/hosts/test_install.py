@@ -31,9 +31,9 @@ def test_install_twice_then_remove_leaves_no_trace(project, host):
     assert sorted(project.iterdir()) == before
 
 
-@pytest.mark.parametrize(("indent", "end"), [(2, "\n"), ("\t", "\r\n")])
-def test_the_users_settings_survive(project, indent, end):
-    text = json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n"
+@pytest.mark.parametrize(("bom", "indent", "end"), [("", 2, "\n"), ("\ufeff", "\t", "\r\n")])
+def test_the_users_settings_survive(project, bom, indent, end):
+    text = bom + json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n"
     path = saved(project, content := text.replace("\n", end).encode())
     path.chmod(0o600)
     casel(project, "install", "claude")
@@ -49,12 +49,19 @@ def test_the_users_settings_survive(project, indent, end):
 def test_a_file_as_editors_save_it_is_read(project, content):
     path = saved(project, content)
     assert casel(project, "install", "claude").returncode == 0
-    assert "PreToolUse" in json.loads(path.read_text())["hooks"]
+    assert "PreToolUse" in json.loads(path.read_bytes())["hooks"]
 
 
 @pytest.mark.parametrize(
     "content",
-    [b"{,}", b"[]", b'{"hooks": []}', b'{"hooks": {"Stop": [1]}}', b"\xff", pytest.param(b"[" * 100_000, id="deep")],
+    [
+        b"{,}",
+        b"[]",
+        b'{"hooks": []}',
+        b'{"hooks": {"Stop": [1]}}',
+        b"\xff",
+        pytest.param(b"[" * 100_000, id="deep"),
+    ],
 )
 def test_a_broken_file_is_left_alone(project, content):
     path = saved(project, content, "codex")
@@ -62,6 +69,31 @@ def test_a_broken_file_is_left_alone(project, content):
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == content
+
+
+def test_a_bom_that_would_make_codex_skip_the_hooks_is_taken_out(project):
+    casel(project, "install", "codex")
+    path = project / FILES["codex"]
+    path.write_bytes(b"\xef\xbb\xbf" + (installed := path.read_bytes()))
+    assert "installed" in casel(project, "install", "codex").stderr
+    assert path.read_bytes() == installed
+
+
+def test_local_hooks_take_the_place_of_the_shared_ones(project):
+    casel(project, "install", "claude")
+    casel(project, "install", "claude", "--local")
+    [path] = (project / ".claude").iterdir()
+    assert path.name == "settings.local.json"
+    casel(project, "install", "claude", "--remove")
+    assert not path.parent.exists()
+
+
+def test_settings_that_defeat_the_hooks_are_named(project, home):
+    saved(home, b'{"disableAllHooks": true, "sandbox": {"enabled": true}}')
+    saved(project, b'{"sandbox": {"enabled": false}}')
+    said = casel(project, "install", "claude").stderr
+    assert "sets disableAllHooks" in said
+    assert "sandbox.enabled" not in said
 
 
 def test_a_casel_that_moved_is_replaced(project):

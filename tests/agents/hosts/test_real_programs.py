@@ -209,6 +209,22 @@ def test_claudes_own_prompt_decides_a_hold(project, reply, left):
     assert len((project / "notes.txt").read_text().splitlines()) == left
 
 
+def test_skipping_claudes_permissions_approves_nothing(project):
+    program = Claude(project)
+    argv = (*program.argv, "--dangerously-skip-permissions")
+    program.run("git checkout notes.txt", "git checkout notes.txt", None, argv=argv)
+    assert "careful thought" in (project / "notes.txt").read_text()
+
+
+def test_codex_keeps_the_working_folder_and_the_exit_status(project):
+    program = Codex(project)
+    inside = program.shell("cat inner.txt; exit 3", workdir="sub")
+    told = program.run(inside, program.shell("pwd", workdir="/usr"), None)
+    assert "exited with code 3" in told[0]
+    assert "inner" in told[0]
+    assert "/usr" in told[1]
+
+
 def test_codex_undoes_its_own_patches(project):
     def patch(name):
         return f"*** Begin Patch\n*** Add File: {name}\n+new\n*** End Patch\n"
