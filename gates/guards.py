@@ -47,8 +47,10 @@ def protected(
 
 
 def broken_rules(change: Change) -> Iterator[Finding]:
+    if FILE not in change.paths:
+        return
     try:
-        parse(change.candidate.read(FILE) if FILE in change.paths else b"")
+        parse(change.candidate.read(FILE))
     except UsageError as error:
         yield Finding("rules", "fail", str(error), paths=(FILE,))
 

@@ -2,7 +2,6 @@ import random
 import signal
 import subprocess
 import threading
-from functools import partial
 
 import pytest
 
@@ -174,11 +173,7 @@ def test_undo_walks_back_through_every_checkpoint(project, seed):
 
 def test_the_command_follows_real_events_and_runs_once_in_a_checkout(project):
     command = [CASEL, "watch", "--rollback", "--settle", "0.1"]
-    # A suite that a script starts in the background inherits an ignored SIGINT.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        command, cwd=project, stdout=subprocess.PIPE, text=True, preexec_fn=heed
-    ) as process:
+    with subprocess.Popen(command, cwd=project, stdout=subprocess.PIPE, text=True) as process:
         (deadline := threading.Timer(120, process.kill)).start()
         try:
             for word, script in (("green", "echo x > b.txt"), ("green", "echo BUG > a.txt")):
