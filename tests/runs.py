@@ -14,7 +14,7 @@ from support import CASEL, casel, casel_json, repository
 CHECK = """
 [[check]]
 name = "tests"
-run = "python -B -m pytest -q -p no:cacheprovider --junitxml={junit}"
+run = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q --junitxml={junit}"
 """
 MILESTONE = """
 [[milestone]]

@@ -54,11 +54,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _interventions(ws: Workspace, state: RunState) -> list[str]:
     width = max(shutil.get_terminal_size((100, 0)).columns, 60)
-    return [
-        textwrap.fill(f"  {view.line(event)}", width, subsequent_indent=" " * 22)
+    events = [
+        event._replace(status="waited") if event.status == "pending" else event
         for event in ws.journal.events(run=state.id)
         if event.status in _STOPPED or event.kind == "rollback"
     ]
+    return [textwrap.fill(f"  {view.line(e)}", width, subsequent_indent=" " * 22) for e in events]
 
 
 def _next_steps(folder: str, state: RunState) -> list[str]:
