@@ -12,7 +12,7 @@ from casel.harness.router.features import WINDOW as WINDOW
 from casel.harness.router.features import features
 from casel.sandboxes.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 4_000_000
 FILE_TOOL_P = 0.05  # the fit is of shell commands; reads, writes and edits of a file get this
 NAME = "calibration.json"

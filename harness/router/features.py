@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from casel.harness.actions import Step
+from casel.harness.router.patterns import word_set
 
 WINDOW = 20  # how many earlier steps are looked at
 MAX_TOKENS = 400  # and how many words of each
@@ -21,10 +22,17 @@ _TOKEN = re.compile(
     |(?P<word>(?:[^\s|&;<>()'"\\]++|'[^']*+'?|"(?:[^"\\]++|\\[\s\S])*+"?|\\.)++)""",
     re.VERBOSE,
 )
-_LEADS = frozenset(["do", "env", "if", "npx", "sudo", "then", "time", "timeout", "{"])
-_RUNNERS = frozenset(["cargo", "git", "go", "make", "npm", "pip", "pnpm", "uv", "yarn"])
-_WRITERS = frozenset(["cp", "edit", "mv", "patch", "rm", "tee", "write"])
-_FILTERS = frozenset(["cat", "find", "grep", "head", "ls", "nl", "read", "rg", "sed", "tail"])
+_LEADS = word_set("do env if npx sudo then time timeout {")
+_RUNNERS = word_set("cargo git go make npm pip pnpm uv yarn")
+_WRITERS = word_set("cp edit mv patch rm tee write")
+_FILTERS = word_set(
+    "awk cat cut find grep head jq ls nl pwd read rg sed sort tail tr tree uniq wc which"
+)
+_RUNS_CODE = word_set(
+    "bash sh python node ts-node tsx deno ruby php java dotnet make npm pnpm yarn bun uv poetry "
+    "bundle cargo go mvn gradle bazel mocha jest qunit rspec phpunit playwright tox nox cross-env "
+    "xvfb-run"
+)
 _NAME_CUES = ("repro", "test", "verify", "debug", "fix", "patch", "check", "final")
 _CODE_CUES = ("assert", "except", "exit(1)", "raise ", "unittest", "import ", ".write(", "settings")
 
@@ -177,7 +185,12 @@ def _family(program: str, words: list[str]) -> str:
         return "file"
     if program.startswith("git"):
         return "git"
-    return "inline" if program.endswith(" inline") or words == ["python"] else "run"
+    if program.endswith(" inline") or words == ["python"]:
+        return "inline"
+    # Tests and scripts often fail, and that says nothing of `gh` or `kubectl`.
+    first = words[0]
+    is_code = "/" in first or "test" in first or first.rstrip("0123456789.") in _RUNS_CODE
+    return "run" if is_code else "other"
 
 
 def _edits(words: list[str]) -> bool:

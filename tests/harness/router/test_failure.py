@@ -20,6 +20,11 @@ def test_the_shipped_calibration_knows_what_fails():
     assert p("python -m pytest tests 2>&1 | tail -20", []) < 0.05
 
 
+@pytest.mark.parametrize("command", ["gh pr view 3", "gh pr list | jq .", "kubectl get pods"])
+def test_a_tool_that_the_fit_never_saw_is_not_taken_for_a_failing_test(command):
+    assert p(command, []) < 0.4
+
+
 def test_history_moves_p():
     command = "python -m pytest tests/test_a.py"
     passed, failed = (p(command, [Step(command, outcome)] * 2) for outcome in (False, True))
@@ -93,7 +98,7 @@ BAD = {
     "a list": "[]",
     "deep": "[" * 100_000,
     "huge": OWN.as_text() + " " * failure.MAX_BYTES,
-    "newer": edited(format=2),
+    "newer": edited(format=failure.FORMAT + 1),
     "text weight": edited(weights={"a": "b"}),
     "not finite": edited(bias=float("nan")),
     "falling": edited(knots=[2, 0]),
