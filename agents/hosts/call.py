@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from casel.agents.hosts.notes import Notes
 from casel.harness.actions import Action, Route, Situation
-from casel.harness.home import find_root, state_folder
+from casel.harness.home import find_root, state_folder, state_home
 from casel.harness.router.route import Router
 from casel.harness.router.survey import Survey
 from casel.harness.settings import Settings
@@ -70,6 +70,8 @@ class Call:
         self.payload = payload
         self.cwd = os.path.realpath(text_of(payload, "cwd", "."))
         self.root = _root_for(host, self.cwd)
+        for folder in (state_home(), state_folder(self.root)):
+            os.makedirs(folder, 0o700, exist_ok=True)
         self.trajectory = f"{host}-{text_of(payload, 'session_id', '')}"
         self.notes = session_notes(self.root, self.trajectory)
 

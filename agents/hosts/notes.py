@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from casel.harness.home import state_home
 from casel.sandboxes.errors import CaselError
 
 FORMAT = 1
@@ -26,7 +25,6 @@ class Notes:
         return os.path.join(self._folder, "".join(safe)[-200:])
 
     def put(self, name: str, value: object) -> None:
-        os.makedirs(state_home(), 0o700, exist_ok=True)  # The mode holds only for the last folder.
         os.makedirs(self._folder, 0o700, exist_ok=True)
         with open(draft := self.path(os.urandom(8).hex()), "w") as file:
             json.dump({"format": FORMAT, "value": value}, file)

@@ -23,6 +23,8 @@ def carry_out(token: str, listener: Listener) -> Outcome:
     if what.confined and not ws.sandbox.runner.confined:
         notes.take("confined")
         raise RefusedError("commands are no longer confined, so nothing ran: run this one again")
+    if "apply_patch" in action.command:
+        _show_codex()
     listener = folder.without_report(listener)
     if what.approves:
         outcome = ws.approve(what.approves, listener=listener)
@@ -37,6 +39,14 @@ def carry_out(token: str, listener: Listener) -> Outcome:
     if what.can_ask and (outcome.status, outcome.mode) == ("pending", "approve"):
         advice.append(_REPEAT)
     return outcome._replace(notes=(*outcome.notes, *advice))
+
+
+def _show_codex() -> None:
+    """`apply_patch` is a link to Codex's program, which a sandbox shows only if it is on PATH."""
+    from shutil import which
+
+    if link := which("apply_patch"):
+        os.environ["PATH"] += f":{os.path.dirname(os.path.realpath(link))}"
 
 
 def _become(ws: Workspace, action: Action) -> NoReturn:

@@ -10,6 +10,7 @@ Example:
 import argparse
 import difflib
 import os
+import sys
 
 from casel.agents.hosts import install
 from casel.agents.hosts.ticket import program
@@ -17,6 +18,7 @@ from casel.harness.cli.output import say, show
 from casel.harness.home import find_root, require_person
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
+from casel.sandboxes.files import is_within
 
 _NEXT = {
     "claude": "start Claude Code in {root}",
@@ -58,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
             say(f"the hooks name this machine's casel: keep them out of your commits{other}")
     for obstacle in [] if args.remove else install.obstacles(root, args.host):
         say(obstacle)
+    if ws is not None and is_within(os.path.realpath(sys.prefix), root):
+        say("casel is installed inside this project, where an agent can change it: prefer pipx")
     if not confined:
         say("commands are not confined here, so the host's own prompts stay; see `casel doctor`")
     if ws is not None and not any("turn" in check.when for check in ws.settings.check):

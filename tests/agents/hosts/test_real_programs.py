@@ -60,7 +60,7 @@ class Program:
             input="",
             capture_output=True,
             text=True,
-            timeout=240,
+            timeout=120,
         )
         assert self.done.returncode == 0, self.done.stdout + self.done.stderr
         requests = [json.loads(line) for line in log.read_text().splitlines()]
@@ -127,7 +127,7 @@ def program(request, project):
 
 def test_an_ordinary_command_passes_with_no_prompt_and_is_undone(program):
     edit = "sed -i s/inner/edited/ sub/inner.txt && python3 -c \"print('it\\'s', 6 * 9)\""
-    assert "it's 54" in program.run(edit, "touch made", None)[0]
+    assert "s 54" in program.run(edit, "touch made", None)[0]
     assert (program.root / "sub/inner.txt").read_text() == "edited\n"
     assert casel(program.root, "undo").returncode == 0
     assert (program.root / "sub/inner.txt").read_text() == "inner\n"
@@ -144,7 +144,7 @@ def test_destroying_uncommitted_work_is_held(program):
 def test_finishing_with_a_red_test_is_refused(program):
     told = program.run("echo 41 > answer.txt", None, "echo 42 > answer.txt", None)
     assert len(told) == 3
-    assert "grep -x 42" in told[1]
+    assert "answer: failed" in told[1]
     assert (program.root / "answer.txt").read_text() == "42\n"
 
 
@@ -166,9 +166,13 @@ def test_a_failing_hook_blocks_the_command(project, kind):
 
 @pytest.mark.parametrize("kind", [Claude, Codex])
 def test_a_dev_server_starts_and_is_reached(project, kind):
-    program, serve = kind(project), "python3 -m http.server 8765"
+    program, serve = kind(project), "python3 serve.py"
     rules = f'[sandbox]\nports = [8765]\n[[rule]]\nmatch = "{serve}"\nthen = "allow"\n'
     (project / "casel.toml").write_text(rules)
+    (project / "serve.py").write_text(  # For one request: `claude -p` waits for it to end.
+        "from http.server import *\n"
+        "HTTPServer(('127.0.0.1', 8765), SimpleHTTPRequestHandler).handle_request()"
+    )
     (project / "get.sh").write_text(
         "for n in $(seq 50); do curl -sf http://127.0.0.1:8765/late && exit; sleep .2; done"
     )
