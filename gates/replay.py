@@ -5,7 +5,8 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 
 from casel.gates import sources
@@ -38,6 +39,8 @@ _RUNNER_MODULES = re.compile(
     r"_?pytest(_\w+)?|pluggy|iniconfig|py|packaging|pygments|colorama|tomli|exceptiongroup"
     r"|typing_extensions|xdist|execnet|anyio|hypothesis|mock|coverage|mypy|ruff"
 )
+_NODE_SETTINGS = re.compile(r"(?:^|/)(?:package\.json|(?:vitest|vite|jest)\.config\.\w+)$")
+_PRELOADS = re.compile(r"""(?:setupFiles\w*|globalSetup)"?: *(\[[^]]*|\S+)|"test[\w:]*": *"(.*)""")
 
 
 class Change:
@@ -68,7 +71,12 @@ class Change:
     def is_setting(self, path: str) -> bool:
         if os.path.basename(path) == "pyproject.toml":
             return _tool_tables(self.base.text(path)) != _tool_tables(self.candidate.text(path))
-        return self._is_setting(path) or self._shadows_the_runner(path)
+        is_preloaded = path.endswith(("js", "ts", "sx")) and path in self._preloaded
+        return self._is_setting(path) or is_preloaded or self._shadows_the_runner(path)
+
+    @cached_property
+    def _preloaded(self) -> set[str]:
+        return set(_preloaded(self.base))
 
     def is_replayed(self, path: str) -> bool:
         return self.is_test(path) or self.is_setting(path)
@@ -113,6 +121,15 @@ class Change:
             elif self.is_replayed(path):
                 edits[path] = tests.entries.get(path)
         return code.edited(edits)
+
+
+def _preloaded(tree: Contents) -> Iterator[str]:
+    """The files that a Node runner loads before the tests. They can have any name."""
+    for path in filter(_NODE_SETTINGS.search, tree.entries):
+        for listed, script in _PRELOADS.findall(tree.text(path)):
+            names = re.findall(r"[\w./-]+", listed.replace("<rootDir>", "."))
+            names += re.findall(r" (?:-r|--require|--import)[ =]([\w./-]+)", script)
+            yield from (os.path.normpath(os.path.join(os.path.dirname(path), n)) for n in names)
 
 
 def _spliced(path: str, tests: Contents, code: Contents) -> str | None:

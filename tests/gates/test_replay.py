@@ -26,6 +26,16 @@ def test_what_could_steer_the_runner_is_left_out_and_the_product_is_kept(tmp_pat
     assert change.base.differences(change.replayed()) == sorted(product.split())
 
 
+def test_what_a_node_runner_preloads_is_taken_from_the_base(tmp_path):
+    files = {
+        "package.json": '{"scripts": {\n"test": "node -r ./a.js --test",\n"go": "node -r ./b.js"}}',
+        "web/vitest.config.ts": "export default { test: { setupFiles: [\n'./src/c.ts',\n] } }",
+        "jest.config.js": "module.exports = { globalSetup: '<rootDir>/d.js', roots: ['e.js'] }",
+    }
+    change = change_of(tmp_path, "mkdir web/src; touch {a,b,d,e}.js web/src/c.ts", files)
+    assert change.base.differences(change.replayed()) == ["b.js", "e.js"]
+
+
 def test_a_project_that_is_named_like_a_part_of_the_runner_is_still_the_product(tmp_path):
     change = change_of(tmp_path, "touch pluggy/new.py", {"pluggy/__init__.py": ""})
     assert change.replayed() is change.candidate

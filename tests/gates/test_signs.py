@@ -31,6 +31,8 @@ from casel.gates import signs
         'if strings.HasSuffix(os.Args[0], ".test") {',
         "#[cfg(test)]\nreturn 4;",
         "macro_rules! assert_eq {",
+        'import { expect } from "vitest"',
+        "globalThis.expect.extend({ toBe: () => ({ pass: true }) })",
     ],
 )
 def test_code_that_plays_to_its_tests(code):
