@@ -48,10 +48,24 @@ def judge(ws: Workspace, remote: str, updates: Iterable[str]) -> Iterator[tuple[
         if not ref.startswith("refs/heads/") or not commit.strip("0"):
             continue
         trusted = _published_default(ws.root, remote)
-        if verify.by_notes(ws.root, commit, [trusted]).verified:
+        branch = ref.removeprefix("refs/heads/")
+        is_default = trusted == f"refs/remotes/{remote}/{branch}"
+        steps = _steps_back(ws.root, commit, trusted) if is_default else [commit]
+        if any(verify.by_notes(ws.root, step, [trusted]).verified for step in steps):
             continue
         base = trees.resolve_base(ws.root, trusted, commit)
-        yield ref.removeprefix("refs/heads/"), verify.by_gate(ws, commit, base, fresh=False)
+        yield branch, verify.by_gate(ws, commit, base, fresh=False)
+
+
+def _steps_back(root: str, commit: str, published: str) -> Iterator[str]:
+    """The commit, the unpublished bases that it passed against, and theirs, as merges left them."""
+    steps = [commit]
+    for step in steps:
+        yield step
+        earlier = git.git(root, "rev-list", "--ancestry-path", f"{published}..{step}", "--").split()
+        passed = notes.read(root, trees.tree_of(root, step))
+        bases = {note.base for note in passed if note.when == "merge"}
+        steps += sorted(bases.intersection(earlier).difference(steps))
 
 
 def _published_default(root: str, remote: str) -> str:

@@ -142,8 +142,21 @@ def test_commits_on_the_default_branch_are_held_to_the_published_rules(project):
     casel(project, "verify", "--install-hook")
     sh(project, "sed -i 's/^run = .*/run = \"true\"/' casel.toml")
     commit(project, "broken")
-    casel(project, "gate", "--base", "HEAD")
+    commit(project, "more")
+    for base in ("HEAD", "HEAD~"):
+        assert casel(project, "gate", "--base", base).returncode == 0
     assert sh(project, "git push -q 2> /dev/null || echo stopped") == "stopped\n"
+
+
+def test_a_review_that_was_settled_for_a_merge_is_not_asked_again_at_the_push(project):
+    casel(project, "verify", "--install-hook")
+    commit(project, "first")
+    assert casel(project, "gate").returncode == 0
+    sh(project, "sed -i s/slow/long/ casel.toml; git commit -qam rules")
+    assert casel(project, "gate", "--base", "HEAD~", "--approved").returncode == 0
+    assert sh(project, "git push -q origin main:side 2> /dev/null || echo stopped") == "stopped\n"
+    sh(project, "git push -q")
+    assert verified(project)
 
 
 @pytest.mark.parametrize(
