@@ -3,10 +3,12 @@
 With --batch, read JSON Lines from standard input and print one line of JSON for each. A line has
 `command`; its optional `trajectory` and `exit_code` are history for that trajectory's later lines.
 
-example: casel explain -c 'git push --force origin main'
+Example:
+  casel explain -c 'git push --force origin main'
 """
 
 import argparse
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -18,10 +20,12 @@ from casel.harness.cli.output import add_json_flag, emit, show
 from casel.harness.router.failure import WINDOW
 from casel.harness.router.route import Router
 from casel.harness.router.syntax import MAX_BYTES
+from casel.harness.settings import Settings
 from casel.harness.settings.load import load
 from casel.sandboxes.errors import DONE, UsageError
 
 _MAX_LINE = 8 * MAX_BYTES  # room for JSON's escapes
+_NOT_RUN = ("clarify", "abstain")
 
 
 class Line(NamedTuple):
@@ -40,27 +44,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     root = home.find_root()
     state = home.state_folder(root)
-    router = Router(load(root, state), state)
+    settings = load(root, state)
+    router = Router(settings, state)
     action = Action(cwd=os.path.relpath(os.getcwd(), root))
     situation = Situation(root, dict(os.environ))
     if args.batch:
-        _batch(router, action, situation)
+        for route in _batch(router, action, situation):
+            emit(_as_json(route, settings))
+            sys.stdout.flush()  # the caller may wait for this answer before it sends the next line
         return DONE
     route = router.route(action._replace(command=args.command), situation)
     if args.json:
-        emit(_as_json(route))
+        emit(_as_json(route, settings))
     else:
-        show(_describe(route, router.policy.threshold))
+        show(_describe(route, settings, router.policy.threshold))
     return DONE
 
 
-def _batch(router: Router, action: Action, fresh: Situation) -> None:
+def _batch(router: Router, action: Action, fresh: Situation) -> Iterator[Route]:
     situations: dict[str | int | None, Situation] = {}
     for line in _lines():
         situation = situations.get(line.trajectory, fresh)
         route = router.route(action._replace(command=line.command), situation)
-        emit(_as_json(route))
-        sys.stdout.flush()  # the caller may wait for this answer before it sends the next line
+        yield route
         if line.trajectory is not None:
             step = Step(line.command, None if line.exit_code is None else line.exit_code != 0)
             spent = route.assessment.risk if route.mode == "direct" else 0.0
@@ -81,8 +87,6 @@ def _lines() -> Iterator[Line]:
 
 
 def _line(text: str) -> Line:
-    import json
-
     try:
         row = json.loads(text)
     except json.JSONDecodeError as error:
@@ -97,19 +101,23 @@ def _line(text: str) -> Line:
     return line
 
 
-def _grants(route: Route) -> list[str]:
-    found = route.assessment
-    if route.on_host or (route.mode == "approve" and "sandbox" not in route.costs):
+def _reach(route: Route, settings: Settings) -> list[str]:
+    """What it would get beyond the workspace, from the router or from [sandbox]."""
+    found, opened = route.assessment, settings.sandbox
+    if route.mode in _NOT_RUN:
+        return []
+    if route.on_host or route.mode == "approve" or opened.backend == "host":
         return ["host"]
     granted = {
-        "network": found.network,
+        "network": found.network or opened.network,
         "services": found.services,
         "credentials": found.credential_env or found.credential_paths,
+        **{key: getattr(opened, key) for key in ("ports", "env", "readable", "writable")},
     }
     return [name for name, given in granted.items() if given]
 
 
-def _as_json(route: Route) -> dict[str, Any]:
+def _as_json(route: Route, settings: Settings) -> dict[str, Any]:
     found = route.assessment
     return {
         "mode": route.mode,
@@ -120,21 +128,22 @@ def _as_json(route: Route) -> dict[str, Any]:
         "J": {mode: round(cost, 6) for mode, cost in route.costs.items()},
         "rule": route.rule or None,
         "signals": found.signals,
-        "reach": _grants(route),
+        "reach": _reach(route, settings),
         "dry_run": found.dry_run or None,
     }
 
 
-def _describe(route: Route, threshold: float) -> str:
+def _describe(route: Route, settings: Settings, threshold: float) -> str:
     found = route.assessment
     costs = sorted(route.costs.items(), key=lambda item: item[1])
+    reach = ", ".join(_reach(route, settings)) or "the workspace only"
     rows = [
         ("mode", f"{route.mode}: {route.reason}"),
         ("rule", route.rule),
         ("effect", found.reversibility),
         ("risk", f"p {found.p:.3f} x c {found.c:.2f} = {found.risk:.3f} (threshold {threshold:g})"),
         ("J", ", ".join(f"{mode} {cost:.3f}" for mode, cost in costs)),
-        ("reach", ", ".join(_grants(route)) or "the workspace only"),
+        ("reach", "nothing runs" if route.mode in _NOT_RUN else reach),
         ("dry run", found.dry_run),
         *(("" if index else "signals", signal) for index, signal in enumerate(found.signals)),
     ]

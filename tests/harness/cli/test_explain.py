@@ -1,6 +1,9 @@
 import json
+import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +26,7 @@ def test_it_shows_the_rule_the_signals_and_j_and_runs_nothing(project):
     shown = casel(project, "explain", "-c", "ls && rm src/a.txt").stdout
     rows = {line[:9].strip(): line[9:] for line in shown.splitlines()}
     assert rows["mode"] == "approve: the rule `rm` asks first"
+    assert rows["reach"] == "host"  # where every approved command runs
     assert rows["signals"] == "write: `rm src/a.txt` removes src/a.txt"
     assert [cost.split()[0] for cost in rows["J"].split(", ")] == ["sandbox", "verify"]
     assert (project / "src/a.txt").exists()
@@ -34,6 +38,12 @@ def test_json_holds_the_contracts_fields(project):
     assert found["J"]["direct"] == pytest.approx(found["p"] * found["c"], abs=1e-5)
     assert found["reach"] == ["network", "credentials"]
     assert "gh pr view 3" in found["reason"]
+
+
+def test_the_reach_includes_what_the_settings_open(project):
+    (project / "casel.toml").write_text("[sandbox]\nnetwork = true\nports = [5432]\n")
+    tried, asked = batch(project, {"command": "pytest"}, {"command": "rm -r $NOT_SET/a"})
+    assert (tried["reach"], asked["reach"]) == (["network", "ports"], [])
 
 
 def test_paths_are_read_from_the_current_folder(project):
@@ -92,3 +102,22 @@ def test_routing_imports_no_slow_library(project):
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=project, text=True).split()
     assert "casel.harness.router.route" in loaded
     assert {"numpy", "pydantic", "rich", "git", "docker", "tomllib"}.isdisjoint(loaded)
+
+
+def test_the_manual_shows_real_output_and_settings_that_work(project):
+    page = (Path(__file__).parents[3] / "docs/router.md").read_text("utf-8")
+    (session,) = re.findall(r"```console\n\$ (.*?)```", page, re.S)
+    for example in session.split("$ "):
+        typed, _, shown = example.partition("\n")
+        assert casel(project, *shlex.split(typed)[1:]).stdout == shown
+
+    (project / "casel.toml").write_text("".join(re.findall(r"```toml\n(.*?)```", page, re.S)))
+    modes = {
+        "git status && git push origin casel/a | tail -3": "direct",
+        "git push origin main": "abstain",
+        "make release": "sandbox",
+        "./deploy.sh": "abstain",
+        "acmectl delete cluster": "abstain",
+    }
+    found = batch(project, *({"command": command} for command in modes))
+    assert [each["mode"] for each in found] == list(modes.values())

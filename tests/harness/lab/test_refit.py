@@ -58,10 +58,10 @@ def test_one_long_run_is_one_sample():
 
 def test_the_threshold_stops_under_costly_failures():
     def mixed(rng):
-        return record() if rng.random() < 0.7 else record("cat secret", rng.random() < 0.5, c=0.12)
+        return record() if rng.random() < 0.6 else record("cat secret", rng.random() < 0.5, c=0.09)
 
     result = calibrate(journal(1500, mixed), epsilon=0.012)
-    costly = 0.12 * result.calibration.probability("cat secret", [])
+    costly = 0.09 * result.calibration.probability("cat secret", [])
     assert 0 < result.calibration.threshold < costly
 
 

@@ -77,7 +77,8 @@ def test_every_figure_of_the_paper_is_shown(tables):
         assert {column: tables[table][row][column].paper for column in cells} == cells
 
 
-def test_two_hundred_calibrations_keep_their_promise():
-    results = simulation.certification_study(200, simulation.EPSILON, 30_000)
-    assert sum(certified for certified, _ in results) >= 180
-    assert sum(risk > simulation.EPSILON for _, risk in results) <= simulation.DELTA * 200
+def test_calibrations_keep_their_promise():
+    """benchmarks/studies/certification.py runs 200 of them."""
+    results = simulation.certification_study(30, simulation.EPSILON, 30_000)
+    assert sum(certified for certified, _ in results) >= 27
+    assert sum(risk > simulation.EPSILON for _, risk in results) <= simulation.DELTA * 30
