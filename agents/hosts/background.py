@@ -24,17 +24,6 @@ def has_ampersand(command: str) -> bool:
     return text.endswith("&") and not text.endswith(("&&", "\\&"))
 
 
-def remark_on_jobs(call: Call, action: Action) -> str:
-    """An agent that writes `server & sleep 2` expects the server to stay."""
-    if "&" not in action.command:
-        return ""
-    found = call.survey(action)
-    tidies_up = any(part.words[0] in ("wait", "kill") for part, _ in found.calls)
-    if tidies_up or not found.shell.background:
-        return ""
-    return "background jobs ended with this command; to keep one, start it alone and end with `&`"
-
-
 def is_allowed(call: Call, action: Action, route: Route) -> bool:
     """Whether allow rules name, word for word, all that the command starts."""
     if route.mode not in ("direct", "sandbox", "verify"):

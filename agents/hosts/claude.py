@@ -7,7 +7,7 @@ import shlex
 from casel.agents.hosts import background, ticket
 from casel.agents.hosts.call import Call, Reply, decision, text_of
 from casel.agents.hosts.held import describe, held_outcome, remember
-from casel.agents.hosts.shell import only_reads
+from casel.agents.hosts.shell import only_reads, remark_on
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action, Route
 from casel.harness.home import is_agent
@@ -45,7 +45,7 @@ def _before_command(call: Call, tool: str) -> Reply:
     plain = Ticket(call.root, action, follows_cd=follows_cd, can_ask=not is_agent())
     if held := _held(call, action, route):
         return _rewritten(call, plain._replace(approves=held[0]), "ask", held[1])
-    plain = plain._replace(remark=background.remark_on_jobs(call, action))
+    plain = plain._replace(remark=remark_on(call, action))
     if not call.is_confined():
         # Claude Code judges it. As a read has nothing to undo, it keeps its familiar text.
         return {} if reads else _rewritten(call, plain)

@@ -8,7 +8,7 @@ import shlex
 from casel.agents.hosts import background, codex_rules, ticket
 from casel.agents.hosts.call import Call, Reply, decision, replacement, text_of
 from casel.agents.hosts.held import remember
-from casel.agents.hosts.shell import only_reads
+from casel.agents.hosts.shell import only_reads, remark_on
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action, Route
 from casel.harness.text import one_line
@@ -46,7 +46,7 @@ def _before_command(call: Call) -> Reply:
         if sandbox == "writing" and not only_reads(route):
             call.notes.put("changed", True)
         return {}
-    leaves, remark = sandbox == "writing", background.remark_on_jobs(call, action)
+    leaves, remark = sandbox == "writing", remark_on(call, action)
     return _rewritten(Ticket(call.root, action, confined=leaves, remark=remark), outside=leaves)
 
 

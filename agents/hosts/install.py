@@ -70,7 +70,7 @@ def obstacles(root: str, host: str) -> list[str]:
     if host != "claude":
         return []
     user = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-    found = {}
+    found: dict[str, tuple[Path, object]] = {}
     for path in (Path(user, "settings.json"), Path(root, SETTINGS[host]), Path(root, CLAUDE_LOCAL)):
         with suppress(UsageError):  # Claude Code skips a file that it cannot read.
             settings = _parse(path, _read(path).removeprefix(_BOM))

@@ -1,6 +1,7 @@
 """What the adapters need to know of a command's text. The router does the reading."""
 
-from casel.harness.actions import Route
+from casel.agents.hosts.call import Call
+from casel.harness.actions import Action, Route
 from casel.harness.router.survey import Survey
 
 
@@ -11,3 +12,16 @@ def is_plain(found: Survey) -> bool:
 
 def only_reads(route: Route) -> bool:
     return route.assessment.reversibility == "read-only" and route.mode in ("direct", "sandbox")
+
+
+def remark_on(call: Call, action: Action) -> str:
+    """Where a trial's output would mislead an agent that expects a plain shell."""
+    if "&" not in action.command and "casel" not in action.command:
+        return ""
+    found = call.survey(action)
+    programs = {part.words[0] for part, _ in found.calls}
+    if "casel" in programs:
+        return "the journal is hidden from commands: only the user can read the log, or undo"
+    if found.shell.background and not programs & {"wait", "kill"}:
+        return "background jobs ended with this command; to keep one, start it alone with `&`"
+    return ""
