@@ -133,14 +133,14 @@ def match_operands(pattern: Pattern, arguments: Arguments) -> Match | None:
 
 
 def _match_from(
-    terms: Sequence[str], operands: Sequence[Operand], at: int
+    terms: Sequence[str], operands: Sequence[Operand], at: int, after_gap: bool = False
 ) -> tuple[bool, int, list[tuple[str, str]]] | None:
     exact = True
     captured: list[tuple[str, str]] = []
     for index, term in enumerate(terms):
         if term == "...":
             for start in range(at, len(operands) + 1):
-                if rest := _match_from(terms[index + 1 :], operands, start):
+                if rest := _match_from(terms[index + 1 :], operands, start, after_gap=True):
                     return exact and rest[0], rest[1], captured + rest[2]
             return None
         if term == "$":
@@ -165,7 +165,7 @@ def _match_from(
             at = end
             continue
         while at < len(operands) and not _fits(term, operands[at].folded):
-            if not operands[at].doubtful or (index and terms[index - 1] == "..."):
+            if not operands[at].doubtful or (after_gap and not index):
                 return None
             at, exact = at + 1, False
         if at == len(operands):

@@ -24,7 +24,8 @@ VERBS = table(
     "buy refund invite archive pub produce emit signal notify halt provision poweron powercycle "
     "seal unseal demote cordon uncordon enroll accept decline charge capture pay void mute "
     "unmute unblock ban kick grow shrink expand extend compact defrag repair rebalance "
-    "reindex unmount unshare converge subscribe unsubscribe",
+    "reindex unmount unshare converge subscribe unsubscribe mk mb mkdir touch seek unpause req "
+    "replicate unlink generalize change allow deny",
     destroy="delete del destroy remove rm rmi rb drop purge terminate prune wipe erase truncate "
     "flush reset revoke uninstall unpublish yank deregister unset kill teardown nuke down clear "
     "undeploy deprovision forget expire abandon unregister",
@@ -34,8 +35,10 @@ _NOUNS = table(
     fetch="ps top status logs log info history search query scan diff plan preview check wait "
     "watch events stats metrics usage filter count find version versions validate verify exists "
     "ping health diagnose explain summary outputs stat",
-    change="deploy run release restore rollout migrate up launch ssh tag lock unlock seed use",
+    change="deploy run release restore rollout migrate up launch ssh tag lock unlock seed use load "
+    "snapshot connect fork pull link alias commit",
 )
+_GROUPS = ("run", "deploy", "release", "rollout")  # as a first word, as in `gcloud run logs`
 _LOCAL = word_set(
     "init new validate lint fmt format build dev serve test generate gen completion completions "
     "help version docs doctor compile package synth types template local emulators"
@@ -51,16 +54,19 @@ def of_client(arguments: Arguments) -> Effect | None:
         return "run"
     if plain:
         return plain[0]
-    if any(_NOUNS.get(verb) == "change" for verb in verbs[1:]):
+    if any(_NOUNS.get(verb) == "change" for verb in verbs[verbs[0] in _GROUPS :]):
         return "change"  # what follows is a name, as in `workflows run status`
-    return next((_NOUNS[verb] for verb in reversed(verbs[-2:]) if verb in _NOUNS), None)
+    # Further on, `events` or `logs` is more likely a name after a verb that is not known.
+    last = verbs[max(len(verbs) - 2, 0) : 3]
+    return next((_NOUNS[verb] for verb in reversed(last) if verb in _NOUNS), None)
 
 
 def _verbs_in(operands: Sequence[Operand]) -> list[str]:
     verbs: list[str] = []
     after_command = False
     for operand in operands:
-        for part in operand.folded[:80].split(":"):
+        # `pg:info` is a command, but in `mkdir remote:logs` it is a name.
+        for part in operand.folded[:80].split(":", 0 if after_command else -1):
             words = part.replace("_", "-").split("-")
             if len(words) > 1 and len(verbs) > 1 and _NOUNS.get(verbs[-1]) == "change":
                 return verbs  # a name, as in `jobs run list-users`
