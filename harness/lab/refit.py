@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from casel.harness.actions import Assessment, Reversibility, Step
-from casel.harness.journal.timeline import Record
+from casel.harness.journal import Record
 from casel.harness.lab import fit
 from casel.harness.lab.certify import GRID, Certificate, certify
 from casel.harness.lab.measures import Array, Quality, quality, selective_risk

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from casel.harness.journal.timeline import Record
+from casel.harness.journal import Record
 from casel.harness.lab.refit import refit
 from casel.harness.router import failure
 from casel.harness.router.choose import Policy
