@@ -55,6 +55,7 @@ class Shell:
         if len(source) > syntax.MAX_BYTES:
             raise LimitError(f"it is longer than {syntax.MAX_BYTES:,} bytes")
         self._spend(len(source))
+        source = syntax.with_lines_apart(source)
         root = syntax.parse(source + b"\n")
         forged = not (self._depth or text.isascii() or MARKS.isdisjoint(text))
         # To the grammar these are spaces; to bash they are parts of words.

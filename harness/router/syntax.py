@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
+from itertools import pairwise
 
 import tree_sitter
 
@@ -33,10 +34,35 @@ def parse(source: bytes) -> tree_sitter.Node:
         if not (start and start.type == "heredoc_start" and start.parent):
             continue
         begin, end = heredoc_span(start, source)
-        if not ends_at(start.parent, source, end):
+        if not (ends_at(start.parent, source, end) or _is_in_backticks(start)):
             source = source[:begin] + source[begin:end].translate(_BLANK) + source[end:]
             root, repairs = parser.parse(source).root_node, repairs + 1
     return root
+
+
+def _is_in_backticks(node: tree_sitter.Node) -> bool:
+    """That text is read again from the tree, so nothing in it may be blanked."""
+    outer = node.parent
+    while outer and not (outer.type == "command_substitution" and outer.children[0].type == "`"):
+        outer = outer.parent
+    return outer is not None
+
+
+def with_lines_apart(source: bytes) -> bytes:
+    """The grammar joins a line that starts with a backslash to the one before; a space stops it."""
+    for _ in range(_MAX_REPAIRS):
+        if b"\n\\" not in source:
+            return source
+        root, cuts, at = parse(source + b"\n"), [0], 0
+        while at := source.find(b"\n\\", at) + 1:
+            node = root.descendant_for_byte_range(at, at + 1) or root
+            is_gap = node.child_count and node.type not in ("string", "heredoc_body")
+            if is_gap or (node.type == "word" and node.start_byte < at):
+                cuts.append(at)
+        if len(cuts) == 1:
+            return source
+        source = b" ".join(source[start:end] for start, end in pairwise([*cuts, len(source)]))
+    raise LimitError("it has too many lines that start with a backslash")
 
 
 def heredoc_span(start: tree_sitter.Node, source: bytes) -> tuple[int, int]:

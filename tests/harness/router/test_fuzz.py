@@ -31,6 +31,7 @@ RUNS = [
     lambda code, n: f"true && {{ {code}\n}}",
     lambda code, n: f"false || ( {code}\n)",
     lambda code, n: f"echo a; {code}",
+    lambda code, n: f"echo a\n{code}",
     lambda code, n: f"# it's a `note`\n{code}",
     lambda code, n: f"echo 'a\nb' > /dev/null\n{code}",
     lambda code, n: f"{{ {code}\n}} 2>&1 | cat",

@@ -55,6 +55,8 @@ def test_an_allow_rule_runs_its_command_on_the_host(routing, command):
         "git push origin casel/a > notes.txt",
         "git push origin casel/a; cat ~/.ssh/id_ed25519",
         "git push origin casel/a 'unclosed",
+        "git push origin casel/a; echo done\n\\rm -rf src",
+        "git push origin casel/a; echo done\n\\\nrm -rf src",
     ],
 )
 def test_an_allow_rule_covers_nothing_else(routing, command):
