@@ -162,17 +162,14 @@ class Workspace:
         sandbox = self.host_at(self.root) if on_host else self.sandbox
         with nullcontext() if sandbox.runner.confined else trials.running_lock(journal, action.id):
             attempt = trials.attempt(journal, entry, sandbox, command)
-            effects = Effects(journal, self.root, attempt.edits, attempt.in_place)
+            effects = Effects(journal, self.root, attempt.edits, attempt.in_place, action.command)
             decision = None
-            if route.mode == "verify" and trials.can_be_rerun(attempt.result):
+            if route.mode == "verify" and trials.can_be_rerun(command, attempt.result):
                 again = trials.attempt(journal, entry, sandbox, command._replace(listener=None))
                 other = Effects(journal, self.root, again.edits)
                 decision = judge.disagreement(attempt, effects, again, other)
             elif route.mode == "verify" or (route.mode == "direct" and attempt.edits):
                 entry = entry._replace(outcome=entry.outcome._replace(mode="sandbox"))
-            if command.openings.wide and not trials.openings(self.settings).wide:
-                # The catalogue's installers and readers change nothing outside.
-                attempt = attempt._replace(result=attempt.result._replace(reached_out=False))
             decision = decision or judge.decide(action, attempt, effects, options)
             return self._conclude(entry, attempt, effects, decision)
 

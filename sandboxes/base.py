@@ -37,6 +37,11 @@ class Command(NamedTuple):
     listener: Listener | None = None
     openings: Openings = Openings()
     renames_folders: bool = False  # an overlay cannot do that
+    only_fetches: bool = False  # its wide openings are for known installers and readers
+
+    @property
+    def may_reach_out(self) -> bool:
+        return self.openings.wide and not self.only_fetches
 
 
 class Result(NamedTuple):

@@ -55,7 +55,7 @@ class Bubblewrap:
                 argv, mounts = relay.prefix + argv, [*mounts, relay.mount]
             result = self._start(command, argv, mounts, scratch)
         used_port = relay is not None and relay.used.is_set()
-        result = result._replace(reached_out=used_port or command.openings.wide)
+        result = result._replace(reached_out=used_port or command.may_reach_out)
         if result.exit_code:
             from casel.sandboxes.hints import explained
 

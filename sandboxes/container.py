@@ -75,7 +75,7 @@ class Container:
             except APIError as error:
                 raise CaselError(f"the container did not start: {error.explanation}") from None
         used_port = relay is not None and relay.used.is_set()
-        result = result._replace(reached_out=used_port or command.openings.wide)
+        result = result._replace(reached_out=used_port or command.may_reach_out)
         return explained(command, result, shown)
 
     def _own_mounts(self) -> list[Mount]:

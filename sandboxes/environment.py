@@ -23,20 +23,25 @@ _FAMILIAR_STARTS = (
 _SECRET_VALUE = r"://[^/\s]*@|-----BEGIN|\b(sk|ghp|gho|github_pat|glpat|xox[a-z])[-_]\w|AKIA\w{12}"
 # A path, a number or version, or one short word.
 _PLAIN_VALUE = r"|[.~]{0,2}/[^=+]*|v?[\d.]{1,10}|[A-Za-z_]{1,12}"
-# These would point the command at the real repository, or at the host's sockets.
+# These would point the command at the real repository, or at the person's editor.
 _MISLEADING = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"),
-    *("GIT_PREFIX", "GIT_CONFIG_COUNT", "PWD", "OLDPWD"),
+    *("GIT_PREFIX", "GIT_CONFIG_COUNT", "PWD", "OLDPWD", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"),
+)
+# As settings, not variables, so that an editor which the command names for git still wins.
+_GIT_SETTINGS = (
+    "core.editor=true",
+    'sequence.editor=edit() { eval "$(git var GIT_EDITOR)" \\"\\$1\\"; }; edit',
+    # Detached upkeep would be killed half way, and its locks applied.
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
 )
 _UNATTENDED = {
-    "GIT_EDITOR": "true",
-    "GIT_SEQUENCE_EDITOR": "true",
     "EDITOR": "true",
     "VISUAL": "true",
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
-    # Detached upkeep would be killed half way, and its locks applied.
-    "GIT_CONFIG_PARAMETERS": "'gc.autoDetach=false' 'maintenance.autoDetach=false'",
+    "GIT_CONFIG_PARAMETERS": " ".join(f"'{setting}'" for setting in _GIT_SETTINGS),
 }
 # Without these, package managers retry for minutes against a missing network.
 OFFLINE = {

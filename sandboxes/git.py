@@ -85,6 +85,15 @@ def common_folder(checkout: str) -> str:
     return _pointer(marker, "") if os.path.isfile(marker) else own
 
 
+def head(checkout: str) -> str:
+    """The checkout's branch, as `refs/heads/NAME`, or its commit; empty without a repository."""
+    try:
+        with open(f"{own_folder(checkout)}/HEAD", "rb") as file:
+            return os.fsdecode(file.read()).strip().removeprefix("ref: ")
+    except OSError:
+        return ""
+
+
 def _pointer(file: str, prefix: str) -> str:
     with open(file, "rb") as source:
         target = os.fsdecode(source.read()).rstrip("\r\n").removeprefix(prefix)

@@ -11,7 +11,12 @@ from casel.sandboxes.base import Change, Command, Mount, Result, Runner, Sandbox
 from casel.sandboxes.files import is_content, look, remove_tree, slot, stamp_of
 
 _RACED: Stamp = (0, 0, 0, 0, 0)  # matches no path
-_NO_RENAME = "an overlay cannot rename a folder"
+# What an overlay cannot do, by the words in which programs then fail.
+_LIMITS = {
+    "ross-device link": "rename a folder",
+    "EXDEV": "rename a folder",
+    "hardlink different from source": "link the files of a local clone",
+}
 
 
 class Overlay:
@@ -27,20 +32,17 @@ class Overlay:
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
-        again = False
+        limit = None
         if not command.renames_folders:
             with self._overlaid(command) as trial:
-                if not _failed_to_rename(trial.result):
+                if not (limit := _limit_met(trial.result)):
                     yield trial
                     return
                 if trial.result.reached_out:  # what it did outside must not happen twice
-                    yield _noted(trial, f"{_NO_RENAME}; `--backend worktree` can")
+                    yield _noted(trial, f"{limit}; `--backend worktree` can")
                     return
-            again = True
         with self._kept_worktree().trial(command) as trial:
-            yield (
-                _noted(trial, f"{_NO_RENAME}, so it was tried again on a copy") if again else trial
-            )
+            yield _noted(trial, f"{limit}, so it was tried again on a copy") if limit else trial
 
     @contextmanager
     def _overlaid(self, command: Command) -> Iterator[Trial]:
@@ -71,10 +73,11 @@ def _noted(trial: Trial, note: str) -> Trial:
     return trial._replace(result=trial.result._replace(notes=(note, *trial.result.notes)))
 
 
-def _failed_to_rename(result: Result) -> bool:
+def _limit_met(result: Result) -> str | None:
     # Reading the words is no failure: a search may print them.
     text = result.stderr + (result.stdout if result.exit_code else "")
-    return not result.timed_out and any(sign in text for sign in ("ross-device link", "EXDEV"))
+    met = (f"an overlay cannot {what}" for sign, what in _LIMITS.items() if sign in text)
+    return None if result.timed_out else next(met, None)
 
 
 class _Layer:

@@ -1,5 +1,6 @@
 """Turn the jobs' repositories into bundles. The repositories themselves are only read."""
 
+import os
 from pathlib import Path
 
 from casel.agents.batch.worker import BUNDLED
@@ -18,7 +19,7 @@ class Sources:
     def mirror(self, repository: str) -> str:
         if repository not in self._mirrors:
             folder = str(self._scratch / f"{len(self._mirrors)}.git")
-            clone = ("clone", "-q", "--mirror", "--", repository, folder)
+            clone = ("clone", "-q", "--mirror", "--", os.path.expanduser(repository), folder)
             git.raw(str(self._start), *clone, env=transport())
             self._mirrors[repository] = folder
         if Path(self._mirrors[repository], "shallow").exists():

@@ -13,9 +13,10 @@ from casel.harness import home
 from casel.harness.actions import Request
 from casel.harness.cli import outcomes
 from casel.harness.cli.output import add_json_flag, emit, say, show
+from casel.harness.pipeline.approvals import waiting
 from casel.harness.remarks import remarks
 from casel.harness.workspace import Workspace
-from casel.sandboxes.errors import DONE, FailedError, UsageError
+from casel.sandboxes.errors import DONE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     home.require_person("`casel approve`")
     workspace = Workspace.open()
-    request = waiting(workspace, args.id)
+    request = waiting(workspace.journal, args.id)
     if args.dry_run:
         preview = outcomes.preview_of(workspace, request)
         emit({"id": request.id, "preview": preview}) if args.json else show(preview)
@@ -45,15 +46,6 @@ def run(args: argparse.Namespace) -> int:
     if not args.json and not remarks(outcome):
         say(f"approved {request.id}")
     return outcomes.report(outcome, args.json)
-
-
-def waiting(workspace: Workspace, id: str) -> Request:
-    request = workspace.journal.request(id)
-    if not request:
-        raise UsageError(f"nothing with the id {id!r} waits; see `casel pending`")
-    if request.state != "waiting":
-        raise FailedError(f"{id} was {request.state} already")
-    return request
 
 
 def settled(request: Request | None, as_json: bool) -> int:

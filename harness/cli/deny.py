@@ -6,8 +6,9 @@ Example:
 
 import argparse
 
-from casel.harness.cli.approve import settled, waiting
+from casel.harness.cli.approve import settled
 from casel.harness.cli.output import add_json_flag
+from casel.harness.pipeline.approvals import waiting
 from casel.harness.workspace import Workspace
 
 
@@ -18,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     workspace = Workspace.open()
-    if waiting(workspace, args.id).kind in ("action", "question"):
+    if waiting(workspace.journal, args.id).kind in ("action", "question"):
         workspace.deny(args.id)
     else:
         workspace.journal.settle(args.id, "denied")

@@ -4,39 +4,81 @@ Each such version has an origin: the person's version that the first of casel's 
 from, or "" if casel created the file. It is casel's alone if that origin was committed.
 """
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from casel.harness.journal.paths import in_git
-from casel.harness.journal.store import Edit
-from casel.harness.journal.timeline import Journal
+from casel.sandboxes import git
+
+if TYPE_CHECKING:
+    from casel.harness.effects.measure import Effects
 
 
-def origin(journal: Journal, root: str, path: str, digest: str) -> str | None:
+def origin(effects: "Effects", path: str, digest: str) -> str | None:
     """None for a version that casel did not make."""
-    return journal.fact("origin", root, path, digest)
+    return effects.journal.fact("origin", effects.root, path, digest)
 
 
-def note(journal: Journal, root: str, work: Sequence[Edit], edits: Sequence[Edit]) -> None:
-    origins = {
-        path: origin(journal, root, path, old.digest) for path, old, _ in work if old is not None
+def is_own_output(effects: "Effects", path: str, digest: str) -> bool:
+    """This very command wrote the version, and a person has let it replace that file."""
+    return effects.journal.fact("output", effects.root, path, digest) == effects.command
+
+
+def stowed(effects: "Effects") -> set[str]:
+    """The edited paths where someone's file was moved in among caches."""
+    known = effects.journal.facts("stowed")
+    return {p for p, old, _ in effects.edits if old and (effects.root, p, old.digest) in known}
+
+
+def note(effects: "Effects") -> None:
+    """Learn from edits that have just been applied."""
+    origins = {path: origin(effects, path, old.digest) for path, old, _ in effects.work if old}
+    replaced = [p for p, old, _ in effects.work if old and is_own_output(effects, p, old.digest)]
+    note_approved(effects, replaced)
+    vanished = {
+        old.digest
+        for path, old, new in effects.work
+        if old and old.size and not (new and new.size) and origins[path] != ""
     }
     # Content that vanished from one place may have been moved into any of the others.
-    if any(old and not (new and new.size) and origins[path] != "" for path, old, new in work):
+    if vanished:
+        moved = [(p, new.digest) for p, _, new in effects.edits if new and new.digest in vanished]
+        among_caches = {(effects.root, p, digest): "" for p, digest in moved if p in effects.caches}
+        effects.journal.learn("stowed", among_caches)
+    else:
+        _note_origins(effects, origins)
+
+
+def note_approved(effects: "Effects", paths: Collection[str]) -> None:
+    """A generator that may replace these files once may replace its own output from then on."""
+    written = ((p, new) for p, _, new in effects.edits if p in paths and new and new.size)
+    facts = {(effects.root, path, new.digest): effects.command for path, new in written}
+    if effects.command and facts:
+        effects.journal.learn("output", facts)
+
+
+def _note_origins(effects: "Effects", origins: dict[str, str | None]) -> None:
+    of_git = [(edit, found) for edit in effects.edits if (found := in_git(edit.path))]
+    # A stash or a merge brings in other people's work, mixed into versions that are new.
+    if any(f.name.endswith("refs/stash") or (e.new and f.name == "AUTO_MERGE") for e, f in of_git):
         return
-    of_git = [(edit, found) for edit in edits if edit.new and (found := in_git(edit.path))]
-    if any(found.name.endswith("refs/stash") for edit in edits if (found := in_git(edit.path))):
-        return
-    # Git checks out other people's work. What it hashed just now is no such thing.
-    checks_out = any(found.name == "index" for _, found in of_git)
-    hashed = {found.name[8:].replace("/", "") for _, found in of_git}
+    # So does a checkout, or any version that git had before. What it hashed just now does not.
+    checks_out = any(edit.new and found.name == "index" for edit, found in of_git)
+    hashed = {found.name[8:].replace("/", "") for edit, found in of_git if edit.new}
+    objects = f"{git.common_folder(effects.root)}/objects"
+
+    def is_new(digest: str) -> bool:
+        from_git = checks_out or os.path.exists(f"{objects}/{digest[:2]}/{digest[2:]}")
+        return digest in hashed or not from_git
+
     facts: dict[tuple[str, ...], str] = {}
-    for path, old, new in work:
-        if new and new.digest and (not checks_out or new.digest in hashed):
+    for path, old, new in effects.work:
+        if new and new.digest and (not new.size or is_new(new.digest)):
             earlier = origins.get(path)
-            facts[root, path, new.digest] = (
-                (old.digest if old else "") if earlier is None else earlier
-            )
+            first = (old.digest if old else "") if earlier is None else earlier
+            facts[effects.root, path, new.digest] = first
     for edit, found in of_git:
-        if not edit.old and found[1:] == ("", "HEAD"):
-            facts[root, found.repository, ""] = ""
-    journal.learn("origin", facts)
+        if edit.new and not edit.old and found[1:] == ("", "HEAD"):
+            facts[effects.root, found.repository, ""] = ""
+    effects.journal.learn("origin", facts)

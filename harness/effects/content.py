@@ -13,7 +13,13 @@ MAX_TEXT = 4_000_000  # bytes; a larger file is compared by blocks
 _SAMPLE = 8
 _BLOCK = 4096
 _WORD = re.compile(rb"[\w\x80-\xff]+")
+_PART = re.compile(rb"[A-Z]?[a-z]{2,}|[A-Z]{2,}")  # of snake_case or camelCase
 _SQLITE = b"SQLite format 3\0"
+# ELF, Mach-O, static libraries, Java's classes and WebAssembly.
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"\0asm")
+_GENERATED = re.compile(rb"^\W+(@generated\b|.*\bgenerated\b.*\bDO NOT EDIT)", re.M | re.I)
+# Keys and settings are generated too, but never the same twice.
+_CODE = (".go", ".py", ".pyi", ".ts", ".js", ".rs", ".java", ".kt", ".c", ".h", ".cc", ".cs")
 
 
 def text_of(path: str) -> bytes | None:
@@ -23,6 +29,11 @@ def text_of(path: str) -> bytes | None:
     with open(path, "rb") as file:
         data = file.read()
     return None if b"\0" in data else data.replace(b"\r\n", b"\n")
+
+
+def is_generated(name: str, start: bytes) -> bool:
+    """Compiler output, or source code whose first lines say that a tool wrote it."""
+    return start.startswith(_COMPILED) or (name.endswith(_CODE) and bool(_GENERATED.search(start)))
 
 
 def added_lines(old: bytes, new: bytes) -> Counter[bytes]:
@@ -41,11 +52,13 @@ def lost_lines(
     present = added_lines(base, new) + moved
     gone = own - present
     if gone and not strict:
-        missing = _words(own.elements()) - _words(present.elements())
-        if 2 * missing.total() <= _words(own.elements()).total() and not (
-            not base and any(_looks_like_a_key(word) for word in missing) and old.count(b"\n") < 200
-        ):
-            return ()
+        before, after = _words(own.elements()), _words(present.elements())
+        missing = before - after
+        may_hold_keys = not base and old.count(b"\n") < 200
+        if not (may_hold_keys and any(map(_looks_like_a_key, missing))):
+            lost = missing.total() - _renamed(missing, after - before, old, new)
+            if 2 * lost <= before.total():
+                return ()
     sample = [line.decode(errors="replace")[:200] for line in islice(gone, _SAMPLE)]
     more = [f"... and {len(gone) - _SAMPLE:,} more lines"] if len(gone) > _SAMPLE else []
     return (*sample, *more)
@@ -57,6 +70,18 @@ def _lines(text: bytes) -> Counter[bytes]:
 
 def _words(lines: Iterable[bytes]) -> Counter[bytes]:
     return Counter(_WORD.findall(b"\n".join(lines).lower()))
+
+
+def _renamed(missing: Counter[bytes], gained: Counter[bytes], old: bytes, new: bytes) -> int:
+    """How many of the missing words gave way to a name that shares a part with them."""
+
+    def parts(text: bytes, words: Counter[bytes]) -> dict[bytes, set[bytes]]:
+        spelled = (word for word in set(_WORD.findall(text)) if word.lower() in words)
+        return {word.lower(): set(map(bytes.lower, _PART.findall(word))) for word in spelled}
+
+    fresh = {part for found in parts(new, gained).values() for part in found}
+    akin = sum(missing[word] for word, found in parts(old, missing).items() if found & fresh)
+    return min(akin, gained.total())
 
 
 def _looks_like_a_key(word: bytes) -> bool:
@@ -76,6 +101,8 @@ def mostly_kept(old: str, new: str) -> bool:
             before, after = _rows(old), _rows(new)
             if before is not None and after is not None:
                 return all(2 * after.get(table, 0) >= rows for table, rows in before.items())
+        if starts_with(old, new):
+            return False  # it was cut short
         first.seek(0), second.seek(0)
         blocks = iter(lambda: first.read(_BLOCK), b"")
         kept = sum(second.read(_BLOCK) == block for block in blocks)

@@ -20,6 +20,7 @@ _AGENT_SETTINGS = (
     *("/.vscode/mcp.json", "/.github/hooks/"),
 )
 _HOOK_FOLDERS = ("/.husky/", "/.githooks/")
+_HOOK_NAMES = ("pre-", "post-", "commit-msg", "prepare-commit-msg", "reference-transaction")
 # Any other key of git's settings might name a program, so it is held.
 _INERT_KEYS = (
     *("user.", "color.", "advice.", "init.", "extensions.", "pull.", "push.", "fetch.", "log."),
@@ -54,13 +55,17 @@ def why_guarded(path: str) -> str | None:
 
 def guarded(effects: "Effects") -> Iterator[Risk]:
     store = effects.journal.store
+    deleted = {edit.path for edit in effects.edits if not edit.new}
     for edit in map(without_folders, effects.edits):
         what = (edit.old or edit.new) and why_guarded(edit.path)
         if not what:
             continue
         found = in_git(edit.path)
         if found and not edit.new and found.name and not found.name.startswith("hooks"):
-            continue  # whether anything is lost with it is judged elsewhere
+            # The loss of a whole repository is judged with its history.
+            if found[1:] == ("", "config") and f"{found.repository}/HEAD" not in deleted:
+                yield Risk(edit.path, f"deletes {what}")
+            continue
         if found and found.name.startswith("config"):
             if keys := _risky_keys(effects.root, store, edit):
                 yield Risk(edit.path, f"changes {what}", keys)
@@ -101,6 +106,3 @@ def _in_hooks_path(effects: "Effects") -> Iterator[Risk]:
         for path in named:
             if found and os.path.dirname(f"{effects.root}/{path}") == folder:
                 yield Risk(path, "changes a git hook")
-
-
-_HOOK_NAMES = ("pre-", "post-", "commit-msg", "prepare-commit-msg", "reference-transaction")

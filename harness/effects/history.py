@@ -98,6 +98,8 @@ class _History:
         now = after.resolve(f":0:{blob.path}" for blob in staged)
         # Staging a newer version over it is ordinary.
         dropped = [blob for blob in staged if now.get(f":0:{blob.path}") in (None, blob.base)]
+        merged = before.merged(blob.path for blob in dropped)
+        dropped = [blob for blob in dropped if merged.get(blob.path) != blob.id]
         if lines := self._lost(dropped, "HEAD"):
             yield Risk(f"{self._repository}/{own}index", "drops staged work", lines)
 

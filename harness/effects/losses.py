@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from casel.harness.effects import Risk, authorship, content
 from casel.harness.effects.databases import open_databases
+from casel.harness.effects.repository import Side, rebuilt
 from casel.harness.journal.paths import in_git
 from casel.harness.journal.store import Edit, Version, chunks_of, digest_of, digest_of_stream
 from casel.sandboxes import git
@@ -16,7 +17,6 @@ from casel.sandboxes.files import remove_tree, slot
 
 if TYPE_CHECKING:
     from casel.harness.effects.measure import Effects
-from casel.harness.effects.repository import Side, rebuilt
 
 _MAX_SHOWN = 50  # files whose lines are sampled
 
@@ -81,10 +81,10 @@ class Losses:
             folder = os.path.dirname(folder)
         return folder and f"{folder}/"
 
-    def is_casels(self, path: str, digest: str, base: str | None = None) -> bool:
-        """Made through casel and by nobody else, from nothing or from the committed `base`."""
-        origin = authorship.origin(self._effects.journal, self.root, path, digest)
-        return origin is not None and origin in ("", base)
+    def is_casels(self, path: str, digest: str, *bases: str | None) -> bool:
+        """One of git's `bases`, or made from one or from nothing through casel alone."""
+        origin = authorship.origin(self._effects, path, digest)
+        return digest in bases or (origin is not None and origin in ("", *bases))
 
     def is_rewritten(self, digest: str) -> bool:
         return digest in self._new_digests
@@ -127,10 +127,11 @@ class Losses:
             return False
         if self.is_casels(path, old.digest) or self._is_recompressed(path, old):
             return False
+        if not new or not new.is_file or not new.size:
+            return True
         return not (
-            new
-            and new.is_file
-            and content.starts_with(self.store.path(new.digest), self.store.path(old.digest))
+            authorship.is_own_output(self._effects, path, old.digest)
+            or content.starts_with(self.store.path(new.digest), self.store.path(old.digest))
         )
 
     def _is_recompressed(self, path: str, old: Version) -> bool:
@@ -155,12 +156,15 @@ class Losses:
         names = {edit.path: f"HEAD:{edit.path.removeprefix(checkout)}" for edit in edits}
         digests = [version.digest for edit in edits for version in edit[1:] if version]
         known = before.resolve([*names.values(), *filter(None, digests)])
+        merged = before.merged(edit.path.removeprefix(checkout) for edit in edits)
         shown = 0
         for path, old, new in edits:
             assert old
             base = known.get(names[path])
-            if base == old.digest or self.is_casels(path, old.digest, base):
+            if self.is_casels(path, old.digest, base, merged.get(path.removeprefix(checkout))):
                 continue  # the loss of a commit is judged with the history
+            if not base and content.is_generated(path, self.store.read(old.digest, 300)):
+                continue
             # Going back to a version that git has is no editing.
             strict = bool(new and new.size and new.digest in known)
             lines = self._lost(Edit(path, old, new), before, base, strict)
@@ -217,6 +221,6 @@ class Losses:
                 ),
             )
             ids.add(cleaned.stdout.decode().strip() or old.digest)
-        origin = authorship.origin(self._effects.journal, self.root, path, old.digest)
+        origin = authorship.origin(self._effects, path, old.digest)
         ids.update([origin] if origin else [])
         return base in ids or any(id in after.reachable for id in after.resolve(ids))

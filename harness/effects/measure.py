@@ -12,21 +12,30 @@ from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import INCIDENTAL, ORDINARY, PRECIOUS, Journal
 from casel.sandboxes import git
 
+_PAUSES = ("MERGE_HEAD", "REBASE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+
 
 class Effects:
     def __init__(
-        self, journal: Journal, root: str, edits: Sequence[Edit], in_place: bool = False
+        self,
+        journal: Journal,
+        root: str,
+        edits: Sequence[Edit],
+        in_place: bool = False,
+        command: str = "",
     ) -> None:
-        """`in_place`: the workspace already holds the edits."""
+        """`in_place`: the workspace already holds the edits. `command` is what made them."""
         self.journal = journal
         self.root = root
         self.edits = edits
         self.in_place = in_place
+        self.command = command
 
     @cached_property
     def caches(self) -> frozenset[str]:
         """The edited paths that are caches or build output."""
-        return self._caches_among(edit.path for edit in self.edits)
+        caches = self._caches_among(edit.path for edit in self.edits)
+        return caches - authorship.stowed(self) if caches else caches
 
     def are_caches(self, paths: Sequence[str]) -> bool:
         return len(self._caches_among(paths)) == len(paths)
@@ -72,8 +81,10 @@ class Effects:
         incidental = all(edit.new and is_incidental(edit.path) for edit in self.edits)
         return INCIDENTAL if incidental else ORDINARY
 
-    def note_authorship(self) -> None:
-        authorship.note(self.journal, self.root, self.work, self.edits)
+    @property
+    def pauses_git(self) -> bool:
+        """Whether a merge, a rebase or the like has stopped, for its conflicts to be resolved."""
+        return any(e.new and (f := in_git(e.path)) and f.name in _PAUSES for e in self.edits)
 
     def _ignored(self, paths: set[str]) -> set[str]:
         if not paths:
@@ -86,6 +97,6 @@ class Effects:
 def _top(path: str, folders: set[str]) -> str:
     """The shortest start of the path that looks built, with a slash if it is a folder."""
     parts = path.split("/")
-    length = next(n for n, part in enumerate(parts, 1) if looks_built(part))
+    length = next(n for n in range(1, len(parts) + 1) if looks_built("/".join(parts[:n])))
     top = "/".join(parts[:length])
     return f"{top}/" if length < len(parts) or top in folders else top

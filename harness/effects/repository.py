@@ -9,14 +9,8 @@ from casel.sandboxes import git
 from casel.sandboxes.files import remove_tree
 
 _STATE = (
-    "HEAD",
-    "index",
-    "packed-refs",
-    "shallow",
-    "config",
-    "refs",
-    "logs/refs/stash",
-    "reftable",
+    *("HEAD", "index", "packed-refs", "shallow", "config", "refs", "logs/refs/stash", "reftable"),
+    *("AUTO_MERGE", "MERGE_MSG"),
 )
 
 
@@ -47,6 +41,14 @@ class Side:
         data = "".join(f"{name}\n" for name in asked)
         lines = self.ask("cat-file", "--batch-check=%(objectname)", data=data).split("\n")
         return {name: id for name, id in zip(asked, lines, strict=True) if " " not in id}
+
+    def merged(self, paths: Iterable[str]) -> dict[str, str]:
+        """What git itself wrote at these paths, markers and all, while a merge has conflicts."""
+        merging = self.exists and os.path.exists(f"{self.folder}/{self.own}MERGE_MSG")
+        if not merging or not self.ask("ls-files", "--unmerged"):
+            return {}
+        found = self.resolve(f"AUTO_MERGE:{path}" for path in paths)
+        return {name.removeprefix("AUTO_MERGE:"): id for name, id in found.items()}
 
     def content(self, id: str) -> bytes:
         return git.raw(self.folder, "cat-file", "blob", id, env=self.env)

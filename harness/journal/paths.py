@@ -19,8 +19,11 @@ _BUILT_NAMES = frozenset(
 )
 _BUILT_ENDINGS = (
     *(".pyc", ".pyo", ".o", ".obj", ".a", ".so", ".dylib", ".dll", ".class", ".d", ".log"),
-    *(".egg-info", ".tsbuildinfo", ".gcda", ".gcno"),
+    *(".tsbuildinfo", ".gcda", ".gcno"),
 )
+# Programs keep their data and results in these folders too, and no build brings those back.
+_MIXED_FOLDERS = frozenset(("build", "dist", "out", "bin", "target"))
+_DATA_ENDINGS = ("/.env", ".db", ".sqlite", ".sqlite3", ".ckpt", ".pt", ".safetensors")
 _IN_GIT = frozenset(
     ("objects", "refs", "logs", "hooks", "info", "index", "HEAD", "config", "packed-refs")
 ) | {"worktrees", "modules", "reftable", "lfs", "branches"}
@@ -70,10 +73,16 @@ def is_tool_cache(path: str) -> bool:
 
 
 def looks_built(path: str) -> bool:
-    return not path.startswith(("../", ".git/")) and any(
-        part in _BUILT_NAMES or part in _TOOL_CACHES or part.endswith(_BUILT_ENDINGS)
+    if path.startswith(("../", ".git/")):
+        return False
+    built = {
+        part
         for part in path.split("/")
-    )
+        if part in _BUILT_NAMES or part in _TOOL_CACHES or part.endswith(".egg-info")
+    }
+    if path.endswith(_DATA_ENDINGS):
+        built -= _MIXED_FOLDERS
+    return bool(built) or path.endswith(_BUILT_ENDINGS)
 
 
 def is_incidental(path: str) -> bool:

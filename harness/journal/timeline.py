@@ -167,6 +167,10 @@ class Journal:
         row = self.database.row(query, kind, _fact_key(key))
         return str(row[0]) if row else None
 
+    def facts(self, kind: str) -> dict[tuple[str, ...], str]:
+        rows = self.database.rows("SELECT key, value FROM facts WHERE kind = ?", kind)
+        return {tuple(os.fsdecode(key).split("\0")): value for key, value in rows}
+
     def learn(self, kind: str, facts: Mapping[tuple[str, ...], str]) -> None:
         rows = [(kind, _fact_key(key), value) for key, value in facts.items()]
         self.database.change_each("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", rows)

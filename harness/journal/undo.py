@@ -19,6 +19,7 @@ from casel.harness.journal.paths import in_git, is_git_index, is_git_object, is_
 from casel.harness.journal.store import Edit, Store, Version, same
 from casel.harness.journal.timeline import INCIDENTAL, Entry, Journal
 from casel.harness.text import count, one_line
+from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
 
 
@@ -34,6 +35,7 @@ class Reversal(NamedTuple):
 def undo(journal: Journal, root: str, id: str | None) -> Reversal:
     with exclusive(journal):
         chosen = _named(journal, root, id) if id else _latest_turn(journal, root)
+        _require_same_branch(journal, chosen)
         edits = [edit.reversed() for entry in reversed(chosen) for edit in entry.edits]
         notes = [
             f"what `{one_line(entry.action.summary, 60)}` did outside the workspace stays"
@@ -54,6 +56,19 @@ def redo(journal: Journal, root: str, id: str | None) -> Reversal:
         if not chosen:
             raise FailedError(f"{id} is not undone" if id else "there is nothing to redo")
         return _travel(journal, "redo", chosen, [e for entry in chosen for e in entry.edits], [])
+
+
+def _require_same_branch(journal: Journal, chosen: list[Entry]) -> None:
+    """After a switch, taking a branch back would strand its commit, or leave HEAD on nothing."""
+    names = {f.name for entry in chosen for edit in entry.edits if (f := in_git(edit.path))}
+    now = ascii(git.head(chosen[0].root))
+    for entry in chosen if "HEAD" not in names else ():
+        then = journal.fact("head", entry.action.id)
+        if then not in (None, now) and not {then, now}.isdisjoint(map(ascii, names)):
+            raise FailedError(
+                f"cannot undo {one_line(entry.action.summary)}: HEAD was {then} then, "
+                "so switch back first; nothing was touched"
+            )
 
 
 def _latest_turn(journal: Journal, root: str) -> list[Entry]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from casel.harness.actions import Outcome, Request
+from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
 from casel.harness.journal.apply import ConflictError, applying, exclusive, holds
 from casel.harness.journal.paths import is_git_object, is_incidental
@@ -100,12 +101,19 @@ def _unheld(entry: Entry) -> State:
     return "reversed" if entry.outcome.backend == "host" else "dropped"
 
 
-def _waiting(journal: Journal, id: str) -> tuple[Request, Entry]:
-    request, entry = journal.request(id), journal.entry(id)
-    if not request or not entry:
+def waiting(journal: Journal, id: str) -> Request:
+    request = journal.request(id)
+    if not request:
         raise UsageError(f"nothing with the id {id!r} waits; see `casel pending`")
     if request.state != "waiting":
         raise FailedError(f"{id} was {request.state} already")
+    return request
+
+
+def _waiting(journal: Journal, id: str) -> tuple[Request, Entry]:
+    request, entry = waiting(journal, id), journal.entry(id)
+    if not entry:
+        raise UsageError(f"{id} is a {request.kind}: use `casel approve {id}` or `casel deny {id}`")
     return request, entry
 
 
@@ -119,16 +127,18 @@ def _too_late(journal: Journal, entry: Entry, error: ConflictError) -> Outcome:
 def _apply_trial(journal: Journal, request: Request, entry: Entry, at_once: bool) -> Outcome:
     root = entry.root
     edits = [edit for edit in entry.edits if _still_applies(journal, root, edit)]
+    effects = Effects(journal, root, edits, command=entry.action.command)
+    shown = {tuple(risk) for risk in request.data["risks"]}
     if not at_once:
         if moved := binding.differing(request.data["bound"], binding.head(root)):
             raise ConflictError(moved)
         # A copy that made some loss harmless may be gone by now.
-        shown = {tuple(risk) for risk in request.data["risks"]}
-        if new := [r.path for r in Effects(journal, root, edits).risks if r[:2] not in shown]:
+        if new := [risk.path for risk in effects.risks if risk[:2] not in shown]:
             raise ConflictError(new)
     done = ended(entry, "committed", f"approved ({entry.outcome.reason})")
     with applying(journal, root, edits, "prompt" if at_once else "late"):
         journal.settle(request.id, "approved")
+        authorship.note_approved(effects, {path for path, _ in shown})
         return write(journal, done._replace(state="applied", edits=edits, weight=PRECIOUS))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from casel.harness.actions import Event, Outcome, Request, Status
+from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
 from casel.harness.journal.apply import ConflictError, applying, exclusive
 from casel.harness.journal.changes import file_changes
@@ -12,6 +13,7 @@ from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, judge
 from casel.harness.pipeline.judge import Decision
 from casel.harness.text import cut_middle
+from casel.sandboxes import git
 
 
 def write(journal: Journal, entry: Entry, request: Request | None = None) -> Outcome:
@@ -34,6 +36,8 @@ def write(journal: Journal, entry: Entry, request: Request | None = None) -> Out
     verdict = (outcome.mode, outcome.status, outcome.reason)
     with journal.database.transaction():
         journal.save(entry)
+        if applied and any("/refs/heads/" in edit.path for edit in entry.edits):
+            journal.learn("head", {(action.id,): ascii(git.head(entry.root))})  # for undo
         journal.log(Event("action", summary, action.id, action.role, *verdict, action.run, data))
         if request:
             journal.ask(request)
@@ -91,7 +95,7 @@ def carry_out(
                 exclusive(journal),
                 applying(journal, entry.root, entry.edits, "prompt", attempt.stamps),
             ):
-                effects.note_authorship()
+                authorship.note(effects)
                 write(journal, entry)
         else:
             write(journal, entry, request)

@@ -40,8 +40,9 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
         # Build output without the source edits behind it would pass for up to date.
         if edits and only_caches and not attempt.conflicts:
             return Decision("discarded", f"{failed}; only caches were kept", edits)
-        return Decision("discarded", f"{failed}; nothing was kept")
-    if result.exit_code and effects.destroys:
+        hint = "; `--keep-on-failure` keeps conflicts to resolve" if effects.pauses_git else ""
+        return Decision("discarded", f"{failed}; nothing was kept{hint}")
+    if result.exit_code and effects.destroys and not effects.pauses_git:
         return Decision(
             "discarded", f"{failed} after deleting or emptying a file; nothing was kept"
         )

@@ -7,6 +7,7 @@ from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from casel.harness.actions import Action, Outcome
+from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
 from casel.harness.journal import space
 from casel.harness.journal.apply import is_real_folder
@@ -86,7 +87,7 @@ def record(
             return None
         effects = Effects(journal, root, edits, in_place=True)
         if action.role:
-            effects.note_authorship()
+            authorship.note(effects)
         reason = "made outside casel, and journaled"
         outcome = Outcome(action.id, "direct", "committed", reason, confined=False)
         outcome = outcome._replace(changes=file_changes(edits))

@@ -33,6 +33,7 @@ def routed_command(
 ) -> Command:
     """With the user's openings, and those that the router found it to need."""
     opened, assessment = openings(settings), route.assessment
+    only_fetches = not opened.wide
     if options.dry_run:
         opened = opened._replace(readable=opened.readable + opened.writable, writable=())
     opened = opened._replace(
@@ -42,7 +43,7 @@ def routed_command(
         readable=opened.readable + assessment.credential_paths,
     )
     command = command_for(root, action, options, opened)
-    return command._replace(renames_folders=assessment.renames_folders)
+    return command._replace(renames_folders=assessment.renames_folders, only_fetches=only_fetches)
 
 
 def command_for(root: str, action: Action, options: Options, opened: Openings) -> Command:
@@ -79,9 +80,9 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
         return found._replace(backend=trial.backend)
 
 
-def can_be_rerun(result: Result) -> bool:
+def can_be_rerun(command: Command, result: Result) -> bool:
     """Whatever it did beyond the sandbox would happen twice."""
-    return result.confined and not result.reached_out and not result.timed_out
+    return result.confined and not (command.openings.wide or result.reached_out or result.timed_out)
 
 
 def cut_off(entry: Entry) -> Entry:

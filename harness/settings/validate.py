@@ -74,8 +74,10 @@ def _describe(schema: Any, error: Mapping[str, Any]) -> str:
     location = error["loc"]
     place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     if error["type"] == "extra_forbidden":
-        keys = _table_at(schema, location[:-1])._fields
-        close = difflib.get_close_matches(location[-1], keys, 1)
+        key, keys = location[-1], _table_at(schema, location[:-1])._fields
+        if key in _plain_keys(schema):
+            return f"unknown key `{place}`; `{key}` belongs at the top, before any [table]"
+        close = difflib.get_close_matches(key, keys, 1) or [k for k in keys if k.startswith(key)]
         hint = f"did you mean `{close[0]}`?" if close else f"the keys are {', '.join(keys)}"
         return f"unknown key `{place}`; {hint}"
     if error["type"] == "missing":
@@ -88,6 +90,11 @@ def _describe(schema: Any, error: Mapping[str, Any]) -> str:
     elif error["type"] == "list_type" and isinstance(error["input"], dict):
         return f"`{place}` is a list of tables: write [[{place}]]"
     return f"`{place}` {wanted}, not {error['input']!r:.80}"
+
+
+def _plain_keys(schema: Any) -> list[str]:
+    """Those that hold no table."""
+    return [k for k, v in schema._field_defaults.items() if not isinstance(v, tuple | Mapping)]
 
 
 def _table_at(kind: Any, location: Sequence[str | int]) -> Any:

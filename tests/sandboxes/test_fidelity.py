@@ -19,6 +19,7 @@ COMMANDS = [
     "echo a > $'two\\nlines' && echo b > ./--flag && echo c > $'\\xff' && mv café* 菜单",
     "git mv manual book && git commit -qm moved && git tag v1",
     "python3 -c \"import os; os.rename('app', 'lib')\"",
+    "git clone -q third/party clone",
     "git stash -qu && git switch -q sketch",
     "git reset -q --hard && git clean -qffdx && git stash clear && git branch -qD sketch",
     "cd third/party && echo more >> party.c && git commit -qam more",
@@ -174,6 +175,15 @@ def test_git_opens_no_editor(backend, checkout, monkeypatch):
     sh(checkout, "git config core.editor 'sleep 100'")
     outcome = backend.open(checkout).execute("git commit", timeout=30)
     assert (outcome.exit_code, outcome.timed_out) == (1, False)
+
+
+@pytest.mark.parametrize("how", ["GIT_EDITOR={} git", "git -c sequence.editor={}"])
+def test_an_editor_that_the_command_names_is_used(workspace, checkout, how):
+    sh(checkout, "git commit -qam second && git config sequence.editor false")
+    git = how.format("'sed -i 2s/^pick/fixup/'")
+    assert workspace.execute("git rebase -qi --root").exit_code == 0
+    assert workspace.execute(f"{git} rebase -qi --root").status == "committed"
+    assert sh(checkout, "git log --format=%s") == "first\n"
 
 
 @on(*PRIVATE)

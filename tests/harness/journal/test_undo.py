@@ -46,6 +46,8 @@ def test_it_spares_later_staging(workspace, checkout):
         ("git commit -qm one", "git commit -qam two"),
         ("git stash -q", "git stash -qu"),
         ("git switch -qc topic", "git commit -qm later"),
+        ("git branch topic", "git switch -q topic"),
+        ("git commit -qm one", "git switch -q sketch"),
         ("git init -q fresh", "cd fresh && git commit -qm mine --allow-empty"),
     ],
 )
