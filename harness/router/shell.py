@@ -12,6 +12,8 @@ from casel.harness.router.words import WORDS, Expander
 
 _SEQUENCES = ("list", "pipeline", "negated_command", "redirected_statement")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+# To the grammar these end a word or a `$`; to bash they do not.
+_MISREAD = (*"\0\r\v\f", "$\\\n")
 _MAX_ROUNDS = 8  # a short loop is read once for each of its values
 
 
@@ -58,8 +60,7 @@ class Shell:
         source = syntax.with_lines_apart(source)
         root = syntax.parse(source + b"\n")
         forged = not (self._depth or text.isascii() or MARKS.isdisjoint(text))
-        # To the grammar these are spaces; to bash they are parts of words.
-        if root.has_error or forged or any(odd in text for odd in "\0\r\v\f"):
+        if root.has_error or forged or any(odd in text for odd in _MISREAD):
             self.parsed = False
         nodes = [root] if root.is_error else root.named_children
         return self._within(source + b"\n", nodes, scope, given)
