@@ -4,7 +4,7 @@ A certificate says: with confidence 1 - δ, an action that runs directly has a m
 (consequence × failed) of at most ε, on work like the journal's. It is no bound on harm.
 With too few runs, it says how many more it needs. Needs the `lab` extra.
 
-example:
+Example:
   casel calibrate --epsilon 0.02 --plots plots
 """
 

@@ -3,7 +3,7 @@
 Prints each baseline, ablation and stress test as Markdown, with 95% intervals over the seeds and
 the paper's figure in brackets. Needs the `lab` extra, and no repository.
 
-example:
+Example:
   casel simulate --seeds 20 --plots plots
 """
 
