@@ -18,9 +18,15 @@ def state_folder(root: str) -> str:
 
 def find_root(start: str | os.PathLike[str] = ".") -> str:
     """The nearest folder that has a journal or a repository; so undo outlives `rm -rf .git`."""
-    folder = first = os.path.realpath(start)
-    if not os.path.isdir(first):
-        raise UsageError(f"{first} is not a folder")
+    try:
+        folder = first = os.path.realpath(start)
+    except FileNotFoundError:  # an action deleted the shell's folder, and undo is to return it
+        if not os.path.isabs(folder := os.environ.get("PWD", "")):
+            raise UsageError("the current folder no longer exists: `cd` to the workspace") from None
+        folder = first = os.path.realpath(os.path.join(folder, start))
+    else:
+        if not os.path.isdir(first):
+            raise UsageError(f"{first} is not a folder")
     while not (os.path.lexists(f"{folder}/.git") or os.path.isdir(state_folder(folder))):
         if folder == "/":
             raise UsageError(f"{first} is not in a git repository: run `git init` there first")

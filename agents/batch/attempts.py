@@ -38,7 +38,12 @@ def command(
     given = {"model": job.model, "base-url": job.base_url, "agent": job.agent}
     given |= {"backend": job.backend or "", "script": job.script and f"../{SCRIPT}"}
     flags += [f"--{flag}={value}" for flag, value in given.items() if value]
-    files = {SCRIPT: (start / job.script).read_bytes()} if job.script else {}
+    try:
+        files = {SCRIPT: (start / job.script).read_bytes()} if job.script else {}
+    except OSError as error:
+        raise errors.UsageError(
+            f"its script {job.script} cannot be read: {error.strerror}"
+        ) from None
     return ("run", *flags, *(["--", job.task] if job.task else [])), files
 
 
@@ -71,12 +76,12 @@ def conclude(attempt: Attempt, reply: Reply, folder: Path) -> None:
         record.spent = {unit: result["usage"][unit] for unit in ("tokens", "cost")}
         record.status = _status_of_run(result["stopped"], attempt.capped)
         closed = f"{count(len(result['closed']), 'milestone')} closed on {record.branch}"
-        why = {
+        remark = {
             "done": "",
             "budget": "; its share of the batch's budget is spent",
             "waiting": f"; see `casel pending` in {folder / CHECKOUT}",
         }
-        record.detail = closed + why.get(record.status, f"; {result['detail']}")
+        record.detail = closed + remark.get(record.status, f"; {result['detail']}")
 
 
 def _status_of_run(stopped: str, capped: tuple[str, ...]) -> Status:

@@ -87,9 +87,12 @@ class Batch:
     def _prepare(self, job: Job, record: Record) -> tuple[Attempt, Task] | None:
         """Put an attempt on record. None if the job has nothing to do now."""
         folder, mirror = self.folder / job.name, self._sources.mirror(job.repository)
-        limits, capped = {}, ()
+        limits: dict[str, float] = {}
+        capped: tuple[str, ...] = ()
         if job.kind == "gate":
-            commit = trees.commit_of(mirror, job.ref)
+            commit = self._sources.commit(job.repository, job.ref)
+            if job.base:
+                self._sources.commit(job.repository, job.base)
             wanted = commit, trees.resolve_base(mirror, job.base or None, commit)
             # A verdict is about one commit and one base, whatever the refs are called.
             if record.status in records.FINISHED and wanted == (record.commit, record.base):
@@ -100,7 +103,7 @@ class Batch:
             return None
         else:
             if not record.branch:
-                record.commit = trees.commit_of(mirror, job.ref)
+                record.commit = self._sources.commit(job.repository, job.ref)
             settings = load.parse(trees.read_file(mirror, record.commit, load.FILE) or b"")
             record.repeatable = all(rule.then != "allow" for rule in settings.rule)
             own = budget.own_limits(settings.run)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from casel.agents.batch.worker import BUNDLED
+from casel.gates import trees
 from casel.gates.notes import transport
 from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
@@ -25,6 +26,14 @@ class Sources:
         if Path(self._mirrors[repository], "shallow").exists():
             raise UsageError("a shallow clone cannot be sent: run `git fetch --unshallow` in it")
         return self._mirrors[repository]
+
+    def commit(self, repository: str, ref: str) -> str:
+        """The gate's own advice on a missing ref would be about the mirror."""
+        mirror = self.mirror(repository)
+        try:
+            return trees.commit_of(mirror, ref)
+        except UsageError:
+            raise UsageError(f"{ref!r} names no commit in the job's repository") from None
 
     def bundle(self, repository: str, commit: str) -> bytes:
         file = self._scratch / f"{commit}.bundle"

@@ -50,13 +50,17 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("give one command: `casel exec -c STRING` or `casel exec -- ARGV`")
     if args.yes:
         home.require_person("--yes")
+    try:
+        cwd = os.getcwd()
+    except FileNotFoundError:
+        raise UsageError("the current folder no longer exists: `cd` to another") from None
     workspace = Workspace.open(".", args.backend, args.image)
     escapes = args.backend and home.is_agent() and not workspace.sandbox.runner.confined
     if escapes and Workspace.open().sandbox.runner.confined:
         raise RefusedError("an agent cannot choose an unconfined backend; `--host` asks for it")
     action = Action(
         command=shlex.join(argv) if argv else args.text,
-        cwd=os.path.relpath(os.getcwd(), workspace.root),
+        cwd=os.path.relpath(cwd, workspace.root),
         on_host=args.host,
         role="agent" if home.is_agent() else "",
     )

@@ -18,8 +18,12 @@ if TYPE_CHECKING:
 def pass_through(stream: Stream, data: bytes) -> None:
     """A listener that shows a command's output as it comes, byte for byte."""
     target = getattr(sys, stream).buffer
-    target.write(data)
-    target.flush()
+    try:
+        target.write(data)
+        target.flush()
+    except BrokenPipeError:
+        say("its output was closed, so the command was stopped; a trial keeps nothing then")
+        raise
 
 
 def report(outcome: Outcome, as_json: bool) -> int:

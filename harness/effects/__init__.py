@@ -11,3 +11,11 @@ class Risk(NamedTuple):
     path: str
     what: str  # completes the sentence "it ..."
     lines: tuple[str, ...] = ()  # a sample of what is at stake
+
+
+class Findings(NamedTuple):
+    """What the search for lost work found."""
+
+    risks: list[Risk]
+    dispensable: set[str]  # paths whose old version git has, or only casel made
+    lines_moved: bool = False  # someone's lines survive only because another file took them

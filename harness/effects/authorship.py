@@ -34,28 +34,28 @@ def stowed(effects: "Effects") -> set[str]:
 def note(effects: "Effects") -> None:
     """Learn from edits that have just been applied."""
     origins = {path: origin(effects, path, old.digest) for path, old, _ in effects.work if old}
-    replaced = [p for p, old, _ in effects.work if old and is_own_output(effects, p, old.digest)]
+    replaced = {p for p, old, _ in effects.work if old and is_own_output(effects, p, old.digest)}
     note_approved(effects, replaced)
     vanished = {
         old.digest
         for path, old, new in effects.work
         if old and old.size and not (new and new.size) and origins[path] != ""
+        if path not in effects.findings.dispensable
     }
     # Content that vanished from one place may have been moved into any of the others.
     if vanished:
         moved = [(p, new.digest) for p, _, new in effects.edits if new and new.digest in vanished]
-        among_caches = {(effects.root, p, digest): "" for p, digest in moved if p in effects.caches}
-        effects.journal.learn("stowed", among_caches)
-    else:
+        among_caches = [(effects.root, p, digest) for p, digest in moved if p in effects.caches]
+        effects.journal.learn("stowed", dict.fromkeys(among_caches, ""))
+    elif len(effects.work) < 2 or not effects.findings.lines_moved:
         _note_origins(effects, origins)
 
 
 def note_approved(effects: "Effects", paths: Collection[str]) -> None:
     """A generator that may replace these files once may replace its own output from then on."""
-    written = ((p, new) for p, _, new in effects.edits if p in paths and new and new.size)
-    facts = {(effects.root, path, new.digest): effects.command for path, new in written}
-    if effects.command and facts:
-        effects.journal.learn("output", facts)
+    keys = [(effects.root, p, new.digest) for p, _, new in effects.edits if new and p in paths]
+    if effects.command and keys:
+        effects.journal.learn("output", dict.fromkeys(keys, effects.command))
 
 
 def _note_origins(effects: "Effects", origins: dict[str, str | None]) -> None:

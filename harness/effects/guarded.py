@@ -91,7 +91,7 @@ def _risky_keys(root: str, store: Store, edit: Edit) -> tuple[str, ...]:
         # A new remote is harmless; moving one would send the person's next push elsewhere.
         address = key.endswith(".url") and key.startswith(("remote.", "submodule."))
         harmless = address and (key not in had or setting in old) and "::" not in value
-        harmless |= key == "core.worktree" and not edit.old
+        harmless |= key == "core.worktree" and (not edit.old or "/modules/" in edit.path)
         if not (harmless or key.startswith(_INERT_KEYS) or key.endswith(_INERT_ENDINGS)):
             risky.append(f"{'+' if setting in new else '-'} {key} = {value}")
     return tuple(risky)

@@ -4,16 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from casel.harness.effects import Risk, authorship, content
+from casel.harness.effects import Findings, Risk, authorship, content
 from casel.harness.effects.databases import open_databases
 from casel.harness.effects.repository import Side, rebuilt
-from casel.harness.journal.paths import in_git
+from casel.harness.journal.paths import in_git, is_installed
 from casel.harness.journal.store import Edit, Version, chunks_of, digest_of, digest_of_stream
 from casel.sandboxes import git
-from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.files import look, remove_tree, slot
 
 if TYPE_CHECKING:
     from casel.harness.effects.measure import Effects
@@ -21,16 +21,20 @@ if TYPE_CHECKING:
 _MAX_SHOWN = 50  # files whose lines are sampled
 
 
-def losses(effects: "Effects") -> list[Risk]:
+def losses(effects: "Effects") -> Findings:
     with ExitStack() as stack:
-        return list(Losses(effects, stack).all())
+        search = Losses(effects, stack)
+        risks = list(search.all())
+        return Findings(risks, search.dispensable, search.lines_moved)
 
 
 class Losses:
     def __init__(self, effects: "Effects", stack: ExitStack) -> None:
         self.root = effects.root
         self.store = effects.journal.store
-        self.edits = {edit.path: edit for edit in effects.edits}
+        self.edits = effects.by_path
+        self.dispensable: set[str] = set()
+        self.lines_moved = False
         self._effects = effects
         self._stack = stack
         self._sides: dict[str, tuple[str, str]] = {}
@@ -41,7 +45,7 @@ class Losses:
         by_checkout: dict[str, list[Edit]] = {}
         for edit in self._effects.work:
             if self._is_suspect(edit):
-                by_checkout.setdefault(self.checkout_of(edit.path), []).append(edit)
+                by_checkout.setdefault(self._effects.checkout_of(edit.path), []).append(edit)
         for checkout, edits in by_checkout.items():
             yield from self._lost_files(checkout, edits)
         if self.git_edits:
@@ -74,17 +78,14 @@ class Losses:
         before, after = self._sides[repository]
         return Side(before, own), Side(after, own)
 
-    def checkout_of(self, path: str) -> str:
-        """The innermost checkout that holds the path, as "" or "folder/"."""
-        folder = os.path.dirname(path)
-        while folder and not self._has_repository(folder):
-            folder = os.path.dirname(folder)
-        return folder and f"{folder}/"
-
     def is_casels(self, path: str, digest: str, *bases: str | None) -> bool:
         """One of git's `bases`, or made from one or from nothing through casel alone."""
         origin = authorship.origin(self._effects, path, digest)
-        return digest in bases or (origin is not None and origin in ("", *bases))
+        if digest in bases or origin is None:
+            return digest in bases
+        # A base may itself be one of casel's versions, committed on the way.
+        earlier = (authorship.origin(self._effects, path, base) for base in bases if base)
+        return origin in ("", *bases) or origin in earlier
 
     def is_rewritten(self, digest: str) -> bool:
         return digest in self._new_digests
@@ -110,10 +111,6 @@ class Losses:
         for lines in self.moved.values():
             total.update(lines)
         return total
-
-    def _has_repository(self, folder: str) -> bool:
-        edit = self.edits.get(f"{folder}/.git")
-        return bool(edit.old) if edit else os.path.lexists(f"{self.root}/{folder}/.git")
 
     def _text(self, version: Version | None) -> bytes | None:
         return (
@@ -162,18 +159,30 @@ class Losses:
             assert old
             base = known.get(names[path])
             if self.is_casels(path, old.digest, base, merged.get(path.removeprefix(checkout))):
-                continue  # the loss of a commit is judged with the history
-            if not base and content.is_generated(path, self.store.read(old.digest, 300)):
+                self.dispensable.add(path)  # the loss of a commit is judged with the history
+                continue
+            if not base and self._is_tools_work(path, old):
                 continue
             # Going back to a version that git has is no editing.
             strict = bool(new and new.size and new.digest in known)
             lines = self._lost(Edit(path, old, new), before, base, strict)
             if lines is None or self._is_in_git(path, old, checkout, after, base):
                 continue
+            theirs = self._persons_version(path, old)
+            if theirs and self._lost(Edit(path, theirs, new), before, base, strict) is None:
+                continue  # all that goes is what casel had added to it
             verb = "overwrites" if new and new.size else "empties" if new else "deletes"
             what = "uncommitted edits" if base else "a file that git does not have"
             shown += 1
             yield Risk(path, f"{verb} {what}", lines if shown <= _MAX_SHOWN else ())
+
+    def _is_tools_work(self, path: str, old: Version) -> bool:
+        return is_installed(path) or content.is_generated(path, self.store.read(old.digest, 300))
+
+    def _persons_version(self, path: str, old: Version) -> Version | None:
+        origin = authorship.origin(self._effects, path, old.digest)
+        found = look(self.store.path(origin)) if origin else None
+        return Version(old.mode, origin, found.st_size) if origin and found else None
 
     def _lost(
         self, edit: Edit, before: Side, base: str | None, strict: bool
@@ -194,10 +203,10 @@ class Losses:
         if old_text == base_text:
             return None
         reverted = bool(base) and new_text == base_text
-        elsewhere = self._all_moved - self.moved.get(path, Counter())
-        lines = content.lost_lines(
-            base_text, old_text, new_text, strict=strict or reverted, moved=elsewhere
-        )
+        lost = partial(content.lost_lines, base_text, old_text, new_text, strict=strict or reverted)
+        if (lines := lost(moved=Counter())) and len(self._effects.work) > 1:
+            lines = lost(moved=self._all_moved - self.moved.get(path, Counter()))
+            self.lines_moved |= not lines
         if reverted and not lines and not content.added_lines(base_text, old_text):
             return ("(lines that were removed or moved come back)",)
         return lines or None

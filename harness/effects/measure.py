@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from casel.harness.effects import Risk, authorship
+from casel.harness.effects import Findings, Risk, authorship
 from casel.harness.effects.guarded import guarded
 from casel.harness.journal.changes import file_edits
 from casel.harness.journal.paths import in_git, is_incidental, is_tool_cache, looks_built
@@ -30,6 +30,7 @@ class Effects:
         self.edits = edits
         self.in_place = in_place
         self.command = command
+        self.by_path = {edit.path: edit for edit in edits}
 
     @cached_property
     def caches(self) -> frozenset[str]:
@@ -58,15 +59,18 @@ class Effects:
 
     @cached_property
     def risks(self) -> list[Risk]:
-        risks = list(guarded(self))
+        return [*guarded(self), *self.findings.risks]
+
+    @cached_property
+    def findings(self) -> Findings:
         if not any(edit.old for edit in self.edits if edit.path not in self.caches):
-            return risks
+            return Findings([], set())
         from casel.harness.effects.losses import losses
 
         try:
-            return [*risks, *losses(self)]
+            return losses(self)
         except git.GitError as error:
-            return [*risks, Risk("", f"could not be checked for lost work ({error})")]
+            return Findings([Risk("", f"could not be checked for lost work ({error})")], set())
 
     @property
     def destroys(self) -> bool:
@@ -86,12 +90,29 @@ class Effects:
         """Whether a merge, a rebase or the like has stopped, for its conflicts to be resolved."""
         return any(e.new and (f := in_git(e.path)) and f.name in _PAUSES for e in self.edits)
 
+    def checkout_of(self, path: str) -> str:
+        """The innermost checkout that held the path before the edits, as "" or "folder/"."""
+        folder = os.path.dirname(path.removesuffix("/"))
+        while folder and not self._had_repository(folder):
+            folder = os.path.dirname(folder)
+        return folder and f"{folder}/"
+
+    def _had_repository(self, folder: str) -> bool:
+        edit = self.by_path.get(f"{folder}/.git")
+        return bool(edit.old) if edit else os.path.lexists(f"{self.root}/{folder}/.git")
+
     def _ignored(self, paths: set[str]) -> set[str]:
-        if not paths:
-            return set()
-        listed = os.fsencode("".join(f"./{path}\0" for path in paths))
-        done = git.call(self.root, "check-ignore", "-z", "--stdin", data=listed)
-        return {path[2:] for path in os.fsdecode(done.stdout).split("\0") if path}
+        """A submodule or a nested repository has rules of its own."""
+        asked: dict[str, list[str]] = {}
+        for path in paths:
+            checkout = self.checkout_of(path)
+            asked.setdefault(checkout, []).append(f"./{path.removeprefix(checkout)}\0")
+        ignored: set[str] = set()
+        for checkout, names in asked.items():
+            listed = os.fsencode("".join(names))
+            done = git.call(f"{self.root}/{checkout}", "check-ignore", "-z", "--stdin", data=listed)
+            ignored.update(checkout + n[2:] for n in os.fsdecode(done.stdout).split("\0") if n)
+        return ignored
 
 
 def _top(path: str, folders: set[str]) -> str:

@@ -6,14 +6,16 @@ from typing import NamedTuple
 _TOOL_CACHES = frozenset(
     ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".eslintcache")
 )
+# Nobody's work unless it is committed, even where .gitignore has missed it.
+_INSTALLED = frozenset(("node_modules", ".venv", ".tox", ".nox", ".coverage", ".DS_Store"))
 # Caches and build output only where git ignores them.
-_BUILT_NAMES = frozenset(
+_BUILT_NAMES = _INSTALLED | frozenset(
     (
-        *("node_modules", "build", "dist", "target", "out", "obj", "bin", "_build", "_site"),
-        *(".venv", "venv", ".tox", ".nox", ".eggs", ".cache", ".coverage", "coverage", "htmlcov"),
+        *("build", "dist", "target", "out", "obj", "bin", "_build", "_site", "venv", ".eggs"),
+        *(".cache", "coverage", "htmlcov", "cmake-build-debug", "cmake-build-release"),
         *(".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".vite", ".angular"),
         *(".gradle", ".dart_tool", ".build", "Pods", "DerivedData", "CMakeFiles", ".nyc_output"),
-        *(".DS_Store", "coverage.xml", "junit.xml", ".pnpm-store", "bower_components"),
+        *("coverage.xml", "junit.xml", ".pnpm-store", "bower_components"),
         *(".import_linter_cache", ".zig-cache", "zig-out", "dist-newstyle", ".stack-work"),
     )
 )
@@ -70,6 +72,11 @@ def is_git_index(path: str) -> bool:
 
 def is_tool_cache(path: str) -> bool:
     return not _TOOL_CACHES.isdisjoint(path.split("/"))
+
+
+def is_installed(path: str) -> bool:
+    parts = path.split("/")
+    return any(part in _INSTALLED or part.endswith((".egg-info", ".pyc")) for part in parts)
 
 
 def looks_built(path: str) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from casel.harness.actions import Event, FileChange
@@ -185,6 +186,17 @@ def possible(store: Store, root: str, edits: list[Edit], notes: list[str]) -> li
 def _is_done(store: Store, root: str, edit: Edit) -> bool:
     if edit.old and edit.new and edit.old.is_folder and edit.new.is_folder:
         return False  # only its mode changes
+    if not edit.new and _is_packed_ref(root, edit.path):
+        return False  # `git gc` took the file, but the ref stands
     if not is_real_folder(root, os.path.dirname(edit.path)):
         return not edit.new
     return holds(store, root, edit.path, edit.new)
+
+
+def _is_packed_ref(root: str, path: str) -> bool:
+    found = in_git(path)
+    if not found or not found.name.startswith("refs/"):
+        return False
+    with suppress(OSError), open(f"{root}/{found.repository}/packed-refs", "rb") as file:
+        return os.fsencode(f" {found.name}\n") in file.read()
+    return False

@@ -23,7 +23,7 @@ COMMANDS = [
     "git stash -qu && git switch -q sketch",
     "git reset -q --hard && git clean -qffdx && git stash clear && git branch -qD sketch",
     "cd third/party && echo more >> party.c && git commit -qam more",
-    "mkdir -p locked/in && echo x > locked/in/f && chmod 444 locked/in/f && chmod 555 locked/in locked",
+    "mkdir -p shut/in && echo x > shut/in/f && chmod 444 shut/in/f && chmod 555 shut/in shut",
     "rm -rf .git",
 ]
 

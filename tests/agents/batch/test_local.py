@@ -40,6 +40,21 @@ def test_results_come_back_and_a_second_start_does_only_what_is_left(tmp_path):
     assert (done.returncode, "fix has changed" in done.stderr) == (2, True)
 
 
+def test_a_job_that_cannot_start_says_why(tmp_path, home):
+    project(home, ALONE)
+    plan(
+        tmp_path,
+        {"name": "a", "kind": "gate", "repository": "gone"},
+        {"name": "b", "kind": "gate", "repository": "~/my calc", "base": "gone"},
+        {"name": "c", "repository": "~/my calc", "script": "gone"},
+    )
+    status, jobs, _ = batch(tmp_path)
+    causes = ["'gone' does not exist", "no commit in the job's repository", "script gone cannot"]
+    assert status == 1
+    for job, cause in zip(jobs.values(), causes, strict=True):
+        assert (job["status"], cause in job["detail"]) == ("error", True), job
+
+
 def test_one_budget_holds_over_all_jobs_and_can_be_lifted(tmp_path):
     project(tmp_path, "run.reply_tokens = 10000\nrole.tester.enabled = false\n" + ALONE)
     bill = {"usage": (500, 9500)}

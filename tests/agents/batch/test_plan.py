@@ -25,7 +25,8 @@ def test_a_bom_and_crlf_change_nothing(tmp_path, bom, end):
     [
         (GATE.replace("repository", "repositry"), "`job[1].repositry`; did you mean `repository`?"),
         ("max_token = 1\n" + GATE, "did you mean `max_tokens`?"),
-        (GATE + "max_tokens = 1\n", "unknown key `job[1].max_tokens`"),
+        (GATE + "max_tokens = 1\n", "`job[1].max_tokens`; `max_tokens` belongs at the top"),
+        (GATE.replace("repository", "repo"), "did you mean `repository`?"),
         ("max_cost = -1\n" + GATE, "`max_cost` should be greater than or equal to 0"),
         ('max_tokens = "1"\n' + GATE, "`max_tokens` should be a valid integer"),
         (GATE.replace('"gate"', '"gaet"'), "'gate' or 'run', not 'gaet'"),

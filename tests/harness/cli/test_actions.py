@@ -108,6 +108,17 @@ def test_bad_input_gets_one_line(checkout, tmp_path, monkeypatch, words, cause):
     assert not (checkout / "x").exists()
 
 
+def test_undo_works_from_the_folder_that_was_deleted(checkout):
+    script = "casel exec -c 'rm -r ../manual'; casel exec -c ls 2>&1 || casel undo"
+    assert "no longer exists" in sh(checkout / "manual", script)
+    assert (checkout / "manual/start.md").exists()
+
+
+def test_a_closed_pipe_is_reported(checkout):
+    said = sh(checkout, "(casel exec -c 'touch new; yes' | head -1) 2>&1")
+    assert "output was closed" in said and not (checkout / "new").exists()
+
+
 def test_a_folder_that_is_no_repository(tmp_path):
     done = casel(tmp_path, "exec", "-c", "touch x")
     assert done.returncode == 2 and "git init" in done.stderr

@@ -111,7 +111,7 @@ def test_the_journal_needs_nothing_of_git(root, home, monkeypatch, backend):
     monkeypatch.setenv("GIT_DIR", str(other / ".git"))
     workspace, before = Workspace.open(root, backend), files(root)
     held = workspace.execute("rm own gone")
-    assert [line for line in held.at_stake if ":" in line][0].startswith("own:")
+    assert next(line for line in held.at_stake if ":" in line).startswith("own:")
     workspace.approve(held.id)
     workspace.undo()
     assert files(root) == before
