@@ -36,19 +36,20 @@ def note(effects: "Effects") -> None:
     origins = {path: origin(effects, path, old.digest) for path, old, _ in effects.work if old}
     replaced = {p for p, old, _ in effects.work if old and is_own_output(effects, p, old.digest)}
     note_approved(effects, replaced)
-    vanished = {
-        old.digest
-        for path, old, new in effects.work
-        if old and old.size and not (new and new.size) and origins[path] != ""
-        if path not in effects.findings.dispensable
-    }
-    # Content that vanished from one place may have been moved into any of the others.
-    if vanished:
-        moved = [(p, new.digest) for p, _, new in effects.edits if new and new.digest in vanished]
-        among_caches = [(effects.root, p, digest) for p, digest in moved if p in effects.caches]
-        effects.journal.learn("stowed", dict.fromkeys(among_caches, ""))
-    elif len(effects.work) < 2 or not effects.findings.lines_moved:
+    note_stowed(effects)
+    # Content that left one place may have been moved into any of the others.
+    vanished = (p for p, old, new in effects.work if old and old.size and not (new and new.size))
+    if any(origins[p] != "" and p not in effects.findings.dispensable for p in vanished):
+        return
+    if len(effects.work) < 2 or not effects.findings.lines_moved:
         _note_origins(effects, origins)
+
+
+def note_stowed(effects: "Effects") -> None:
+    gone = {old.digest for _, old, new in effects.work if old and old.size and not new}
+    moved = [(p, new.digest) for p, _, new in effects.edits if new and new.digest in gone]
+    if keys := [(effects.root, path, digest) for path, digest in moved if path in effects.caches]:
+        effects.journal.learn("stowed", dict.fromkeys(keys, ""))
 
 
 def note_approved(effects: "Effects", paths: Collection[str]) -> None:

@@ -145,11 +145,21 @@ class Losses:
                     return False
         return False
 
-    def _lost_files(self, checkout: str, edits: list[Edit]) -> Iterator[Risk]:
-        folder = f"{self.root}/{checkout}"
-        common, own = git.common_folder(folder), git.own_folder(folder)
+    def _repository_of(self, checkout: str) -> tuple[str, str]:
+        """The arguments of `sides`. The file that points to it may be gone from the disk."""
+        folder, marker = f"{self.root}/{checkout}", self.edits.get(f"{checkout}.git")
+        if marker and marker.old and marker.old.is_file:
+            target = os.fsdecode(self.store.read(marker.old.digest)).rstrip("\r\n")
+            own = os.path.realpath(os.path.join(folder, target.removeprefix("gitdir: ")))
+            above, kind = os.path.split(os.path.dirname(own))
+            common = above if kind == "worktrees" else own
+        else:
+            common, own = git.common_folder(folder), git.own_folder(folder)
         within = "" if own == common else f"{os.path.relpath(own, common)}/"
-        before, after = self.sides(os.path.relpath(common, self.root), within)
+        return os.path.relpath(common, self.root), within
+
+    def _lost_files(self, checkout: str, edits: list[Edit]) -> Iterator[Risk]:
+        before, after = self.sides(*self._repository_of(checkout))
         names = {edit.path: f"HEAD:{edit.path.removeprefix(checkout)}" for edit in edits}
         digests = [version.digest for edit in edits for version in edit[1:] if version]
         known = before.resolve([*names.values(), *filter(None, digests)])

@@ -29,7 +29,7 @@ def ask_question(journal: Journal, entry: Entry) -> Outcome:
 
 
 def request_for_trial(entry: Entry, decision: judge.Decision) -> Request:
-    data = {"bound": binding.head(entry.root), "risks": [risk[:2] for risk in decision.risks]}
+    data = {"risks": [risk[:2] for risk in decision.risks]}
     return Request(entry.action.id, "action", entry.action.summary, decision.reason, data)
 
 

@@ -10,7 +10,7 @@ from casel.harness.effects.measure import Effects
 from casel.harness.journal.apply import ConflictError, applying, exclusive
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
-from casel.harness.pipeline import Attempt, judge
+from casel.harness.pipeline import Attempt, binding, judge
 from casel.harness.pipeline.judge import Decision
 from casel.harness.text import cut_middle
 from casel.sandboxes import git
@@ -88,7 +88,10 @@ def carry_out(
         entry = entry._replace(state="applied")
     if attempt.in_place:
         # Someone may have typed while it ran, so none of it is noted as casel's own work.
-        return write(journal, entry) if keep else _take_out(journal, entry, request)
+        if not keep:
+            return _take_out(journal, entry, request)
+        authorship.note_stowed(effects)
+        return write(journal, entry)
     try:
         if keep:
             with (
@@ -98,7 +101,7 @@ def carry_out(
                 authorship.note(effects)
                 write(journal, entry)
         else:
-            write(journal, entry, request)
+            write(journal, entry, _bound(entry, request))
     except ConflictError as error:
         lost = judge.conflict(error)
         return write(journal, ended(entry, lost.status, lost.reason)._replace(state="dropped"))
@@ -107,12 +110,17 @@ def carry_out(
     return entry.outcome
 
 
+def _bound(entry: Entry, request: Request | None) -> Request | None:
+    """To HEAD as it is without the action's own edits."""
+    return request and request._replace(data={**request.data, "bound": binding.head(entry.root)})
+
+
 def _take_out(journal: Journal, entry: Entry, request: Request | None) -> Outcome:
     """Reverse what a command did in the workspace itself."""
     from casel.harness.journal.undo import possible
 
     if not entry.edits:
-        return write(journal, entry, request)
+        return write(journal, entry, _bound(entry, request))
     if not request:
         # Nothing tells the command's edits from those that a person made at the same time.
         note = f"its changes were taken back; `casel redo {entry.action.id}` returns them"
@@ -122,7 +130,7 @@ def _take_out(journal: Journal, entry: Entry, request: Request | None) -> Outcom
         with exclusive(journal):
             back = possible(journal.store, entry.root, [e.reversed() for e in entry.edits], [])
             with applying(journal, entry.root, back, "late"):
-                return write(journal, entry, request)
+                return write(journal, entry, _bound(entry, request))
     except ConflictError as error:
         reason = f"its changes could not be taken back, as {error}"
         return write(journal, ended(entry, "conflict", reason)._replace(state="applied"))

@@ -156,7 +156,23 @@ def test_casel_may_take_back_what_it_added(workspace, checkout, commands):
         assert workspace.execute(command).status == "committed"
 
 
-def test_a_submodule_s_build_output_and_checkout_may_go(workspace, checkout):
+@on("overlay", "host")
+def test_a_clean_linked_worktree_may_go(backend, checkout):
+    sh(checkout, "git worktree add -q other sketch")
+    assert backend.open(checkout).execute("git worktree remove other").status == "committed"
+
+
+@on("host")
+def test_what_moved_head_in_place_can_still_be_approved(backend, checkout):
+    workspace = backend.open(checkout)
+    held = workspace.execute("git checkout -qf sketch")
+    assert (held.status, workspace.approve(held.id).status) == ("pending", "committed")
+    assert sh(checkout, "git branch --show-current") == "sketch\n"
+
+
+@on("overlay", "host")
+def test_a_submodule_s_build_output_and_checkout_may_go(backend, checkout):
+    workspace = backend.open(checkout)
     sh(
         checkout,
         """git -c protocol.file.allow=always submodule -q add ./third/party sub
