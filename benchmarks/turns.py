@@ -1,8 +1,9 @@
-"""Does a long run get slower or larger? One `casel run` of 1,000 turns against a local server.
+"""Does a long run get slower or larger? Runs of 100 and 1,000 turns against a local server.
 
 The server answers at once, so the time between two requests is casel's own. Of each ten turns,
 one writes a file (and so runs the gate), one runs a command, one records a decision, and the rest
-read. Each figure is the mean of the 50 turns up to the turn named.
+read. Each figure is the mean of a run's last 50 turns. The two runs take those in alternation, so
+that both meet the same load on the machine.
 """
 
 import json
@@ -13,6 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -21,12 +23,13 @@ from statistics import mean
 from casel.sandboxes.git import git
 
 CASEL = str(Path(sys.executable).with_name("casel"))
-TURNS, WINDOW, FILES, TARGET = 1000, 50, 200, 1.5
-RULES = f"""
-run = {{ max_turns = {TURNS}, max_tokens = 100_000_000 }}
+LENGTHS, WINDOW, FILES, TARGET = (100, 1000), 50, 200, 1.5
+TOGETHER, ALONE = threading.Barrier(len(LENGTHS), timeout=500), threading.Lock()
+RULES = """
+run.max_tokens = 100_000_000
 role.reviewer.enabled = false
-check = [{{ name = "build", run = "test -f src/0.txt" }}]
-milestone = [{{ id = "long", goal = "Keep going." }}]
+check = [{ name = "build", run = "test -f src/0.txt" }]
+milestone = [{ id = "long", goal = "Keep going." }]
 """
 
 
@@ -66,7 +69,7 @@ def action(turn: int) -> dict[str, str]:
     return {"type": "read", "path": path}
 
 
-def measure(root: Path) -> list[tuple[float, float, int]]:
+def measure(root: Path, turns: int) -> list[tuple[float, float, int]]:
     """Milliseconds, megabytes and characters, for each turn."""
     (root / "src").mkdir(parents=True)
     for number in range(FILES):
@@ -81,25 +84,31 @@ def measure(root: Path) -> list[tuple[float, float, int]]:
         own = time.perf_counter() - left[-1]
         memory = subprocess.check_output(["ps", "-o", "rss=", "-p", str(run.pid)])
         samples.append((own * 1000, int(memory) / 1024, len(prompt)))
+        if len(samples) > turns - WINDOW:
+            ALONE.release()
+        if turns - WINDOW <= len(samples) < turns:
+            TOGETHER.wait()
+            ALONE.acquire()
         return json.dumps({"note": "Going on.", "actions": [action(len(samples))]})
 
     with serve(answer, lambda _: left.append(time.perf_counter())) as url:
-        command = [CASEL, "run", "--json", "--model", "m", "--base-url", url]
+        command = [CASEL, "run", "--model", "m", "--base-url", url, f"--max-turns={turns}"]
         env = {**os.environ, "CASEL_HOME": str(root.parent / "state")}
         with open(log := root.parent / "log", "w") as file:
             run = subprocess.Popen(command, cwd=root, env=env, stdout=file, stderr=file)
             run.wait()
-    if len(samples) != TURNS:
+    if len(samples) != turns:
+        TOGETHER.abort()
         sys.exit(f"the run ended after {len(samples)} turns:\n{log.read_text()[-1000:]}")
     return samples
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        samples = measure(Path(folder, "project"))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda n: measure(Path(folder, str(n), "project"), n), LENGTHS))
     print("| Measure | Turn 100 | Turn 1,000 | Ratio | Target |\n|---|---|---|---|---|")
     for column, name in enumerate(("Own time a turn, ms", "Memory, MB", "Prompt, characters")):
-        early, late = (mean(s[column] for s in samples[n - WINDOW : n]) for n in (100, TURNS))
+        early, late = (mean(sample[column] for sample in run[-WINDOW:]) for run in runs)
         print(f"| {name} | {early:,.0f} | {late:,.0f} | {late / early:.2f} | at most {TARGET} |")
 
 
