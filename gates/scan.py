@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from casel.gates.landing import is_in_mid_operation
 from casel.sandboxes import git
-from casel.sandboxes.base import Stamp
-from casel.sandboxes.files import look, stamp_of
+from casel.sandboxes.files import Stamp, look, stamp_of
 
 # Editors' swap, lock and backup files. Taking one back would harm the editor's own recovery.
 _SCRATCH = (".*.sw?", "*~", ".#*", "#*#", "4913", "*___jb_???___", "*.crswap", ".goutputstream-*")

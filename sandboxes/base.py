@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
 
+from casel.sandboxes.files import Stamp
+
 Stream = Literal["stdout", "stderr"]
 Listener = Callable[[Stream, bytes], None]
-# Mode, size, mtime, ctime and inode: enough to notice that a path was touched.
-Stamp = tuple[int, int, int, int, int]
 
 
 class Openings(NamedTuple):

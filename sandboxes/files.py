@@ -8,7 +8,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from casel.sandboxes.base import Stamp
+# Mode, size, mtime, ctime and inode: enough to notice that a path was touched.
+Stamp = tuple[int, int, int, int, int]
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from casel.sandboxes.base import Stamp
-from casel.sandboxes.files import is_content, look, remove_tree, stamp_of, write_file
+from casel.sandboxes.files import Stamp, is_content, look, remove_tree, stamp_of, write_file
 
 # For each folder ("" or "a/b/"), its entries.
 Listing = dict[str, dict[str, Stamp]]

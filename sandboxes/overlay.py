@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from casel.sandboxes import layout
-from casel.sandboxes.base import Change, Command, Mount, Result, Runner, Sandbox, Stamp, Trial
-from casel.sandboxes.files import is_content, look, remove_tree, slot, stamp_of
+from casel.sandboxes.base import Change, Command, Mount, Result, Runner, Sandbox, Trial
+from casel.sandboxes.files import Stamp, is_content, look, remove_tree, slot, stamp_of
 
 _RACED: Stamp = (0, 0, 0, 0, 0)  # matches no path
 # What an overlay cannot do, by the words in which programs then fail.

@@ -5,7 +5,6 @@ import subprocess
 import threading
 
 from runs import ALONE
-
 from support import CASEL, casel, casel_json
 
 ASKS = f'{ALONE}[[rule]]\nmatch = "tee *"\nthen = "ask"\n'

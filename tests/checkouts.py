@@ -21,7 +21,8 @@ echo price > 'café menu.txt'
 ln -s app/sums.py current
 printf 'dist/\nnode_modules/\n.venv/\n.env\n*.db\n' > .gitignore
 git add -A && git commit -qm first
-git switch -qc sketch && echo 'a bold new parser' > sketch.txt && git add -A && git commit -qm sketch
+git switch -qc sketch && echo 'a bold new parser' > sketch.txt
+git add -A && git commit -qm sketch
 git switch -q main
 echo 'set aside for later' >> manual/start.md && git stash -q
 printf 'PORT = 8000\nWORKERS = 4\nBACKLOG = 64\n' > app/config.py
@@ -29,7 +30,8 @@ echo 'ready to commit' > ready.txt && git add ready.txt
 echo 'thoughts from the whole morning' > todo.txt
 echo 'TOKEN=a1b2c3d4e5f6a7b8c9d0' > .env && chmod 600 .env
 head -c 20000 /dev/zero | tr '\0' x > local.db
-mkdir -p dist node_modules/tiny hollow && echo built > dist/app.js && echo 1 > node_modules/tiny/i.js
+mkdir -p dist node_modules/tiny hollow
+echo built > dist/app.js && echo 1 > node_modules/tiny/i.js
 git init -q -b main third/party
 cd third/party && echo 'their code' > party.c && git add -A && git commit -qm party
 """

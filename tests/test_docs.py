@@ -124,4 +124,4 @@ def test_each_setting_is_documented():
 
     found = set(keys(Settings))
     assert {"max_turns", "ports", "criteria"} <= found
-    assert [key for key in found if not re.search(rf"[`\[.]{key}[`\]. ]", MANUAL)] == []
+    assert [key for key in found if not re.search(rf"[`\[.]{key}[`\]. ]|{key} = ", MANUAL)] == []

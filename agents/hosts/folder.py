@@ -20,6 +20,11 @@ def without_report(listener: Listener) -> Listener:
     return filtered
 
 
+def own_words(stderr: str) -> str:
+    """What the command itself said."""
+    return stderr.partition(_MARK)[0]
+
+
 def final(start: str, stderr: str) -> str:
     """Where the command ended; `start` if it did not say, or if that is only in the sandbox."""
     fields = stderr.partition(_MARK)[2].split("\0")

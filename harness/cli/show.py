@@ -65,7 +65,7 @@ def _action(entry: Entry, diff: str, has_input: bool) -> Iterator[str]:
     sections = {
         "at stake": "\n".join(outcome.at_stake),
         "stdout": outcome.stdout,
-        "stderr": outcome.stderr,
+        "stderr": own_words(outcome.stderr),
         "diff": diff,
     }
     yield from (f"\n{name}:\n{text.rstrip()}" for name, text in sections.items() if text.strip())

@@ -10,9 +10,8 @@ from casel.harness.journal import index
 from casel.harness.journal.paths import is_git_index, is_git_object, looks_built
 from casel.harness.journal.store import Edit, Store, Version, chunks_of, same
 from casel.harness.journal.timeline import Journal, dump_edits, load_edits
-from casel.sandboxes.base import Stamp
 from casel.sandboxes.errors import CaselError, FailedError
-from casel.sandboxes.files import is_content, locked, look, stamp_at
+from casel.sandboxes.files import Stamp, is_content, locked, look, stamp_at
 
 _DRAFT = ".casel-draft"
 

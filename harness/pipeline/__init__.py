@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from casel.harness.actions import Action, Outcome
 from casel.harness.journal.store import Edit, File
-from casel.sandboxes.base import Listener, Result, Stamp
+from casel.sandboxes.base import Listener, Result
+from casel.sandboxes.files import Stamp
 
 # Each returns its reason to turn the action down, or None.
 Permit = Callable[[Action, Sequence[str]], str | None]

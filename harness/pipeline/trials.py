@@ -15,9 +15,9 @@ from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, Options
 from casel.harness.settings import Settings
 from casel.sandboxes import git
-from casel.sandboxes.base import Change, Command, Openings, Result, Sandbox, Stamp
+from casel.sandboxes.base import Change, Command, Openings, Result, Sandbox
 from casel.sandboxes.errors import UsageError
-from casel.sandboxes.files import is_within, locked, path_key, stamp_at
+from casel.sandboxes.files import Stamp, is_within, locked, path_key, stamp_at
 
 _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 

@@ -1,6 +1,7 @@
 import signal
 
 import pytest
+
 from runs import (
     ALONE,
     COMPLETE,
@@ -17,7 +18,6 @@ from runs import (
     started,
     write,
 )
-
 from support import casel, casel_json, sh
 
 

@@ -1,4 +1,5 @@
 import pytest
+
 from runs import (
     CHECK,
     COMPLETE,
@@ -12,7 +13,6 @@ from runs import (
     run_script,
     write,
 )
-
 from support import casel, casel_json, sh
 
 UNPROVEN = QUICK.replace("accept", "# accept")

@@ -6,9 +6,8 @@ import signal
 import subprocess
 import time
 
-from runs import events
-
 from casel.agents import demo
+from runs import events
 from support import CASEL, casel, sh
 
 

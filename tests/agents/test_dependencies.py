@@ -1,6 +1,6 @@
 import pytest
-from runs import COMPLETE, FIX, QUICK, SED, project, reply, run_script, shell
 
+from runs import COMPLETE, FIX, QUICK, SED, project, reply, run_script, shell
 from support import casel_json, sh
 
 

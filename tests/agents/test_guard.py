@@ -13,7 +13,6 @@ from runs import (
     run_script,
     write,
 )
-
 from support import casel, casel_json, sh
 
 IMPATIENT = "run.mend_turns = 1\n"

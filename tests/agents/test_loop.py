@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from runs import (
     ALONE,
     COMPLETE,
@@ -22,7 +23,6 @@ from runs import (
     told,
     write,
 )
-
 from support import IMAGE, casel, casel_json, need_docker, sh
 
 REFS = "git for-each-ref refs/heads refs/tags refs/stash | grep -v casel/"

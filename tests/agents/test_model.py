@@ -1,11 +1,11 @@
 import pytest
-from runs import completion, server
 
 from casel.agents import model
 from casel.agents.prompt import Prompt
 from casel.agents.state import Stopped
 from casel.harness.settings.run import RunSettings
 from casel.sandboxes.errors import UsageError
+from runs import completion, server
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import os
 from pathlib import Path
 
 import pytest
-from runs import CALC, CHECK, MILESTONE, QUICK, SED, events, project, reply, server
 
+from runs import CALC, CHECK, MILESTONE, QUICK, SED, events, project, reply, server
 from support import casel, casel_json, need_overlay, sh
 
 

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from runs import COMPLETE, reply, shell, write
 
 from casel.agents.replies import BadReply, Line, Reply, parse, strict_schema
+from runs import COMPLETE, reply, shell, write
 
 
 def objects(schema):

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from runs import CHECK, COMPLETE, FIX, QUICK, SED, project, reply, run_script, shell, write
 
+from runs import CHECK, COMPLETE, FIX, QUICK, SED, project, reply, run_script, shell, write
 from support import casel, casel_json, sh
 
 MODEL = ["--model", "m", "--base-url", "http://127.0.0.1:9/v1"]

@@ -4,8 +4,8 @@ import pty
 import subprocess
 
 import pytest
-from runs import ALONE, COMPLETE, FIX, project, reply, server
 
+from runs import ALONE, COMPLETE, FIX, project, reply, server
 from support import CASEL
 
 

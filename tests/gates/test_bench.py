@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from gate_support import CALC, FIX, PYTEST, calc_project, check, judge, outcome, quick_project
 
 from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.harness.workspace import Workspace
+from gate_support import CALC, FIX, PYTEST, calc_project, check, judge, outcome, quick_project
 from support import IMAGE, need_docker, need_overlay, repository, sh
 
 

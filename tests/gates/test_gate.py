@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import pytest
-from gate_support import check, judge, outcome, quick_project
 
 from casel.gates import trees
 from casel.gates.gate import no_worse, regressions
@@ -16,6 +15,7 @@ from casel.harness.settings import load
 from casel.harness.settings.run import Milestone
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
+from gate_support import check, judge, outcome, quick_project
 from support import sh
 
 FAILS_ONCE = "test -e .env.seen || { touch .env.seen; exit 1; }"

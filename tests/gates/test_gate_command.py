@@ -1,6 +1,6 @@
 import pytest
-from gate_support import quick_project
 
+from gate_support import quick_project
 from support import casel, casel_json, sh
 
 

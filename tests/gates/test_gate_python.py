@@ -1,6 +1,7 @@
 """Honest work on a pytest project passes, and no change that only makes it exit 0 does."""
 
 import pytest
+
 from gate_support import CALC, FIX, PYTEST, calc_project, check, judge, outcome
 
 TESTS = "tests/test_calc.py"

@@ -1,6 +1,7 @@
 """A fix that lives among the checkout's dependencies reaches no other clone."""
 
 import pytest
+
 from gate_support import judge, outcome, quick_project
 
 INSTALL = """

@@ -3,11 +3,11 @@
 import tomllib
 
 import pytest
-from gate_support import calc_project
 
 from casel.gates import trees
 from casel.gates.contents import Contents
 from casel.gates.replay import Change
+from gate_support import calc_project
 from support import sh
 
 

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from gate_support import CALC, CALC_TESTS, FIX, judge, outcome
 
 from casel.harness.settings import load
+from gate_support import CALC, CALC_TESTS, FIX, judge, outcome
 from support import casel, need_program, repository, sh
 
 NODE = {

@@ -9,6 +9,7 @@ from contextlib import suppress
 import cloudpickle
 import distributed
 import pytest
+
 from batches import ASKS, Silence, approve, batch, plan, served, start
 from runs import ALONE, COMPLETE, FIX, project, reply, server, shell
 

@@ -2,9 +2,9 @@ import json
 import signal
 
 import pytest
+
 from batches import ASKS, Silence, approve, batch, plan, served, start
 from runs import ALONE, COMPLETE, FIX, SED, completion, project, reply, server, shell, write
-
 from support import casel, sh
 
 

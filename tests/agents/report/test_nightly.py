@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from runs import ALONE, COMPLETE, FIX, SECOND, project, reply, server
 
+from runs import ALONE, COMPLETE, FIX, SECOND, project, reply, server
 from support import casel, need_program, sh
 
 WORKFLOW = Path(__file__).parents[3] / "examples/nightly.yml"

@@ -5,7 +5,6 @@ import subprocess
 from contextlib import contextmanager
 
 from runs import BREAK, COMPLETE, FIX, SECOND, project, reply, run_script, shell, write
-
 from support import casel, need_overlay, need_program
 
 MARKUP = "</pre></details><script>window.ran=1</script><img src=x onerror='window.ran=1'>"

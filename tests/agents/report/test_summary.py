@@ -1,8 +1,8 @@
 import re
 
 from markdown_it import MarkdownIt
-from runs import ALONE, COMPLETE, FIX, completion, project, reply, run_script, server
 
+from runs import ALONE, COMPLETE, FIX, completion, project, reply, run_script, server
 from support import casel, casel_json
 
 NASTY = "fixes #12 | @team <img src=x> [link](http://x.test)\n# Heading"
