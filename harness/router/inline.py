@@ -37,9 +37,14 @@ _CLIENT_CHANGES = (
     *("delete", "drop", "flush", "terminate", "purge", "destroy", "put_", "upload"),
     *("update_", "updateMany", "insert_", "send_", "stop_", "prune"),
 )
-_CUES = (*_SHELLS, *_REMOVERS, *_WRITERS, *_RENAMERS, *_SENDERS, *_CLIENTS)
+_TABLE_METHODS = ("dropna", "drop_duplicates")  # pandas, on rows that a client has read
+# Only a database's client has these, also where the project's own module hides which one.
+_WIPERS = ("drop_all", "deleteMany", "delete_many", "dropDatabase", "drop_database", "flushdb")
+_IMPORTS = ("require(", "import(", "from ", "require ")
+_CUES = (*_SHELLS, *_REMOVERS, *_WRITERS, *_RENAMERS, *_SENDERS, *_CLIENTS, *_WIPERS)
 _CUES += ("fetch", "Request", "request(", "open(", ".write_")
 _RUN_BACKTICKS = ("ruby", "perl", "php")
+_JAVASCRIPT = ("node", "tsx", "ts-node", "bun", "deno")
 _MAX_LINES = 25  # a longer program is mostly definitions, tests and mocks
 _MAX_CALL = 200
 
@@ -57,25 +62,36 @@ def read(survey: "Survey", code: str, call: Call) -> None:
         survey.add("change", call, "runs code straight from the network")
     if code.count("\n") > _MAX_LINES:
         return
-    if "`" in code and call.words[0].rpartition("/")[2].startswith(_RUN_BACKTICKS):
-        for quote, text in _without_strings(code)[1]:
+    program = call.words[0].rpartition("/")[2]
+    comment = "//" if program.startswith(_JAVASCRIPT) else "#"
+    if "`" in code and program.startswith(_RUN_BACKTICKS):
+        for quote, text in _without_strings(code, comment)[1]:
             if quote == "`":
                 survey.script(text, call, call.scope.child())
     for quote in "'\"":
         code = code.replace(f"child_process{quote})", f"{quote});child_process")
     if not any(cue in code for cue in _CUES):
         return
-    has_client = any(client in code for client in _CLIENTS)
+    bare, strings = _without_strings(code.replace("\0", ""), comment)
+    texts = [text for _, text in strings]
+    has_client = _has_client(bare, texts)
     is_test = any(word in code for word in ("mock", "moto", "sqlite", "fake"))
-    for found in _calls(code):
+    for found in _calls(bare, texts):
         if found.name.endswith(_RENAMERS):
             survey.renames_folders = True
         elif found.name.endswith(_SHELLS) and found.texts:
             survey.script(" ".join(found.texts), call, call.scope.child())
         elif path := _path(found, survey.places.home):
             survey.touch(path, call, removes=found.name.endswith(_REMOVERS))
-        elif not is_test and (_sends(found) or (has_client and _changes_data(found))):
+        elif not is_test and (_sends(found) or _changes_data(found, has_client)):
             survey.add("change", call, "sends a change to a server")
+
+
+def _has_client(bare: str, texts: list[str]) -> bool:
+    """A string counts only as a module's name or a URL."""
+    pairs = zip(bare.split("\0"), texts, strict=False)
+    named = "".join(f"'{text}'" for head, text in pairs if head.endswith(_IMPORTS) or "://" in text)
+    return any(client in bare or client in named for client in _CLIENTS)
 
 
 def _path(found: _Call, home: str) -> str:
@@ -99,16 +115,35 @@ def _sends(found: _Call) -> bool:
     return found.name.endswith(_SENDERS) or any(text.lower() in _METHODS for text in found.texts)
 
 
-def _changes_data(found: _Call) -> bool:
+def _changes_data(found: _Call, has_client: bool) -> bool:
     owner, _, method = found.name.rpartition(".")
+    if not has_client or method in _TABLE_METHODS:
+        return method in _WIPERS
     if method in ("execute", "query") and found.texts:
         return languages.effect_of("sql", found.texts[0]) != "read"
     return method.startswith(_CLIENT_CHANGES) and method != found.name and "std" not in owner
 
 
-def _calls(code: str) -> Iterator[_Call]:
-    bare, strings = _without_strings(code.replace("\0", ""))
-    texts = [text for _, text in strings]
+def _constants(bare: str, texts: list[str]) -> dict[str, tuple[str, list[str]]]:
+    """The variables that are set once, to a string or a path: each one's value and its strings."""
+    values: dict[str, tuple[str, list[str]]] = {}
+    seen = 0
+    for statement in bare.replace("\n", ";").split(";"):
+        seen += statement.count("\0")
+        target, found, value = statement.partition("=")
+        if not found and "for " in statement:
+            target, found, value = statement.rpartition("for ")[2].partition(" in ")
+        if found and target.strip():
+            name, value = target.split()[-1], value.strip()[:_MAX_CALL]
+            is_literal = value.removeprefix("pathlib.") in ("\0", "Path(\0)")
+            is_path = is_literal or any(sign in value for sign in _HOMES)
+            own = texts[seen - value.count("\0") : seen]
+            values[name] = (value, own if is_path and name not in values else [])
+    return {name: value for name, value in values.items() if value[1]}
+
+
+def _calls(bare: str, texts: list[str]) -> Iterator[_Call]:
+    constants = _constants(bare, texts)
     for word in ("system", "unlink", "rm_rf"):  # Ruby and Perl need no parentheses
         bare = bare.replace(f"{word} \0", f"{word}(\0)").replace(f"{word} glob", f"{word}(glob")
     at = seen = 0
@@ -123,24 +158,36 @@ def _calls(code: str) -> Iterator[_Call]:
         line = bare[max(opening - _MAX_CALL, 0) : opening].replace("\n", ";").rpartition(";")[2]
         inside = texts[seen : seen + bare.count("\0", at, end)]
         earlier = texts[seen - line.rpartition("Path")[2].count("\0") : seen]
-        yield _Call(name, bare[at:end], inside, line, earlier)
+        arguments = bare[at:end]
+        first = arguments.partition(",")[0].rstrip(")").strip()
+        if first in constants:
+            value, own = constants[first]
+            arguments, inside = value.rpartition("Path(")[2], own + inside
+        owner = line.rpartition(".")[0].replace("[", " ").rpartition(" ")[2]
+        line, earlier = constants.get(owner, (line, earlier))
+        yield _Call(name, arguments, inside, line, earlier)
 
 
-def _without_strings(code: str) -> tuple[str, list[tuple[str, str]]]:
-    """And without `#` comments. Also each string, with its quote."""
+def _without_strings(code: str, comment: str) -> tuple[str, list[tuple[str, str]]]:
+    """And without comments. Also each string, with its quote."""
     kept, texts = [], []
-    letters = iter(code)
-    for letter in letters:
-        if letter == "#":
-            while next(letters, "\n") != "\n":
-                pass
-            kept.append("\n")
+    at = 0
+    while at < len(code):
+        letter = code[at]
+        if letter == comment[0] and code.startswith(comment, at):
+            end = code.find("\n", at)
+            at = len(code) if end < 0 else end
         elif letter in "'\"`":
-            text = []
-            while (inner := next(letters, letter)) != letter:
-                text.append(next(letters, "") if inner == "\\" else inner)
+            quote = letter * 3 if code.startswith(letter * 3, at) else letter
+            text, at = [], at + len(quote)
+            while at < len(code) and not code.startswith(quote, at):
+                at += code[at] == "\\"
+                text.append(code[at : at + 1])
+                at += 1
+            at += len(quote)
             kept.append("\0")
             texts.append((letter, "".join(text)))
         else:
             kept.append(letter)
+            at += 1
     return "".join(kept), texts

@@ -29,7 +29,8 @@ _SQL_FUNCTIONS = word_set(
     "log sign rand ltrim rtrim btrim lpad rpad reverse initcap instr strpos locate octet_length "
     "substring_index unix_timestamp from_unixtime timestampdiff timezone hour minute second week "
     "quarter ntile first_value last_value nth_value percent_rank cume_dist cardinality rollup "
-    "lateral within group like between case is limit row julianday row_to_json sha256 decode"
+    "offset intersect except lateral within group like between case is limit row julianday "
+    "row_to_json sha256 decode"
 )
 _SQL_FAMILIES = (
     *("json", "array", "to_", "date", "current_", "regexp_", "percentile_", "st_", "has_"),

@@ -7,6 +7,14 @@ from casel.harness.router.scope import FETCHED, UNKNOWN, is_known, locate
 from casel.harness.router.shell import Call
 
 _FILTERS = word_set("grep egrep rg sort uniq head tail sed awk cut tr jq base64 gunzip")
+# Each prints a folder of the machine's own, as in `rm -rf "$(npm root -g)"`.
+_MACHINE_FOLDERS = (
+    *("npm root -g", "npm prefix -g", "npm config get cache", "npm config get prefix"),
+    *("pnpm root -g", "pnpm store path", "yarn cache dir", "yarn global dir", "gem env home"),
+    *("brew --prefix", "brew --cache", "brew --cellar", "conda info --base", "pyenv root"),
+    *("pip cache dir", "pip3 cache dir", "uv cache dir", "uv tool dir", "rbenv root"),
+    *("go env GOPATH", "go env GOROOT", "go env GOMODCACHE", "go env GOCACHE", "xdg-user-dir"),
+)
 _MAX_OUTPUT = 100_000
 
 
@@ -29,10 +37,14 @@ def output_of(program: str, call: Call, root: str) -> str:
         return f"/tmp/tmp.{UNKNOWN}"
     if program == "git" and "--show-toplevel" in words:
         return root
+    if " ".join([program, *words[:3]]).startswith(_MACHINE_FOLDERS):
+        return f"/{UNKNOWN}"
+    if program == "which" and len(operands) == 1:
+        return f"/usr/bin/{operands[0]}"
     if program in ("dirname", "realpath", "readlink") and operands and is_known(operands[0]):
         path = locate(operands[0], call.scope.cwd)
         return os.path.dirname(path) if program == "dirname" else path
-    if program in ("find", "ls") and operands and (program == "find" or "*" in operands[0]):
+    if program in ("find", "ls", "du") and operands and (program != "ls" or "*" in operands[0]):
         return os.path.join(operands[0], UNKNOWN)
     if program in ("grep", "rg") and len(operands) > 1:
         return os.path.join(operands[-1], UNKNOWN)

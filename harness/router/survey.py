@@ -74,7 +74,11 @@ class Survey:
         self._top = 0
         self._runs = False  # code that is not known has been started
         self._searched: Sequence[str] = ()  # for placeholders, once for all of a command's parts
+        self._traps: list[tuple[int, str, Call]] = []
         self.shell.read(text, scope)
+        for top, code, call in self._traps:  # with the variables as the script leaves them
+            self._top = top
+            self.script(code, call, call.scope.child())
 
     def call(self, call: Call) -> str:
         outer = self._top
@@ -163,7 +167,9 @@ class Survey:
         if usage.inner:
             return self._inner(call, tool, usage)
         for code in usage.code:
-            if tool.language == "shell":
+            if name == "trap" and call.words is self.tops[self._top - 1].words:
+                self._traps.append((self._top, code, call))
+            elif tool.language == "shell":
                 self.script(code, call, call.scope.child())
             elif tool.language in ("program", "awk"):
                 inline.read(self, code, call)

@@ -49,6 +49,8 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
         effect = _with_code(tool, listed, code)
     elif effect == "run" and not listed:
         effect = _of_tasks(tool, arguments) or effect
+    if effect == tool.default == "read" and _abbreviates(tool, arguments):
+        effect = "run"
     if effect != "read" and not code:
         if matches(tool.dry_run, arguments):
             return Usage(arguments, _rehearsal(tool, effect))
@@ -73,6 +75,14 @@ def _listed(tool: Tool, arguments: Arguments) -> tuple[Effect | None, int, list[
             if best is None or found.rank >= best[1].rank:
                 best = effect, found
     return (best[0], best[1].used - len(best[1].captured), captured) if best else (None, 0, [])
+
+
+def _abbreviates(tool: Tool, arguments: Arguments) -> bool:
+    """GNU programs take `--in-pl` for `--in-place`."""
+    given = tuple(flag for flag in arguments.flags if flag.startswith("--"))
+    flags = (flag for text in (*tool.write, *tool.run) for flag in compiled(text).flags)
+    names = (name for flag in flags if flag.wanted for name in flag.names)
+    return bool(given) and any(name.startswith(given) and name not in given for name in names)
 
 
 def _wrapped(tool: Tool, words: Sequence[str], arguments: Arguments, reach: int) -> Usage | None:

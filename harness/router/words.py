@@ -159,6 +159,8 @@ class Expander:
             return operand if is_missing else value
         if operator in (":?", "?"):
             return UNKNOWN if is_missing else value  # the shell stops before it is used
+        if operator == "%" and operand == "/*" and "/" in value:
+            return value.rpartition("/")[0]
         return value.removesuffix(operand) if operator in ("", "%", "%%") else UNKNOWN
 
     def _variable(self, name: str, scope: Scope) -> str:
