@@ -70,7 +70,9 @@ def _note_origins(effects: "Effects", origins: dict[str, str | None]) -> None:
     objects = f"{git.common_folder(effects.root)}/objects"
 
     def is_new(digest: str) -> bool:
-        from_git = checks_out or os.path.exists(f"{objects}/{digest[:2]}/{digest[2:]}")
+        # Gates and imports store casel's own versions too, so being known proves nothing alone.
+        known = "git" in effects.command and os.path.exists(f"{objects}/{digest[:2]}/{digest[2:]}")
+        from_git = checks_out or known
         return digest in hashed or not from_git
 
     facts: dict[tuple[str, ...], str] = {}

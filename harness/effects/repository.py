@@ -59,7 +59,9 @@ class Side:
         if not self.exists:
             return {}
         listed = self.ask("for-each-ref", "--format=%(refname) %(objectname)")
-        tips = dict(line.split(" ") for line in listed.split("\n") if line)
+        # An in-place run keeps its snapshots under refs/casel, where no user would look for work.
+        lines = (line for line in listed.split("\n") if line and not line.startswith("refs/casel/"))
+        tips = dict(line.split(" ") for line in lines)
         if tips.pop("refs/stash", None):
             stashes = self.ask("log", "-g", "--format=%H", "refs/stash", "--").split()
             tips.update((f"stash@{{{number}}}", id) for number, id in enumerate(stashes))

@@ -216,3 +216,13 @@ def test_the_caches_of_tools_stay_out_of_the_prompt_and_the_commit(tmp_path):
     assert "__pycache__/" not in told(requests[1])
     assert (status, sh(root, f"git diff --name-only main {report['branch']}")) == (0, "calc.py\n")
     assert len(sh(root, "git worktree list").splitlines()) == 1
+
+
+@pytest.mark.parametrize("by_shell", [False, True])
+def test_a_run_may_replace_its_own_edits_though_git_knows_them(tmp_path, by_shell):
+    root = project(tmp_path)
+    steps = [{**FIX, "new": "// 1 +"}, {**FIX, "old": "// 1 +"}]
+    if by_shell:
+        steps = [shell(f"sed -i 's|{step['old']}|{step['new']}|' calc.py") for step in steps]
+    for _ in range(2):
+        assert run_script(root, [reply(step, COMPLETE) for step in steps])[1]["stopped"] == "done"

@@ -99,6 +99,13 @@ def test_in_place_it_sees_uncommitted_work_and_can_be_undone(tmp_path):
     assert (root / "calc.py").read_text() == CALC + "# mine\n"
 
 
+def test_in_place_it_cannot_destroy_uncommitted_work_unasked(tmp_path):
+    root = project(tmp_path)
+    (root / "notes").write_text("the only copy\n")
+    status, _ = run_agent(root, f"{SED}; rm notes", "--in-place")
+    assert (status, (root / "notes").read_text()) == (75, "the only copy\n")
+
+
 def test_a_model_can_review_an_outside_agent(tmp_path):
     root = project(tmp_path, 'role.reviewer = { model = "r", joins.files = 1 }\n' + QUICK)
     verdicts = [
@@ -119,3 +126,9 @@ def test_a_repository_with_sha256_names(tmp_path):
     root = project(tmp_path)
     sh(root, "rm -rf .git; git init -q --object-format=sha256; git add -A; git commit -qm start")
     assert run_agent(root, SED)[1]["closed"] == ["mean"]
+
+
+def test_a_second_attempt_may_replace_the_first_unasked(tmp_path):
+    wrong, right = "sed -i 's|//|// 1 *|' calc.py", "sed -i 's|// 1 .|/|' calc.py"
+    agent = f"if test $CASEL_ATTEMPT = 1; then {wrong}; else {right}; fi"
+    assert run_agent(project(tmp_path), agent)[1]["stopped"] == "done"
