@@ -85,6 +85,8 @@ def _dispatch(words: Sequence[str]) -> int:
         close = get_close_matches(name, COMMANDS, 1)
         hint = f"did you mean `casel {close[0]}`?" if close else "see `casel --help`"
         raise errors.UsageError(f"unknown command {name!r}; {hint}")
+    if name in ("exec", "explain", "hook"):
+        gc.set_threshold(100_000)  # these start before each command, and leave little garbage
     args = parser_for(name).parse_args(words[1:])
     status: int = args.handler(args)
     sys.stdout.flush()
@@ -112,8 +114,6 @@ def _interrupt(number: int, _frame: object) -> NoReturn:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    # Most commands end within a blink, and collecting cycles took a tenth of it.
-    gc.set_threshold(100_000)
     for number in (signal.SIGTERM, signal.SIGHUP):
         # Unwind, so that containers and processes are cleaned up; `nohup` keeps its meaning.
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -10,7 +10,6 @@ Example:
 """
 
 import argparse
-import gc
 import math
 import shlex
 from collections.abc import Callable, Iterator
@@ -97,7 +96,6 @@ def run(args: argparse.Namespace) -> int:
 @contextmanager
 def sitting(ws: Workspace, name: str, carried: str | None) -> Iterator[view.Lines]:
     """Show the run as it goes. One that fails, or that a CI job's limit ends, is still kept."""
-    gc.set_threshold(700)  # Python's own; with that of the short commands, a long run would swell
     try:
         with view.watching(ws.journal) as observer:
             yield observer
