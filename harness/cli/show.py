@@ -7,6 +7,7 @@ Example:
 import argparse
 from collections.abc import Iterator
 
+from casel.agents.hosts.folder import own_words
 from casel.harness.cli.log import line
 from casel.harness.cli.output import add_json_flag, emit, show
 from casel.harness.journal.timeline import Entry

@@ -28,6 +28,13 @@ def test_cd_carries_over(claude, command, folder):
     assert "\0" not in done.stderr
 
 
+def test_show_leaves_out_how_the_folder_was_carried(claude):
+    claude.shell("cd sub && echo complaint >&2")
+    id = casel(claude.root, "log").stdout.split()[2]
+    shown = casel(claude.root, "show", id).stdout
+    assert "stderr:\ncomplaint" in shown and "casel-folder" not in shown
+
+
 def test_the_other_fields_of_the_input_stay(claude):
     answer = claude.before("Bash", command="ls", timeout=5000, description="List files")
     assert answer["updatedInput"].keys() == {"command", "timeout", "description"}
