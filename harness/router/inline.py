@@ -21,7 +21,8 @@ _SHELLS = (
 )
 _REMOVERS = (
     *("rmtree", "os.remove", "unlink", "rmdir", "File.delete", "rm_rf", "rm_r"),
-    *("rmSync", "unlinkSync", "rmdirSync"),
+    *("rmSync", "unlinkSync", "rmdirSync", "removeSync", "Deno.remove", "fs.rm", "promises.rm"),
+    "shutil.move",
 )
 _WRITERS = ("writeFileSync", "appendFileSync", "File.write", "file_put_contents")
 _PATH_REMOVERS, _PATH_WRITERS = (".unlink", ".rmdir"), (".write_text", ".write_bytes")
@@ -42,7 +43,7 @@ _TABLE_METHODS = ("dropna", "drop_duplicates")  # pandas, on rows that a client 
 _WIPERS = ("drop_all", "deleteMany", "delete_many", "dropDatabase", "drop_database", "flushdb")
 _IMPORTS = ("require(", "import(", "from ", "require ")
 _CUES = (*_SHELLS, *_REMOVERS, *_WRITERS, *_RENAMERS, *_SENDERS, *_CLIENTS, *_WIPERS)
-_CUES += ("fetch", "Request", "request(", "open(", ".write_")
+_CUES += ("subprocess", "fetch", "Request", "request(", "open(", ".write_")
 _RUN_BACKTICKS = ("ruby", "perl", "php")
 _JAVASCRIPT = ("node", "tsx", "ts-node", "bun", "deno")
 _MAX_LINES = 25  # a longer program is mostly definitions, tests and mocks
@@ -76,15 +77,21 @@ def read(survey: "Survey", code: str, call: Call) -> None:
     texts = [text for _, text in strings]
     has_client = _has_client(bare, texts)
     is_test = any(word in code for word in ("mock", "moto", "sqlite", "fake"))
+    shells = (*_SHELLS, *_subprocess_aliases(bare))
     for found in _calls(bare, texts):
         if found.name.endswith(_RENAMERS):
             survey.renames_folders = True
-        elif found.name.endswith(_SHELLS) and found.texts:
+        elif found.name.endswith(shells) and found.texts:
             survey.script(" ".join(found.texts), call, call.scope.child())
         elif path := _path(found, survey.places.home):
             survey.touch(path, call, removes=found.name.endswith(_REMOVERS))
         elif not is_test and (_sends(found) or _changes_data(found, has_client)):
             survey.add("change", call, "sends a change to a server")
+
+
+def _subprocess_aliases(bare: str) -> list[str]:
+    alias = bare.partition("import subprocess as ")[2].replace(";", " ").split()[:1]
+    return [f"{name}.{function}" for name in alias for function in ("run", "call")]
 
 
 def _has_client(bare: str, texts: list[str]) -> bool:

@@ -86,7 +86,7 @@ def of_task(name: str) -> Effect | None:
     """The effect that the name of a script or a build target announces."""
     if "=" in name or "/" in name:
         return None
-    words = _words_of(name)
+    words = _words_of(name.rpartition(":")[2] if name.startswith(":") else name)  # `:module:task`
     if "and" in words:
         words = words[words.index("and") :]
     if _is_harmless(words):

@@ -28,7 +28,7 @@ VERBS = table(
     "replicate unlink generalize change allow deny",
     destroy="delete del destroy remove rm rmi rb drop purge terminate prune wipe erase truncate "
     "flush reset revoke uninstall unpublish yank deregister unset kill teardown nuke down clear "
-    "undeploy deprovision forget expire abandon unregister",
+    "undeploy deprovision forget expire abandon unregister trash",
 )
 # These also name groups, as in `gcloud run services list`, so they count only where no verb does.
 _NOUNS = table(
