@@ -9,6 +9,9 @@ pytest_plugins = ["backends"]
 
 # Sandboxes replace /tmp, which would make tests of their other walls pass for nothing.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+# As on most users' machines. Without bytecode, each start of casel would also compile it anew.
+for variable in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
+    os.environ.pop(variable, None)
 # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Toolchains must stay findable after HOME is replaced.

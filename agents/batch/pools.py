@@ -1,5 +1,6 @@
 """Where jobs run: two executors of `concurrent.futures` behind one interface."""
 
+import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -32,6 +33,8 @@ def cluster(address: str) -> Iterator[Pool]:
         client = _dask().Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UsageError(f"no Dask scheduler answers at {address}: {error}") from None
+    # It would print a traceback for each try to reach a scheduler that is gone.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     executor = client.get_executor(pure=False)
 
     def submit(task: Task) -> "Future[Reply | None]":
