@@ -22,6 +22,11 @@ CASEL = str(Path(sys.executable).with_name("casel"))
 IMAGE = os.environ.get("CASEL_TEST_IMAGE", "casel-test")
 EDIT = "sed -i y/ab/ba/ src/0/0.txt"
 GIT = "git -c user.name=Dev -c user.email=dev@example.com -c gc.auto=0"
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 COMPARISONS = [  # what, against, the most that the ratio should be
     ("`casel exec`, overlay", "`srt -c`", 1 / 3),
@@ -106,12 +111,9 @@ def measure(root: Path, scratch: Path) -> dict[str, float]:
 
 
 def peak_megabytes(root: Path, command: str) -> float:
-    argv = [CASEL, "exec", "--json", "-c", command]
-    child = subprocess.Popen(argv, cwd=root, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return usage.ru_maxrss / 1000
+    """A child's peak starts at its parent's size, so a small process stands between."""
+    argv = [sys.executable, "-c", PEAK, CASEL, "exec", "--json", "-c", command]
+    return int(subprocess.check_output(argv, cwd=root, stdin=subprocess.DEVNULL)) / 1000
 
 
 def main() -> None:

@@ -38,6 +38,7 @@ class Command(NamedTuple):
     openings: Openings = Openings()
     renames_folders: bool = False  # an overlay cannot do that
     only_fetches: bool = False  # its wide openings are for known installers and readers
+    meanwhile: Callable[[], object] | None = None  # short work that can be done while it starts
 
     @property
     def may_reach_out(self) -> bool:

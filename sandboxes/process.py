@@ -39,6 +39,8 @@ def finish(process: Process, command: Command, stop: Callable[[], None], confine
         feed(command, lambda chunk: (pipe.write(chunk), pipe.flush()), pipe.close)
     try:
         with Deadline(command.timeout, stop) as deadline:
+            if command.meanwhile:
+                command.meanwhile()
             _collect(process, output, stop)
     finally:
         stop()

@@ -4,6 +4,7 @@ import fcntl
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from typing import BinaryIO
 
 from casel.harness.actions import Action, Route
@@ -42,8 +43,17 @@ def routed_command(
         env=opened.env + assessment.credential_env,
         readable=opened.readable + assessment.credential_paths,
     )
-    command = command_for(root, action, options, opened)
-    return command._replace(renames_folders=assessment.renames_folders, only_fetches=only_fetches)
+    return command_for(root, action, options, opened)._replace(
+        renames_folders=assessment.renames_folders,
+        only_fetches=only_fetches,
+        meanwhile=None if route.mode == "direct" else _import_ahead,
+    )
+
+
+def _import_ahead() -> None:
+    """What measures a trial's changes. Building the sandbox takes longer than this."""
+    for module in ("hashlib", "casel.harness.effects.losses"):
+        import_module(module)
 
 
 def command_for(root: str, action: Action, options: Options, opened: Openings) -> Command:
