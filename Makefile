@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-export PATH := $(BIN):$(PATH)
+test test-hosts lint bench: export PATH := $(BIN):$(PATH)
 
 # A strict editable install links each file, so it is made again when one is added or removed.
 FOLDERS := $(shell find agents gates harness sandboxes -type d ! -name __pycache__)
