@@ -9,7 +9,7 @@ INSTALL = $(BIN)/pip install --quiet --config-settings editable_mode=strict --ed
 
 .PHONY: demo test test-hosts lint bench clean
 
-demo: $(VENV)/.demo
+demo: $(VENV)/.plain
 	$(BIN)/casel demo
 
 test: $(VENV)/.test
@@ -33,6 +33,10 @@ clean:
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("casel needs Python 3.11+")'
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.plain: pyproject.toml $(FOLDERS) | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
 
 # One marker for each extra of pyproject.toml.
 $(VENV)/.%: pyproject.toml $(FOLDERS) | $(BIN)/pip
