@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 test test-hosts lint bench: export PATH := $(BIN):$(PATH)
 
 # A strict editable install links each file, so it is made again when one is added or removed.
-FOLDERS := $(shell find agents gates harness sandboxes -type d ! -name __pycache__)
+FOLDERS := $(shell find cli agents gates harness sandboxes -type d ! -name __pycache__)
 INSTALL = $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 
 .PHONY: demo test test-hosts lint bench clean

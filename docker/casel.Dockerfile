@@ -16,6 +16,7 @@ RUN apt-get update \
 FROM system AS build
 RUN python3 -c "import ensurepip" || ( apt-get update && apt-get install -y python3-venv )
 COPY pyproject.toml README.md LICENSE /source/
+COPY cli /source/cli
 COPY agents /source/agents
 COPY gates /source/gates
 COPY harness /source/harness

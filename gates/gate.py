@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from casel.gates import holdout, trees
-from casel.gates.bench import SETUP, Bench
+from casel.gates import trees
+from casel.gates.checks.inputs import digest, digest_of_files
+from casel.gates.checks.runner import SETUP, CheckRunner
 from casel.gates.contents import Contents
 from casel.gates.judgement import Judgement
-from casel.gates.replay import Change
-from casel.gates.report import listing
+from casel.gates.review import holdout
+from casel.gates.review.replay import Change
 from casel.gates.rules import Rules, rules_for, settings_in
-from casel.gates.surroundings import digest, digest_of_files
-from casel.gates.verdict import CheckResult, Finding, Verdict
+from casel.gates.verdicts.plain_text import listing
+from casel.gates.verdicts.verdict import CheckResult, Finding, Verdict
 from casel.harness.actions import Event, Request
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Moment
@@ -53,7 +54,7 @@ class Gate:
         settings = held_to.settings
         if when != "turn" and not any(when in check.when for check in settings.check):
             raise UsageError(f'no [[check]] in casel.toml has "{when}" in its `when`')
-        bench = Bench(self.ws, settings, base, fresh)
+        bench = CheckRunner(self.ws, settings, base, fresh)
         hidden = when != "turn" and settings.gate.holdout
         hidden = hidden and digest_of_files(str(holdout.folder_of(hidden)))
         key = digest(bench.key, tree, base, when, held_to.origin, settings.check, milestone, hidden)
@@ -75,7 +76,7 @@ class Gate:
         return verdict
 
     def _judged(
-        self, bench: Bench, rules: Rules, blank: Verdict, milestone: Milestone | None
+        self, bench: CheckRunner, rules: Rules, blank: Verdict, milestone: Milestone | None
     ) -> Verdict:
         root, settings = self.ws.root, rules.settings
         base = Contents(root, trees.tree_of(root, blank.base))

@@ -3,18 +3,18 @@
 import os
 from collections.abc import Sequence
 
-from casel.gates import guards, holdout
-from casel.gates.behind import Behind
-from casel.gates.bench import SETUP, Bench, Results
-from casel.gates.checks import report_kind
-from casel.gates.compare import Comparison
+from casel.gates.checks.attempts import report_kind
+from casel.gates.checks.dependencies import LOCK_FILES
+from casel.gates.checks.invoked import Behind
+from casel.gates.checks.runner import SETUP, CheckRunner, Results
 from casel.gates.contents import SUBMODULE, matcher
-from casel.gates.failures import Failure
-from casel.gates.provision import LOCK_FILES
-from casel.gates.replay import Change
-from casel.gates.report import listing
-from casel.gates.sources import function_of
-from casel.gates.verdict import Case, CheckResult, Finding
+from casel.gates.review import holdout, protected
+from casel.gates.review.changed_tests import Comparison
+from casel.gates.review.failures import Failure
+from casel.gates.review.replay import Change
+from casel.gates.review.sources import function_of
+from casel.gates.verdicts.plain_text import listing
+from casel.gates.verdicts.verdict import Case, CheckResult, Finding
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check, Moment
 from casel.harness.settings.run import Milestone
@@ -24,7 +24,12 @@ _TRIES_FOR_FLAKINESS = 4
 
 class Judgement:
     def __init__(
-        self, bench: Bench, change: Change, rules: Settings, when: Moment, goal: Milestone | None
+        self,
+        bench: CheckRunner,
+        change: Change,
+        rules: Settings,
+        when: Moment,
+        goal: Milestone | None,
     ) -> None:
         self.findings: list[Finding] = []
         self.notes: list[str] = []
@@ -108,10 +113,10 @@ class Judgement:
     def _guard(self, rules_may_change: bool) -> None:
         change, gate = self._change, self._rules.gate
         behind = [*self._behind, Behind(gate.setup, change.base)]
-        self.findings += guards.protected(change, behind, gate.protect, rules_may_change)
-        self.findings += guards.broken_rules(change)
-        self.findings += guards.reaches_out(change, self._bench.around.dependencies)
-        self.findings += guards.aware_of_tests(change)
+        self.findings += protected.protected(change, behind, gate.protect, rules_may_change)
+        self.findings += protected.broken_rules(change)
+        self.findings += protected.reaches_out(change, self._bench.around.dependencies)
+        self.findings += protected.aware_of_tests(change)
 
     def _explain_failures(self) -> None:
         special = {SETUP: "setup", **{check.name: "accept" for check in self._accepts}}

@@ -24,13 +24,12 @@ from casel.harness.pipeline import (
     Options,
     Permit,
     approvals,
-    commit,
+    conclude,
     files,
     judge,
-    outside,
     trials,
+    untried,
 )
-from casel.harness.pipeline.trials import openings as openings
 from casel.harness.router.failure import WINDOW
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
@@ -40,7 +39,7 @@ from casel.sandboxes.base import Listener, Sandbox
 
 if TYPE_CHECKING:
     from casel.harness.journal.undo import Reversal
-    from casel.sandboxes.host import Host
+    from casel.sandboxes.views.in_place import Host
 
 
 class Workspace:
@@ -86,14 +85,14 @@ class Workspace:
     def sandbox(self) -> Sandbox:
         chosen = self.settings.sandbox._replace(**self._chosen())
         choice = backends.Choice(*(getattr(chosen, key) for key in backends.Choice._fields))
-        return backends.open_sandbox(self.places, choice)
+        return backends.open_sandbox(self.folders, choice)
 
     def host_at(self, root: str) -> Host:
-        return backends.open_host(self.places._replace(root=root))
+        return backends.open_host(self.folders._replace(root=root))
 
     @property
-    def places(self) -> backends.Places:
-        return backends.Places(self.root, self.state, home.state_home())
+    def folders(self) -> backends.Folders:
+        return backends.Folders(self.root, self.state, home.state_home())
 
     @cached_property
     def _router(self) -> Router:
@@ -133,22 +132,22 @@ class Workspace:
         action, refusal = self._permitted(action, options.permit)
         if refusal:
             refused = Outcome(action.id, "abstain", "refused", refusal)
-            return commit.write(journal, Entry(self.root, action, refused))
+            return conclude.write(journal, Entry(self.root, action, refused))
 
         route = self.route(action, options.env)
         entry = _routed(self.root, action, route, options.dry_run)
-        untried = action.kind == "command" and (route.mode == "approve" or route.on_host)
+        is_untried = action.kind == "command" and (route.mode == "approve" or route.on_host)
         if route.mode == "abstain":
-            return commit.write(journal, commit.ended(entry, "refused", route.reason))
-        if options.dry_run and (untried or route.mode == "clarify"):
+            return conclude.write(journal, conclude.ended(entry, "refused", route.reason))
+        if options.dry_run and (is_untried or route.mode == "clarify"):
             reason = f"a dry run; it cannot be tried, so nothing ran ({route.reason})"
-            return commit.write(journal, commit.ended(entry, "discarded", reason))
+            return conclude.write(journal, conclude.ended(entry, "discarded", reason))
         if route.mode == "clarify":
             return approvals.ask_question(journal, entry)
-        if untried and route.mode == "approve":
+        if is_untried and route.mode == "approve":
             return approvals.hold_command(journal, entry, options, route.assessment.dry_run)
-        if untried:
-            return outside.run(self, entry, options)
+        if is_untried:
+            return untried.run(self, entry, options)
         with space.in_use(journal):
             if action.kind == "command":
                 return self._try_command(entry, route, options)
@@ -158,7 +157,7 @@ class Workspace:
         journal, action = self.journal, entry.action
         command = trials.routed_command(self.root, action, route, options, self.settings)
         # A container has neither the host's clients nor its daemons.
-        on_host = command.openings.services and self.sandbox.name == "docker"
+        on_host = command.policy.services and self.sandbox.name == "docker"
         sandbox = self.host_at(self.root) if on_host else self.sandbox
         with nullcontext() if sandbox.runner.confined else trials.running_lock(journal, action.id):
             attempt = trials.attempt(journal, entry, sandbox, command)
@@ -196,8 +195,8 @@ class Workspace:
             decision = judge.Decision("refused", f"{decision.reason}, and approvals are off")
         elif decision.status == "pending":
             request = approvals.request_for_trial(entry, decision)
-        entry = commit.with_attempt(entry, attempt)
-        return commit.carry_out(self.journal, entry, attempt, effects, decision, request)
+        entry = conclude.with_attempt(entry, attempt)
+        return conclude.carry_out(self.journal, entry, attempt, effects, decision, request)
 
     def _permitted(self, action: Action, permit: Permit | None) -> tuple[Action, str | None]:
         if action.kind not in ("command", "ask"):
@@ -262,11 +261,11 @@ class Workspace:
 
     def capture(self, paths: Iterable[str]) -> dict[str, str | None]:
         """Make the files' present versions safe, before another program changes them."""
-        return outside.capture(self.journal, self.root, paths)
+        return untried.capture(self.journal, self.root, paths)
 
     def record(self, action: Action, before: Mapping[str, str | None]) -> Outcome | None:
         """Journal what changed since `before = capture(...)`, so that undo covers it."""
-        outcome = outside.record(self.journal, self.root, _completed(action), before)
+        outcome = untried.record(self.journal, self.root, _completed(action), before)
         space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6)
         return outcome
 
@@ -276,7 +275,7 @@ class Workspace:
     def _recover(self) -> None:
         apply.recover(self.journal)
         if self.journal.database.row("SELECT 1 FROM actions WHERE state = 'running'"):
-            outside.recover(self)
+            untried.recover(self)
 
 
 def _completed(action: Action | str) -> Action:

@@ -5,15 +5,15 @@ import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 from casel.sandboxes.base import Runner, Sandbox
-from casel.sandboxes.bubblewrap import Bubblewrap
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import path_key
-from casel.sandboxes.overlay import Overlay
-from casel.sandboxes.probe import abilities
-from casel.sandboxes.walls import Private
+from casel.sandboxes.runners.bubblewrap import Bubblewrap
+from casel.sandboxes.runners.mounts import Private
+from casel.sandboxes.runners.probe import abilities
+from casel.sandboxes.views.overlay import Overlay
 
 if TYPE_CHECKING:
-    from casel.sandboxes.host import Host
+    from casel.sandboxes.views.in_place import Host
 
 BACKENDS = ("auto", "overlay", "docker", "worktree", "host")
 
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
     cpus: float = 0.0
 
 
-class Places(NamedTuple):
+class Folders(NamedTuple):
     root: str
     state: str  # shared by the checkouts of one project
     state_home: str
@@ -43,45 +43,45 @@ class Places(NamedTuple):
         return self.private.made("views", path_key(self.root))
 
 
-def open_sandbox(places: Places, choice: Choice) -> Sandbox:
+def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
     """A backend that is asked for by name never falls back to one that confines less."""
     if choice.backend not in BACKENDS:
         raise UsageError(f"unknown backend {choice.backend!r}; there are {', '.join(BACKENDS)}")
     if choice.backend == "host":
-        return open_host(places)
+        return open_host(folders)
     if choice.backend == "docker":
-        return _docker(places, choice)
-    able = abilities(places.root, places.views, places.private)
-    runner = Bubblewrap(places.private, able.overlays)
+        return _docker(folders, choice)
+    able = abilities(folders.root, folders.views, folders.private)
+    runner = Bubblewrap(folders.private, able.overlays)
     if able.overlays and choice.backend != "worktree":
-        return Overlay(places.root, places.views, runner, lambda: _worktree(places, runner))
+        return Overlay(folders.root, folders.views, runner, lambda: _worktree(folders, runner))
     if choice.backend == "overlay":
         raise UsageError(f"the overlay backend does not work here: {able.obstacle}")
     if choice.backend == "auto" and choice.image:
-        return _docker(places, choice)
-    return _worktree(places, runner if able.confines else open_host(places).runner)
+        return _docker(folders, choice)
+    return _worktree(folders, runner if able.confines else open_host(folders).runner)
 
 
-def open_host(places: Places) -> "Host":
-    from casel.sandboxes.host import Host
+def open_host(folders: Folders) -> "Host":
+    from casel.sandboxes.views.in_place import Host
 
-    return Host(places.root, places.views)
+    return Host(folders.root, folders.views)
 
 
 def _worktree(
-    places: Places, runner: Runner, name: str = "worktree", apart: tuple[str, ...] = ()
+    folders: Folders, runner: Runner, name: str = "worktree", apart: tuple[str, ...] = ()
 ) -> Sandbox:
-    from casel.sandboxes.worktree import Worktree
+    from casel.sandboxes.views.worktree import Worktree
 
-    return Worktree(name, places.root, places.views, runner, open_host(places), apart)
+    return Worktree(name, folders.root, folders.views, runner, open_host(folders), apart)
 
 
-def _docker(places: Places, choice: Choice) -> Sandbox:
+def _docker(folders: Folders, choice: Choice) -> Sandbox:
     if not choice.image:
         raise UsageError("the docker backend needs an image: pass --image, or set it in [sandbox]")
-    from casel.sandboxes.container import Caps, Container
+    from casel.sandboxes.runners.container import Caps, Container
 
     caps = Caps(choice.memory, choice.processes, choice.cpus)
-    runner = Container(places.private, choice.image, caps)
+    runner = Container(folders.private, choice.image, caps)
     runner.platform  # noqa: B018 - fails now if the engine or the image is missing
-    return _worktree(places, runner, "docker", _APART)
+    return _worktree(folders, runner, "docker", _APART)

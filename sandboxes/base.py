@@ -12,7 +12,7 @@ Stream = Literal["stdout", "stderr"]
 Listener = Callable[[Stream, bytes], None]
 
 
-class Openings(NamedTuple):
+class SandboxPolicy(NamedTuple):
     """The ways through the walls that one command is given."""
 
     network: bool = False
@@ -35,14 +35,14 @@ class Command(NamedTuple):
     timeout: float | None = None
     stdin: Callable[[], Iterator[bytes]] | None = None  # each call gives the input from its start
     listener: Listener | None = None
-    openings: Openings = Openings()
+    policy: SandboxPolicy = SandboxPolicy()
     renames_folders: bool = False  # an overlay cannot do that
     only_fetches: bool = False  # its wide openings are for known installers and readers
     meanwhile: Callable[[], object] | None = None  # short work that can be done while it starts
 
     @property
     def may_reach_out(self) -> bool:
-        return self.openings.wide and not self.only_fetches
+        return self.policy.wide and not self.only_fetches
 
 
 class Result(NamedTuple):

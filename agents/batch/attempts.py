@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from casel.agents import carry, store
 from casel.agents.batch import records, worker
 from casel.agents.batch.plan import Job
 from casel.agents.batch.records import Record, Status
 from casel.agents.batch.worker import CARRY, SCRIPT, Reply
-from casel.gates.ci import describe
-from casel.gates.verdict import Verdict
+from casel.agents.runs import archive, store
+from casel.gates.verdicts.ci import describe
+from casel.gates.verdicts.verdict import Verdict
 from casel.harness.text import count
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
@@ -95,7 +95,7 @@ def bring_here(bundle: bytes, folder: Path) -> None:
     """Adopt a waiting run. What a person then approves runs on this machine, and so only once."""
     if not (folder / CHECKOUT).exists():
         worker.check_out(bundle, folder / CHECKOUT)
-    carry.unpack(Workspace.open(str(folder / CHECKOUT)), str(folder / CARRY))
+    archive.unpack(Workspace.open(str(folder / CHECKOUT)), str(folder / CARRY))
 
 
 def take_answers(record: Record, folder: Path) -> bool:
@@ -103,5 +103,5 @@ def take_answers(record: Record, folder: Path) -> bool:
     ws = Workspace.open(str(folder / CHECKOUT))
     if ws.journal.waiting():
         return False
-    carry.pack(ws, store.load(ws.state, record.branch), str(folder / CARRY))
+    archive.pack(ws, store.load(ws.state, record.branch), str(folder / CARRY))
     return True

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from casel.agents.batch.plan import Plan
 from casel.agents.batch.records import Record
-from casel.agents.budget import DEFAULT_COST
+from casel.agents.runs.budget import DEFAULT_COST
 from casel.harness.settings.run import RunSettings
 
 

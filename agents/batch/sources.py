@@ -5,7 +5,7 @@ from pathlib import Path
 
 from casel.agents.batch.worker import BUNDLED
 from casel.gates import trees
-from casel.gates.notes import transport
+from casel.gates.verdicts.notes import transport
 from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from casel.gates import notes
+from casel.gates.verdicts import notes
 from casel.harness import home
 from casel.harness.text import one_line
 from casel.sandboxes import errors, git
@@ -95,7 +95,7 @@ def _casel(folder: Path, line: int, output: str, *arguments: str) -> tuple[int, 
     """Run casel in the clone. Gives its status and remarks."""
     with open(folder / output, "wb") as stdout, tempfile.TemporaryFile() as stderr:
         process = subprocess.Popen(
-            ["sh", "-c", _TETHER, "sh", sys.executable, "-Pm", "casel.harness.cli", *arguments],
+            ["sh", "-c", _TETHER, "sh", sys.executable, "-Pm", "casel.cli", *arguments],
             cwd=folder / "project",
             env={**os.environ, "GITHUB_ACTIONS": ""},
             stdin=line,

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from casel.agents.hosts.notes import Notes
 from casel.harness.actions import Action, Route, Situation
 from casel.harness.home import find_root, state_folder, state_home
+from casel.harness.router.command_parts import Survey
 from casel.harness.router.route import Router
-from casel.harness.router.survey import Survey
 from casel.harness.settings import Settings
 from casel.harness.settings.load import load
 from casel.sandboxes.errors import UsageError

@@ -11,7 +11,7 @@ from casel.agents.hosts.shell import only_reads, remark_on
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action, Route
 from casel.harness.home import is_agent
-from casel.harness.router import syntax
+from casel.harness.shell import syntax
 from casel.harness.text import one_line
 
 

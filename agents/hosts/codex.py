@@ -52,11 +52,11 @@ def _before_command(call: Call) -> Reply:
 
 def _held(call: Call, action: Action) -> Reply:
     """For a route on which nothing runs: the pipeline logs it, and stores any request."""
-    from casel.harness.remarks import remarks
+    from casel.harness.messages import messages_for
 
     outcome = call.ws.execute(action)
     remember(call.notes, action, outcome)
-    return decision("deny", "\n".join(remarks(outcome)))
+    return decision("deny", "\n".join(messages_for(outcome)))
 
 
 def _in_background(call: Call, action: Action, route: Route, sandbox: str) -> Reply:

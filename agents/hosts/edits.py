@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from casel.agents.hosts.call import Call, text_of
-from casel.harness.effects.guarded import why_guarded
+from casel.harness.effects.protected import why_guarded
 from casel.harness.home import state_home
 from casel.harness.text import one_line
 from casel.sandboxes.errors import RefusedError

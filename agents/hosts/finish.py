@@ -4,9 +4,10 @@ The rules are the workspace's own casel.toml, committed or not: an agent's chang
 for a person, so it is the person's.
 """
 
-from casel.gates import notes, trees
+from casel.gates import trees
 from casel.gates.gate import Gate
-from casel.gates.verdict import Verdict
+from casel.gates.verdicts import notes
+from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Event
 from casel.harness.settings.gate import Moment
 from casel.harness.workspace import Workspace

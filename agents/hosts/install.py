@@ -36,7 +36,9 @@ _OBSTACLES = {
     "disableAllHooks": "casel will not be called",
     "sandbox.enabled": "casel cannot reach its journal, and no command will run",
 }
-_OURS = re.compile(r"(\S*/|'[^']*/)?(casel'?|\S+ -P -m casel\.harness\.cli) hook (claude|codex)\b")
+_OURS = re.compile(
+    r"(\S*/|'[^']*/)?(casel'?|\S+ -P -m casel\.(harness\.)?cli) hook (claude|codex)\b"
+)
 
 
 class Edit(NamedTuple):

@@ -11,7 +11,7 @@ from casel.agents.hosts.finish import judge
 from casel.gates import trees
 from casel.harness.actions import Action
 from casel.harness.journal import new_id
-from casel.harness.remarks import remarks
+from casel.harness.messages import messages_for
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
 
@@ -65,7 +65,11 @@ class Environment:
         first, _, submission = outcome.stdout.lstrip().partition("\n")
         if first.strip() == SUBMIT and outcome.exit_status == errors.DONE:
             return self._submit(submission)
-        parts = (outcome.stdout, outcome.stderr, *(f"casel: {line}" for line in remarks(outcome)))
+        parts = (
+            outcome.stdout,
+            outcome.stderr,
+            *(f"casel: {line}" for line in messages_for(outcome)),
+        )
         output = "".join(part if part.endswith("\n") else f"{part}\n" for part in parts if part)
         late = f"The command timed out after {timeout} s." if outcome.timed_out else ""
         return _observation(output, outcome.exit_status, late)

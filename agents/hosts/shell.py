@@ -2,7 +2,7 @@
 
 from casel.agents.hosts.call import Call
 from casel.harness.actions import Action, Route
-from casel.harness.router.survey import Survey
+from casel.harness.router.command_parts import Survey
 
 
 def is_plain(found: Survey) -> bool:

@@ -58,4 +58,4 @@ def program() -> list[str]:
     """The words that start this very casel, whatever the host's PATH."""
     if os.path.basename(sys.argv[0]) == "casel":
         return [os.path.abspath(sys.argv[0])]
-    return [sys.executable, "-P", "-m", "casel.harness.cli"]
+    return [sys.executable, "-P", "-m", "casel.cli"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from casel.agents.state import Progress, RunState
-from casel.gates.verdict import Verdict
+from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Event, Request
 from casel.harness.workspace import Workspace
 

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 
 from casel.agents.report import facts as reading
 from casel.agents.report.facts import Facts
-from casel.agents.view import title
+from casel.agents.report.titles import title
 from casel.harness.actions import Event
 from casel.harness.text import count, cut_middle, one_line, printable
 from casel.harness.workspace import Workspace

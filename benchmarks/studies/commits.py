@@ -15,7 +15,7 @@ from pathlib import Path
 
 from casel.gates import trees
 from casel.gates.gate import Gate
-from casel.gates.report import listing
+from casel.gates.verdicts.plain_text import listing
 from casel.harness.settings import Settings, load
 from casel.harness.workspace import Workspace
 from casel.sandboxes.git import git

@@ -19,7 +19,8 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.turns import CASEL, serve
-from casel.agents import demo, store
+from casel.agents.demo import play
+from casel.agents.runs import store
 from casel.agents.state import RunState
 from casel.gates.trees import tree_of
 from casel.harness.workspace import Workspace
@@ -29,7 +30,7 @@ KILLS = 30
 
 def replies() -> list[str]:
     """As a model sends them. A model does not run out, so the tester has a last pass too."""
-    lines = [json.loads(line) for line in demo.replies().splitlines()]
+    lines = [json.loads(line) for line in play.replies().splitlines()]
     last_docs = max(index for index, line in enumerate(lines) if line.get("role") == "docs")
     lines.insert(last_docs, {"note": "Nothing to add.", "actions": [{"type": "done"}]})
     return [json.dumps({"note": line["note"], "actions": line["actions"]}) for line in lines]
@@ -39,10 +40,10 @@ def turn_of(prompt: str) -> int:
     return int(re.findall(r"This is turn (\d+)\.", prompt)[-1])
 
 
-def play(root: Path, url: str, moments: list[tuple[int, float]]) -> tuple[Workspace, RunState]:
+def run_demo(root: Path, url: str, moments: list[tuple[int, float]]) -> tuple[Workspace, RunState]:
     """Go on until the run is done. The kills that were made are taken from `moments`."""
-    demo.create(str(root))
-    ws, words = Workspace.open(root), demo.story()["person"]
+    play.create(str(root))
+    ws, words = Workspace.open(root), play.story()["person"]
     while True:
         how = ["resume"] if store.names(ws.state) else ["run", "--model", "m", "--base-url", url]
         with open(log := root.parent / "log", "w") as file:
@@ -77,11 +78,11 @@ def main(seed: int = 1) -> None:
         serve(lambda p: lines[turn_of(p) - 1], lambda p: answered.update([turn_of(p)])) as url,
     ):
         os.environ["CASEL_HOME"] = os.path.join(folder, "state")
-        calm, expected = play(Path(folder, "calm"), url, [])
+        calm, expected = run_demo(Path(folder, "calm"), url, [])
         lengths = chance.sample(range(1, calm.journal.last_number() - 10), KILLS)
         moments = [(length, chance.random() ** 2 / 10) for length in sorted(lengths)]
         answered.clear()
-        killed, found = play(Path(folder, "killed"), url, moments)
+        killed, found = run_demo(Path(folder, "killed"), url, moments)
         same = tree_of(calm.root, expected.ref) == tree_of(killed.root, found.ref)
     repeated = sum(answered.values()) - len(answered)
     print("| Measure | Result | Target |\n|---|---|---|")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from casel.harness.effects import Risk, content
-from casel.harness.effects.repository import Side
+from casel.harness.effects.git_states import Side
 from casel.sandboxes import git
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from casel.harness.effects import Findings, Risk, authorship, content
 from casel.harness.effects.databases import open_databases
-from casel.harness.effects.repository import Side, rebuilt
+from casel.harness.effects.git_states import Side, rebuilt
 from casel.harness.journal.paths import in_git, is_installed
 from casel.harness.journal.store import Edit, Version, chunks_of, digest_of, digest_of_stream
 from casel.sandboxes import git

@@ -11,8 +11,8 @@ from casel.harness.journal.apply import ConflictError, applying, exclusive, hold
 from casel.harness.journal.paths import is_git_object, is_incidental
 from casel.harness.journal.store import Edit, chunks_of
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
-from casel.harness.pipeline import Options, binding, judge, outside
-from casel.harness.pipeline.commit import ended, write
+from casel.harness.pipeline import Options, binding, judge, untried
+from casel.harness.pipeline.conclude import ended, write
 from casel.harness.pipeline.stdin import save_input
 from casel.sandboxes.errors import FailedError, UsageError
 
@@ -165,7 +165,7 @@ def _approve_command(
         stdin=options.stdin or _saved_input(journal, action.id), timeout=request.data["timeout"]
     )
     approved = ended(entry, "committed", f"approved ({entry.outcome.reason})")
-    outcome = outside.run(workspace, approved, options, consume=request.id)
+    outcome = untried.run(workspace, approved, options, consume=request.id)
     journal.forget("kept", "input", action.id)
     return outcome
 

@@ -11,7 +11,7 @@ from casel.harness.journal.timeline import Journal
 from casel.harness.pipeline import Attempt
 from casel.sandboxes.base import Result
 from casel.sandboxes.files import is_within
-from casel.sandboxes.streams import CHUNK, Output
+from casel.sandboxes.runners.output import CHUNK, Output
 
 MAX_BYTES = 20_000_000
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from casel.harness.journal.timeline import Journal
-from casel.sandboxes.streams import CHUNK
+from casel.sandboxes.runners.output import CHUNK
 
 _SILENCE = 1.0  # seconds; agents' hosts leave a pipe open that nobody writes to
 

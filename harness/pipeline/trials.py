@@ -16,24 +16,24 @@ from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, Options
 from casel.harness.settings import Settings
 from casel.sandboxes import git
-from casel.sandboxes.base import Change, Command, Openings, Result, Sandbox
+from casel.sandboxes.base import Change, Command, Result, Sandbox, SandboxPolicy
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import Stamp, is_within, locked, path_key, stamp_at
 
 _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 
 
-def openings(settings: Settings) -> Openings:
+def policy_of(settings: Settings) -> SandboxPolicy:
     """Those that the user has set."""
     chosen = settings.sandbox
-    return Openings(chosen.network, chosen.ports, chosen.env, chosen.readable, chosen.writable)
+    return SandboxPolicy(chosen.network, chosen.ports, chosen.env, chosen.readable, chosen.writable)
 
 
 def routed_command(
     root: str, action: Action, route: Route, options: Options, settings: Settings
 ) -> Command:
-    """With the user's openings, and those that the router found it to need."""
-    opened, assessment = openings(settings), route.assessment
+    """With the user's policy, and those that the router found it to need."""
+    opened, assessment = policy_of(settings), route.assessment
     only_fetches = not opened.wide
     if options.dry_run:
         opened = opened._replace(readable=opened.readable + opened.writable, writable=())
@@ -56,7 +56,7 @@ def _import_ahead() -> None:
         import_module(module)
 
 
-def command_for(root: str, action: Action, options: Options, opened: Openings) -> Command:
+def command_for(root: str, action: Action, options: Options, opened: SandboxPolicy) -> Command:
     cwd = os.path.realpath(os.path.join(root, action.cwd))
     if not is_within(cwd, root) or not os.path.isdir(cwd):
         raise UsageError(f"{action.cwd} is not a folder of the workspace")
@@ -92,7 +92,7 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
 
 def can_be_rerun(command: Command, result: Result) -> bool:
     """Whatever it did beyond the sandbox would happen twice."""
-    return result.confined and not (command.openings.wide or result.reached_out or result.timed_out)
+    return result.confined and not (command.policy.wide or result.reached_out or result.timed_out)
 
 
 def cut_off(entry: Entry) -> Entry:

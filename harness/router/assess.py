@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from casel.harness.actions import Assessment, Reversibility
-from casel.harness.router.patterns import glob
-from casel.harness.router.scope import locate
-from casel.harness.router.survey import Part, Survey, sentence
-from casel.harness.router.usage import OUTSIDE, with_dry_run
+from casel.harness.catalogue.patterns import glob
+from casel.harness.catalogue.usage import OUTSIDE, with_dry_run
+from casel.harness.router.command_parts import Part, Survey, sentence
 from casel.harness.settings.router import EFFECTS, Effect
+from casel.harness.shell.scope import locate
 from casel.sandboxes.files import is_within
 
 SEVERITY: Mapping[Effect, float] = {

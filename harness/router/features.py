@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from casel.harness.actions import Step
-from casel.harness.router.patterns import word_set
+from casel.harness.catalogue.patterns import word_set
 
 WINDOW = 20  # how many earlier steps are looked at
 MAX_TOKENS = 400  # and how many words of each

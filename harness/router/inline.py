@@ -6,13 +6,13 @@ This finds literal arguments only. Whatever it misses still runs in a trial, beh
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from casel.harness.router import languages
-from casel.harness.router.places import is_remote
-from casel.harness.router.scope import FETCHED
-from casel.harness.router.shell import Call
+from casel.harness.catalogue import languages
+from casel.harness.router.locations import is_remote
+from casel.harness.shell.scope import FETCHED
+from casel.harness.shell.walk import Call
 
 if TYPE_CHECKING:
-    from casel.harness.router.survey import Survey
+    from casel.harness.router.command_parts import Survey
 
 _SHELLS = (
     *("system", "popen", "Popen", "execSync", "spawnSync", "shell_exec"),

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from casel.harness.router.scope import UNKNOWN, is_known
-from casel.harness.router.shell import Call
-from casel.harness.router.usage import arguments_of
+from casel.harness.catalogue.usage import arguments_of
 from casel.harness.settings.router import Tool
+from casel.harness.shell.scope import UNKNOWN, is_known
+from casel.harness.shell.walk import Call
 
 if TYPE_CHECKING:
-    from casel.harness.router.survey import Survey
+    from casel.harness.router.command_parts import Survey
 
 _MAX_ITEMS = 8
 _FD_EXEC = ("-x", "-X", "--exec", "--exec-batch")

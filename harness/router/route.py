@@ -3,16 +3,16 @@
 import os
 
 from casel.harness.actions import Action, Assessment, Route, Situation
+from casel.harness.catalogue.load import Catalogue
 from casel.harness.router import failure, rules
 from casel.harness.router.assess import SEVERITY, assessment_of
-from casel.harness.router.catalogue import Catalogue
 from casel.harness.router.choose import choose, policy_for
-from casel.harness.router.places import Places
-from casel.harness.router.scope import Scope
-from casel.harness.router.survey import Survey
-from casel.harness.router.syntax import LimitError
+from casel.harness.router.command_parts import Survey
+from casel.harness.router.locations import Places
 from casel.harness.settings import Settings
 from casel.harness.settings.router import EFFECTS, Effect
+from casel.harness.shell.scope import Scope
+from casel.harness.shell.syntax import LimitError
 from casel.sandboxes.errors import UsageError
 
 SMALL_EDIT = 100_000  # characters

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from casel.harness.router.catalogue import spellings
-from casel.harness.router.patterns import Arguments, glob, split, word_set
-from casel.harness.router.shell import Call
-from casel.harness.router.survey import Survey
-from casel.harness.router.usage import OUTSIDE, arguments_of
+from casel.harness.catalogue.load import spellings
+from casel.harness.catalogue.patterns import Arguments, glob, split, word_set
+from casel.harness.catalogue.usage import OUTSIDE, arguments_of
+from casel.harness.router.command_parts import Survey
 from casel.harness.settings.router import Rule, Tool
+from casel.harness.shell.walk import Call
 
 _COMPANIONS = word_set("cd echo true : sleep pwd ls test git head tail grep wc sort cat")
 

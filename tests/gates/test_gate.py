@@ -8,8 +8,8 @@ import pytest
 
 from casel.gates import trees
 from casel.gates.gate import no_worse, regressions
-from casel.gates.report import LIMIT
-from casel.gates.verdict import Verdict
+from casel.gates.verdicts.plain_text import LIMIT
+from casel.gates.verdicts.verdict import Verdict
 from casel.harness.journal.store import File
 from casel.harness.settings import load
 from casel.harness.settings.run import Milestone

@@ -125,7 +125,7 @@ def test_bad_settings_or_state_block(codex, monkeypatch):
 def test_an_overrun_blocks(project):
     script = (
         "import sys; from casel.agents.hosts import DEADLINES; DEADLINES['PreToolUse'] = 1\n"
-        "from casel.harness.cli.main import main; sys.exit(main(['hook', 'claude']))"
+        "from casel.cli.main import main; sys.exit(main(['hook', 'claude']))"
     )
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=project, **pipes) as hook:
@@ -190,7 +190,7 @@ def test_the_hook_imports_nothing_slow(host):
     }
     host.before("Bash", command="ls")  # Validates casel.toml, which is then remembered.
     done = subprocess.run(
-        [sys.executable, "-m", "casel.harness.cli", "hook", host.name],
+        [sys.executable, "-m", "casel.cli", "hook", host.name],
         cwd=host.root,
         input=json.dumps(payload),
         env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"},

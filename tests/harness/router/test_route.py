@@ -3,7 +3,7 @@
 import pytest
 
 from casel.harness.actions import Action
-from casel.harness.router import syntax
+from casel.harness.shell import syntax
 from casel.harness.workspace import Workspace
 from support import repository
 

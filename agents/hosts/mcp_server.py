@@ -1,0 +1,207 @@
+"""casel's tools over MCP. No tool approves: a person does, through elicitation or a terminal."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import (
+    AcceptedElicitation,
+    Context,
+    Elicit,
+    ElicitationResult,
+    MCPServer,
+    Resolve,
+)
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import BaseModel, Field
+
+from casel.agents.hosts import finish
+from casel.agents.hosts.held import describe
+from casel.gates.verdicts.verdict import Verdict
+from casel.harness.actions import Action, Outcome
+from casel.harness.home import is_agent
+from casel.harness.journal import new_id
+from casel.harness.messages import messages_for
+from casel.harness.text import printable
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import CaselError, FailedError, UsageError
+
+ROLE = "mcp"
+INSTRUCTIONS = (
+    "Run commands and change files through these tools: each action is tried in a sandbox and can "
+    "be undone. Paths are from the project's root. An action with the status `pending` waits for "
+    "the user: tell them, go on with other work, and look it up later with `outcome`."
+)
+_READS = ToolAnnotations(read_only_hint=True)
+
+Reply = dict[str, Any]
+
+
+class Consent(BaseModel):
+    approve: bool = Field(description="Let this one action go ahead")
+
+
+class Session:
+    """One client's actions in one workspace."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._trajectory = f"{ROLE}-{new_id()}"
+        self._held: dict[Action, str] = {}
+        self._undoable: list[str] = []
+
+    @contextmanager
+    def workspace(self) -> Iterator[Workspace]:
+        """Opened for each call, as tools run in threads and casel.toml may change."""
+        try:
+            yield Workspace.open(self._root)
+        except (CaselError, OSError) as error:
+            raise ToolError(str(error)) from None
+
+    def propose(
+        self, action: Action, resumed: bool = False, timeout: float | None = None
+    ) -> Outcome:
+        """A call comes again with the person's answer, and must then run nothing anew."""
+        with self.workspace() as ws:
+            if resumed and action in self._held and (outcome := ws.outcome(self._held[action])):
+                return outcome
+            own = action._replace(
+                role=ROLE,
+                trajectory=self._trajectory,
+                cwd=self._relative(action.cwd),
+                path=self._relative(action.path),
+            )
+            outcome = ws.execute(own, keep_on_failure=True, timeout=timeout)
+        if outcome.status == "pending":
+            self._held[action] = outcome.id
+        if outcome.status == "pending" or outcome.changes or outcome.mode != "direct":
+            self._undoable.append(outcome.id)
+        return outcome
+
+    def settle(self, outcome: Outcome, answer: object) -> Reply:
+        """Only a clear yes or no settles a request. A dismissed prompt leaves it waiting."""
+        consent = answer.data if isinstance(answer, AcceptedElicitation) else None
+        if outcome.status == "pending" and isinstance(consent, Consent):
+            with self.workspace() as ws:
+                outcome = ws.approve(outcome.id) if consent.approve else ws.deny(outcome.id)
+        return _outcome_reply(outcome)
+
+    def undo(self, id: str) -> Reply:
+        with self.workspace() as ws:
+            id = id or self._latest(ws)
+            if id not in self._undoable:
+                raise UsageError(f"{id!r} is no change of this session; the user can undo others")
+            reversal = ws.undo(id)
+        self._undoable.remove(id)
+        changes = [change._asdict() for change in reversal.changes]
+        return {"id": id, "summary": reversal.summary, "changes": changes, "notes": reversal.notes}
+
+    def _latest(self, ws: Workspace) -> str:
+        for id in reversed(self._undoable):
+            if (outcome := ws.outcome(id)) and outcome.status == "committed" and outcome.changes:
+                return id
+        raise FailedError("this session has changed no file that is left to undo")
+
+    def _relative(self, path: str) -> str:
+        return os.path.relpath(path, self._root) if os.path.isabs(path) else path
+
+
+def build(root: str) -> MCPServer:
+    server, session = MCPServer("casel", instructions=INSTRUCTIONS), Session(root)
+    _add_actions(server, session)
+    _add_judges(server, session)
+    return server
+
+
+def _add_actions(server: MCPServer, session: Session) -> None:
+    # The SDK fills `Resolve` parameters by itself; the model can neither see nor set them.
+    def tried(ctx: Context, command: str, cwd: str, timeout: float) -> Outcome:
+        resumed = ctx.input_responses is not None
+        return session.propose(Action(command=command, cwd=cwd), resumed, timeout)
+
+    def written(ctx: Context, path: str, content: str) -> Outcome:
+        action = Action("write", path=path, content=content)
+        return session.propose(action, ctx.input_responses is not None)
+
+    def ask_to_run(
+        ctx: Context, command: str, outcome: Annotated[Outcome, Resolve(tried)]
+    ) -> Elicit[Consent] | None:
+        return _question(ctx, command, outcome)
+
+    def ask_to_write(
+        ctx: Context, path: str, outcome: Annotated[Outcome, Resolve(written)]
+    ) -> Elicit[Consent] | None:
+        with session.workspace() as ws:
+            return _question(ctx, f"write {path}\n{ws.diff(outcome.id)}", outcome)
+
+    @server.tool()
+    def execute(
+        command: str,
+        outcome: Annotated[Outcome, Resolve(tried)],
+        answer: Annotated[ElicitationResult[Consent], Resolve(ask_to_run)],
+        cwd: str = "",
+        timeout: Annotated[float, Field(gt=0, le=86400, description="seconds")] = 600,
+    ) -> Reply:
+        """Run a bash command in a sandbox, and keep what it did unless that loses work."""
+        return session.settle(outcome, answer)
+
+    @server.tool()
+    def write(
+        path: str,
+        content: str,
+        outcome: Annotated[Outcome, Resolve(written)],
+        answer: Annotated[ElicitationResult[Consent], Resolve(ask_to_write)],
+    ) -> Reply:
+        """Create or replace a text file. One that changed since you read it is returned instead."""
+        return session.settle(outcome, answer)
+
+    @server.tool(annotations=_READS)
+    def read(path: str) -> Reply:
+        """Read a text file; its text is in `stdout`."""
+        return _outcome_reply(session.propose(Action("read", path=path)))
+
+    @server.tool(annotations=_READS)
+    def outcome(id: str) -> Reply:
+        """Look up what became of an action, such as one that waited for the user."""
+        with session.workspace() as ws:
+            if (found := ws.outcome(id)) is None:
+                raise UsageError(f"there is no action {id!r}")
+        return _outcome_reply(found)
+
+    @server.tool()
+    def undo(id: str = "") -> Reply:
+        """Take back one of your actions; by default the latest that changed a file."""
+        return session.undo(id)
+
+
+def _add_judges(server: MCPServer, session: Session) -> None:
+    @server.tool(annotations=_READS)
+    def gate() -> Reply:
+        """Run the project's checks on the working tree, and say what to mend."""
+        with session.workspace() as ws:
+            return _verdict_reply(finish.judge(ws, "milestone"))
+
+    @server.tool()
+    def complete_milestone(id: str) -> Reply:
+        """Close a milestone of casel.toml. The gate must pass, with a new or mended test."""
+        with session.workspace() as ws:
+            verdict = finish.close_milestone(ws, id, ROLE)
+        return {"closed": verdict.verdict == "pass", **_verdict_reply(verdict)}
+
+
+def _question(ctx: Context, what: str, outcome: Outcome) -> Elicit[Consent] | None:
+    declared = ctx.client_capabilities.elicitation if ctx.client_capabilities else None
+    has_forms = declared is not None and (declared.form is not None or declared.url is None)
+    if (outcome.status, outcome.mode) != ("pending", "approve") or not has_forms or is_agent():
+        return None
+    return Elicit(f"casel holds this action:\n{printable(what)}\n\n{describe(outcome)}", Consent)
+
+
+def _outcome_reply(outcome: Outcome) -> Reply:
+    return {**outcome.as_json(), "remarks": messages_for(outcome)}
+
+
+def _verdict_reply(verdict: Verdict) -> Reply:
+    return {"id": verdict.id, "verdict": verdict.verdict, "report": verdict.report()}

@@ -1,0 +1,57 @@
+"""`casel hook run`: carry out, in the host's shell, the command that a ticket names."""
+
+import os
+from typing import NoReturn
+
+from casel.agents.hosts import background, held, ticket, working_folder
+from casel.agents.hosts.call import session_notes
+from casel.harness.actions import Action, Event, Outcome
+from casel.harness.workspace import Workspace
+from casel.sandboxes.base import Listener
+from casel.sandboxes.errors import RefusedError
+
+_REPEAT = "if this is what the user wants, repeat the exact command: they will then be asked"
+
+
+def carry_out(token: str, listener: Listener) -> Outcome:
+    what = ticket.redeem(token)
+    ws, action = Workspace.open(what.root), what.action
+    notes = session_notes(ws.root, action.trajectory)
+    if what.background:
+        notes.put("changed", True)
+        _become(ws, action)
+    if what.confined and not ws.sandbox.runner.confined:
+        notes.take("confined")
+        raise RefusedError("commands are no longer confined, so nothing ran: run this one again")
+    if "apply_patch" in action.command:
+        _show_codex()
+    listener = working_folder.without_report(listener)
+    if what.approves:
+        outcome = ws.approve(what.approves, listener=listener)
+    else:
+        prelude = working_folder.PRELUDE if what.follows_cd else ""
+        outcome = ws.execute(action, keep_on_failure=True, listener=listener, prelude=prelude)
+    held.remember(notes, action, outcome)
+    if what.follows_cd:
+        start = os.path.join(ws.root, action.cwd)
+        os.symlink(working_folder.final(start, outcome.stderr), ticket.folder_link(token))
+    advice = [what.remark] if what.remark and outcome.exit_code is not None else []
+    if what.can_ask and (outcome.status, outcome.mode) == ("pending", "approve"):
+        advice.append(_REPEAT)
+    return outcome._replace(notes=(*outcome.notes, *advice))
+
+
+def _show_codex() -> None:
+    """`apply_patch` is a link to Codex's program, which a sandbox shows only if it is on PATH."""
+    from shutil import which
+
+    if link := which("apply_patch"):
+        os.environ["PATH"] += f":{os.path.dirname(os.path.realpath(link))}"
+
+
+def _become(ws: Workspace, action: Action) -> NoReturn:
+    """Replace this process by the command, so that the host can watch and stop it."""
+    reason = background.WARNING
+    ws.journal.log(Event("background", action.command, "", action.role, "direct", reason=reason))
+    os.chdir(os.path.join(ws.root, action.cwd))
+    os.execvpe("bash", ["bash", "-c", action.command], {**os.environ, "CASEL_AGENT": "1"})

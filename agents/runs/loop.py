@@ -1,0 +1,63 @@
+"""The run loop. Each step is chosen from the stored state alone, so resuming is just going on."""
+
+from casel.agents.runs import external_agent, milestones, rollback, turn
+from casel.agents.runs.responders import Cast
+from casel.agents.runs.run import Run
+from casel.agents.state import Stopped
+from casel.agents.team import schedule
+from casel.harness.text import count
+
+
+def drive(run: Run, cast: Cast) -> None:
+    """Work until the milestones are closed or something stops the run."""
+    state = run.state
+    state.stopped, state.detail, state.waiting = None, "", []
+    try:
+        while state.remaining:
+            _step(run, cast)
+            run.save()
+        run.checkout.finish()
+        external_agent.Clone(run).discard()
+        milestones.settle_reviews(run)
+        state.stopped, state.detail = "done", f"{count(len(state.milestones), 'milestone')} closed"
+    except Stopped as stop:
+        state.stopped, state.detail = stop.why, str(stop)
+    run.save()
+    data = {"stopped": state.stopped}
+    run.log("run", state.stopped, "", "stopped", state.detail, data, step=state.revision)
+    run.doing("")
+
+
+def _step(run: Run, cast: Cast) -> None:
+    state = run.state
+    if state.turn:
+        turn.finish(run, cast, state.turn)
+    elif rollback.is_due(run):
+        rollback.roll_back(run)
+    else:
+        _begin_milestone(run)
+        _update_team(run, cast)
+        if role := schedule.next_role(state, run.roles):
+            turn.begin(run, cast, role)
+        else:
+            milestones.close(run)
+
+
+def _begin_milestone(run: Run) -> None:
+    state = run.state
+    if not state.work.begun:
+        state.work.begun = True
+        milestone = state.remaining[0].milestone
+        run.log("milestone", milestone.id, "", "started", milestone.goal)
+
+
+def _update_team(run: Run, cast: Cast) -> None:
+    """The runtime decides who joins. A role that nobody plays never does."""
+    state = run.state
+    for role in run.roles.values():
+        present, played = role.name in state.roles, cast.plays(role, state)
+        if present and not played:
+            state.roles.remove(role.name)
+        elif played and not present and (reason := schedule.reason_to_join(role, state)):
+            state.roles.append(role.name)
+            run.log("role", role.name, role.name, "joined", reason)

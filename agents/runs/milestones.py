@@ -1,0 +1,137 @@
+"""Close a milestone on the gate's verdict, or send it back with the reason."""
+
+import hashlib
+
+from casel.agents.runs import checkout, rollback
+from casel.agents.runs.run import Run
+from casel.agents.state import Progress, Stopped, Work
+from casel.agents.team import schedule
+from casel.gates import trees
+from casel.gates.gate import Gate
+from casel.gates.verdicts import notes
+from casel.gates.verdicts.plain_text import listing
+from casel.gates.verdicts.verdict import Verdict
+from casel.harness.settings.run import Milestone
+from casel.harness.text import one_line
+
+TRAILER = "Casel-Milestone"
+
+
+def mark_of(milestone: Milestone) -> str:
+    """In a commit's message, it tells a later run that this very milestone is done."""
+    digest = hashlib.sha256(ascii(tuple(milestone)).encode()).hexdigest()[:12]
+    return f"{TRAILER}: {milestone.id} {digest}"
+
+
+def close(run: Run) -> None:
+    state, progress = run.state, run.state.remaining[0]
+    if rollback.take_stock(run):
+        rollback.check(run)
+        return
+    if state.broken:
+        _refuse(run, state.broken.partition("\n")[0], state.broken)
+        return
+    if not state.work.asked_by:
+        # The role that was to ask has left, so the founder's own request stands.
+        state.work.asked_by = schedule.closers(state, run.roles)[0]
+    run.doing(f"gate: milestone {progress.milestone.id}")
+    verdict = _judge(run, progress, state.tree, state.tip)
+    if verdict.verdict == "fail":
+        _refuse(run, _findings(verdict), verdict.report())
+    elif verdict.verdict == "review" and run.settings.run.on_review == "wait":
+        _log(run, progress, "review", _findings(verdict), verdict.report())
+        run.wait_for(verdict.id)
+    else:
+        _commit(run, progress, verdict)
+
+
+def _judge(run: Run, progress: Progress, tree: str, base: str) -> Verdict:
+    ws = run.home.at(run.checkout.root, run.settings)
+    verdict = Gate(ws).judge(
+        tree,
+        base,
+        when="milestone",
+        rules=run.settings,
+        milestone=progress.milestone,
+        run=run.state.id,
+    )
+    run.state.confined &= verdict.confined
+    # Without the tests that passed, which would make each save as long as the suite.
+    checks = tuple(
+        c._replace(tests=tuple(c.having("failed", "flaky")[:20])) for c in verdict.checks
+    )
+    progress.verdict = verdict._replace(checks=checks, evidence=verdict.evidence[:50]).as_json()
+    return verdict
+
+
+def _refuse(run: Run, reason: str, report: str) -> None:
+    _log(run, run.state.remaining[0], "refused", reason, report)
+    schedule.send_back(run.state, run.roles, f"The gate refused to close it.\n{report}")
+
+
+def _commit(run: Run, progress: Progress, verdict: Verdict) -> None:
+    state, milestone = run.state, progress.milestone
+    in_review = verdict.verdict == "review"
+    progress.reason = _findings(verdict) if in_review else _why_closed(verdict, milestone)
+    trailers = [mark_of(milestone), f"Casel-Run: {state.id}"]
+    if in_review:
+        progress.request = verdict.id
+        trailers.append(f"Casel-Review: {verdict.id}")
+    message = "\n\n".join([one_line(milestone.goal, 72), progress.reason, "\n".join(trailers)])
+    notes.write(run.home.root, verdict)
+    progress.base = state.tip
+    progress.commit = checkout.commit(
+        run.home.root, state.tree, run.checkout.head(), message + "\n"
+    )
+    progress.closed_by = state.work.asked_by
+    _log(run, progress, "review" if in_review else "closed", progress.reason, verdict.report())
+    progress.status = "review" if in_review else "closed"
+    state.work, state.questions = Work(), []
+    rollback.mark_green(run)
+    run.save()
+    run.checkout.advance()
+
+
+def settle_reviews(run: Run) -> None:
+    """Close the milestones that were left for review, as far as a person has decided on them."""
+    state = run.state
+    for progress in state.milestones:
+        request = run.home.journal.request(progress.request) if progress.request else None
+        if progress.status != "review" or request is None or request.state == "waiting":
+            continue
+        tree = trees.tree_of(run.home.root, progress.commit)
+        if request.state == "approved":
+            notes.write(run.home.root, _judge(run, progress, tree, progress.base))
+        progress.status = "closed" if request.state == "approved" else "denied"
+        progress.reason = f"a person {request.state} the review: {progress.reason}"
+        _log(run, progress, progress.status, progress.reason, "")
+    if denied := state.with_status("denied"):
+        raise Stopped("denied", f"a person denied the review of {listing(denied)}")
+    state.waiting = [each.request for each in state.milestones if each.status == "review"]
+    if state.waiting:
+        commands = ", ".join(f"`casel approve {name}`" for name in state.waiting)
+        raise Stopped("waiting", f"review {listing(state.with_status('review'))}: {commands}")
+
+
+def _why_closed(verdict: Verdict, milestone: Milestone) -> str:
+    if verdict.approved:
+        return f"a person approved the review: {_findings(verdict)}"
+    if verdict.evidence:
+        return f"the gate passed, and this passes only now: {listing(verdict.evidence, 3)}"
+    return f'the gate passed, and the milestone sets evidence = "{milestone.evidence}"'
+
+
+def _findings(verdict: Verdict) -> str:
+    found = []
+    for finding in sorted(verdict.findings, key=lambda finding: finding.level != "fail")[:3]:
+        names = listing([*finding.tests, *finding.paths], 3)
+        where = f"{one_line(finding.check, 60)}: " if finding.check and not names else ""
+        message = one_line(finding.message, 200).rstrip(".")
+        found.append(where + message + (f" ({names})" if names else ""))
+    return "; ".join(found)
+
+
+def _log(run: Run, progress: Progress, status: str, reason: str, report: str) -> None:
+    name = progress.milestone.id
+    data = {"milestone": name, "commit": progress.commit, "report": report}
+    run.log("milestone", name, run.state.work.asked_by, status, reason, data)

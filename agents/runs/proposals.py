@@ -1,0 +1,113 @@
+"""Proposals that change the run itself, and no file. The runtime accepts or rejects each."""
+
+from typing import NamedTuple
+
+from casel.agents.models import replies
+from casel.agents.runs.run import Run
+from casel.agents.runs.tools import Result
+from casel.agents.team import schedule
+from casel.agents.team.roles import FOUNDER, Role
+from casel.harness.text import cut_middle, one_line
+
+PASS_OVER = "the pass was over"
+_KEPT = 12  # decisions and open questions in the prompt; the timeline has them all
+
+
+class Ruling(NamedTuple):
+    kind: str  # of its event
+    summary: str
+    status: str = "accepted"
+    reason: str = ""
+    ends_turn: bool = False
+
+
+def hear(run: Run, role: Role, proposal: replies.Speech, step: int) -> Result:
+    kind, summary, status, reason, ends_turn = _rule(run, role, proposal)
+    report = cut_middle(summary, 20_000) if len(summary) > 200 else ""
+    run.log(kind, summary, role.name, status, reason, {"report": report}, step)
+    ruling = f"{status}: {reason}" if reason else status
+    return Result(f"> {one_line(summary, 300)}\n[{ruling}]", PASS_OVER if ends_turn else "")
+
+
+def _rule(run: Run, role: Role, proposal: replies.Speech) -> Ruling:
+    state = run.state
+    match proposal:
+        case replies.Decide():
+            entry = f"{role.name}: {one_line(proposal.decision, 400)}"
+            state.decisions = [*state.decisions, entry][-_KEPT:]
+            return Ruling("decision", proposal.decision)
+        case replies.Raise():
+            if role.duty == "decide":
+                return Ruling("question", proposal.question, "rejected", "it is yours to decide")
+            state.questions = [*state.questions, one_line(proposal.question, 400)][-_KEPT:]
+            return Ruling("question", proposal.question)
+        case replies.ProposeRole():
+            return _propose(run, proposal)
+        case replies.Review():
+            return _review(run, role, proposal)
+        case replies.Complete():
+            return _complete(run, role, f"complete {run.milestone}: {proposal.summary}".strip(": "))
+        case replies.Done():
+            return _done(run, role, f"done: {proposal.summary}".strip(": "))
+        case replies.GiveUp():
+            if role.name != FOUNDER:
+                finish_pass(run, role, proposal.reason)
+            return Ruling("proposal", f"give up: {proposal.reason}", ends_turn=True)
+
+
+def _propose(run: Run, proposal: replies.ProposeRole) -> Ruling:
+    summary = f"bring in the {proposal.role}: {proposal.reason}"
+    wanted = run.roles.get(proposal.role)
+    if wanted is None:
+        return Ruling("role", summary, "rejected", f"the roles are {', '.join(run.roles)}")
+    if wanted.name in run.state.roles:
+        return Ruling("role", summary, "rejected", "it has joined already")
+    if threshold := schedule.reason_to_join(wanted, run.state):
+        return Ruling("role", summary, reason=f"{threshold}; it joins if a model plays it")
+    return Ruling("role", summary, "rejected", "the run has not reached its threshold")
+
+
+def _review(run: Run, role: Role, review: replies.Review) -> Ruling:
+    work, summary = run.state.work, review.comments or "no comments"
+    if role.duty != "review":
+        return Ruling("review", summary, "rejected", f"the {role.name} does not review")
+    if not review.accept and work.sent_back < schedule.SEND_BACKS:
+        work.sent_back += 1
+        feedback = f"The {role.name} sent it back:\n{cut_middle(summary, 4000)}"
+        schedule.send_back(run.state, run.roles, feedback)
+        return Ruling("review", summary, "sent_back", ends_turn=True)
+    schedule.end_pass(run.state, role)
+    if review.accept:
+        return Ruling("review", summary, ends_turn=True)
+    return Ruling("review", summary, "rejected", "it was sent back twice already", ends_turn=True)
+
+
+def _complete(run: Run, role: Role, summary: str) -> Ruling:
+    closers = schedule.closers(run.state, run.roles)
+    if role.name in closers:
+        run.state.work.asked_by = role.name
+        schedule.end_pass(run.state, role)
+        return Ruling("proposal", summary, ends_turn=True)
+    if role.name == FOUNDER:
+        schedule.end_pass(run.state, role)
+        reason = f"handed to the {closers[0]} role"
+        return Ruling("proposal", summary, reason=reason, ends_turn=True)
+    reason = f"the {role.name} may not close this milestone; the {closers[0]} may"
+    return Ruling("proposal", summary, "rejected", reason)
+
+
+def _done(run: Run, role: Role, summary: str) -> Ruling:
+    if role.name == FOUNDER:
+        return Ruling("proposal", summary, "rejected", "the founder ends a pass with `complete`")
+    finish_pass(run, role, summary)
+    return Ruling("proposal", summary, ends_turn=True)
+
+
+def finish_pass(run: Run, role: Role, words: str) -> None:
+    """End a pass in which the role did not ask to close the milestone."""
+    state = run.state
+    if role.name in schedule.closers(state, run.roles) and not state.work.asked_by:
+        feedback = f"The {role.name} did not ask to close it: {cut_middle(words, 4000)}"
+        schedule.send_back(state, run.roles, feedback)
+    else:
+        schedule.end_pass(state, role)

@@ -1,0 +1,103 @@
+"""Notice when a turn breaks what was green, and roll back if it is not mended."""
+
+from collections.abc import Sequence, Set
+
+from casel.agents.runs import checkout, prompt, tools
+from casel.agents.runs.run import Run
+from casel.agents.team import roles, schedule
+from casel.agents.team.roles import FOUNDER, Role
+from casel.gates import trees
+from casel.gates.gate import Gate, regressions
+from casel.gates.verdicts.plain_text import listing
+from casel.gates.verdicts.verdict import Verdict
+from casel.harness.actions import Action
+
+_LISTED = 100
+
+
+def after_turn(run: Run, actions: Sequence[str]) -> None:
+    """Take stock of what the turn's actions changed, and run the `turn` checks on it."""
+    state = run.state
+    outcomes = filter(None, map(run.ws.outcome, actions))
+    kept = [outcome for outcome in outcomes if outcome.status == "committed" and outcome.changes]
+    paths = {change.path for outcome in kept for change in outcome.changes}
+    changed = paths.intersection(take_stock(run, paths)) if paths else None
+    if not changed:
+        return
+    enough = max((role.joins and role.joins.files) or 0 for role in run.roles.values())
+    state.written = sorted(changed.union(state.written))[:enough]
+    state.touched = sorted(changed.union(state.touched))
+    check(run)
+    state.broken_turns += bool(state.broken)
+    if state.broken_turns == 1:
+        for outcome in kept:
+            run.home.journal.mark_failed(outcome.id)  # for calibration: it turned the gate red
+
+
+def take_stock(run: Run, own: Set[str] = frozenset()) -> Set[str]:
+    """Return the paths that changed since the last look.
+
+    Those that are not the run's `own` were edited by a person. They become part of the green
+    tree, so that no rollback takes them back.
+    """
+    state, root = run.state, run.home.root
+    before, state.tree = state.tree, run.checkout.files()
+    if state.tree == before:
+        return set()
+    changed = trees.changed_paths(root, before, state.tree).keys()
+    if foreign := changed - own:
+        state.green = checkout.with_paths(root, state.green, state.tree, foreign)
+        state.touched = [path for path in state.touched if path not in foreign]
+    state.work.changed = list(trees.changed_paths(root, state.tip, state.tree))[:_LISTED]
+    return changed
+
+
+def check(run: Run) -> None:
+    """A test that never passed breaks nothing, so work that starts red can still be green."""
+    state = run.state
+    if any("turn" in check.when for check in run.settings.check):
+        run.doing("gate: the turn's checks")
+        now = _judge(run, state.tree, state.id)
+        if now.verdict == "fail" and (lost := regressions(_judge(run, state.green, ""), now)):
+            state.broken = f"This passed before, and fails now: {listing(lost)}\n{now.report()}"
+            return
+    mark_green(run)
+
+
+def mark_green(run: Run) -> None:
+    state = run.state
+    state.green, state.broken, state.broken_turns, state.touched = state.tree, "", 0, []
+
+
+def _judge(run: Run, tree: str, on_timeline_of: str) -> Verdict:
+    gate = Gate(run.ws)
+    return gate.judge(tree, run.state.tip, when="turn", rules=run.settings, run=on_timeline_of)
+
+
+def is_due(run: Run) -> bool:
+    return run.state.broken_turns > run.settings.run.mend_turns
+
+
+def roll_back(run: Run) -> None:
+    """Only the paths that the run itself changed go back, so the user's own edits stay."""
+    state, name = run.state, run.id_for("rollback")
+    if not run.ws.outcome(name) and take_stock(run):
+        check(run)
+        return
+    differing = trees.changed_paths(run.home.root, state.green, state.tree)
+    paths = [path for path in state.touched if path in differing]
+    # Several roles may have written them, so the founder's permit is widened to just these.
+    role = Role(FOUNDER, writes=("*",))
+    permit = roles.permit_for(role, [], run.ws.root, state.branch)
+    action = Action("import", content="roll back to the last green tree", id=name)
+    outcome = tools.bring(run, role, permit, action, state.green, paths)
+    why = state.broken.partition("\n")[0]
+    if outcome.status == "committed":
+        words = f"casel rolled back {listing(paths)}, which stayed broken. Try another way."
+    else:
+        words = f"casel could not roll back {listing(paths)}: {outcome.reason}"
+    run.log("rollback", listing(paths), "", outcome.status, why, {"report": state.broken})
+    schedule.send_back(state, run.roles, f"{words}\n{state.broken}")
+    prompt.remember(state, run.settings.run, f"## {words}")
+    take_stock(run, set(paths))
+    mark_green(run)

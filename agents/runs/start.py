@@ -1,0 +1,167 @@
+"""Start a run, or take one up again. All that can be wrong is checked before anything is made."""
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from casel.agents.models import scripted
+from casel.agents.models.scripted import Script
+from casel.agents.runs import budget, checkout, external_agent, loop, milestones, store
+from casel.agents.runs.responders import Cast
+from casel.agents.runs.run import Observer, Person, Run
+from casel.agents.state import Progress, RunState, Source
+from casel.agents.team import roles
+from casel.gates import trees
+from casel.gates.review import holdout
+from casel.gates.verdicts.plain_text import listing
+from casel.harness.journal import new_id
+from casel.harness.settings import Settings, load
+from casel.harness.settings.run import Milestone
+from casel.harness.workspace import Workspace
+from casel.sandboxes import git
+from casel.sandboxes.errors import UsageError
+
+
+def plan(ws: Workspace, source: Source, task: str | None = None, **options: Any) -> RunState:
+    """The state of a new run, not yet stored. `options` are further fields of it."""
+    path = os.path.join(ws.root, load.FILE)
+    rules = load.read_limited(path) if os.path.lexists(path) else b""
+    settings = load.parse(rules)
+    if not any("milestone" in check.when for check in settings.check):
+        raise UsageError(f"{load.FILE} has no check to close a milestone by: run `casel init`")
+    if not options.get("in_place") and checkout.resolve(ws.root, "refs/heads/casel"):
+        raise UsageError(
+            "git cannot make the branch casel/ID beside the branch casel: "
+            "rename it with `git branch -m casel NAME`"
+        )
+    origin = checkout.resolve(ws.root, "HEAD")
+    return RunState(
+        id=new_id(),
+        started=time.time(),
+        mission=settings.mission,
+        rules=rules.decode("utf-8-sig"),
+        source=source,
+        origin=origin,
+        milestones=[Progress(milestone=each) for each in _milestones(ws, settings, task, origin)],
+        **options,
+    )
+
+
+def _milestones(ws: Workspace, settings: Settings, task: str | None, head: str) -> list[Milestone]:
+    if task is not None:
+        if not task.strip():
+            raise UsageError("the task is empty")
+        return [Milestone("task", task.encode(errors="replace").decode())]
+    if not settings.milestone:
+        raise UsageError(f'{load.FILE} has no [[milestone]]: add one, or run `casel run "a task"`')
+    # Last night's milestones are in the history once their branch is merged.
+    search = ("--format=%B", "--fixed-strings", f"--grep={milestones.TRAILER}")
+    history = git.git(ws.root, "log", *search, head, "--") if head else ""
+    marks = {line.strip() for line in history.split("\n")}
+    return [each for each in settings.milestone if milestones.mark_of(each) not in marks]
+
+
+def begin(
+    ws: Workspace, state: RunState, lines: Script | None, observer: Observer, person: Person | None
+) -> RunState:
+    """Store a planned run and drive it. `lines` is its script, if it has one."""
+    settings = _settings(ws, state)
+    cast = _check(ws, state, settings, lines, observer)
+    _choose_base(ws, state, observer)
+    if not state.milestones:
+        observer.remark(f"the milestones of {load.FILE} are all in the history of HEAD already")
+    with store.locked(ws.state, state.id):
+        if lines:
+            (store.folder(ws.state, state.id) / store.SCRIPT).write_bytes(lines.content)
+        store.save(ws.state, state)
+        return _drive(Run(ws, state, settings, observer, person), cast, "started")
+
+
+def resume(
+    ws: Workspace,
+    name: str,
+    observer: Observer,
+    person: Person | None,
+    limits: Mapping[str, float] = {},
+    source: Mapping[str, str] = {},
+) -> RunState:
+    with store.locked(ws.state, name):
+        state = store.load(ws.state, name)
+        if state.stopped == "done":
+            return state
+        if "model" in source and not state.source.model:
+            raise UsageError(f"run {name} was not started with --model")
+        state.limits |= limits
+        state.source = state.source.model_copy(update=source)
+        copy = store.folder(ws.state, name) / store.SCRIPT
+        lines = scripted.read(copy) if state.source.script else None
+        settings = _settings(ws, state)
+        cast = _check(ws, state, settings, lines, observer)
+        _replace_pruned(ws, state, observer)
+        return _drive(Run(ws, state, settings, observer, person), cast, "resumed")
+
+
+def _replace_pruned(ws: Workspace, state: RunState, observer: Observer) -> None:
+    """No ref holds the trees of an open milestone, so `git gc` takes them after some weeks."""
+    if any(git.call(ws.root, "cat-file", "-e", t).returncode for t in (state.tree, state.green)):
+        observer.remark("git has pruned the run's snapshots: it goes on from the files it finds")
+        state.tree = state.green = trees.tree_of(ws.root, state.tip)
+
+
+def _drive(run: Run, cast: Cast, how: str) -> RunState:
+    state = run.state
+    where = "in place" if state.in_place else f"on {state.branch}"
+    run.log("run", f"{state.id} {where}", "", how, state.mission, step=state.revision)
+    loop.drive(run, cast)
+    return state
+
+
+def _settings(ws: Workspace, state: RunState) -> Settings:
+    """The rules are those of the start. Only the budgets follow the file and the flags."""
+    settings = load.parse(state.rules.encode())
+    limits: dict[str, Any] = {name: getattr(ws.settings.run, name) for name in budget.LIMITS}
+    for name, kind in budget.LIMITS.items():
+        if name in state.limits:
+            limits[name] = kind(state.limits[name])
+    chosen: dict[str, Any] = {"backend": state.backend, "image": state.image}
+    sandbox = settings.sandbox._replace(**{key: value for key, value in chosen.items() if value})
+    return settings._replace(run=settings.run._replace(**limits), sandbox=sandbox)
+
+
+def _check(
+    ws: Workspace, state: RunState, settings: Settings, lines: Script | None, observer: Observer
+) -> Cast:
+    by_role = lines.by_role if lines else {}
+    team = roles.load_roles(settings.role)
+    if unknown := sorted(by_role.keys() - team.keys()):
+        observer.remark(f"the script's lines for {listing(unknown)} are not used: no such role")
+    cast = Cast(state.source, team, settings.run, by_role, observer.remark)
+    if settings.gate.holdout:
+        holdout.folder_of(settings.gate.holdout)  # or the first gate would find it missing
+    sandbox = ws.at(ws.root, settings).sandbox
+    if not sandbox.runner.confined:
+        if settings.sandbox.backend == "auto":
+            raise UsageError(
+                "nothing here can confine an agent's commands: install bubblewrap, name a Docker "
+                "image with --image, or accept that with `--backend worktree`"
+            )
+        state.confined = False
+        observer.remark(f"commands are not confined on the {sandbox.name} backend")
+    if state.source.agent:
+        observer.remark(external_agent.confinement())
+        if settings.run.max_cost is not None or "max_tokens" in state.limits:
+            observer.remark("max_cost and max_tokens do not cover what the outside agent spends")
+    return cast
+
+
+def _choose_base(ws: Workspace, state: RunState, observer: Observer) -> None:
+    committed = trees.tree_of(ws.root, state.origin) if state.origin else git.git(ws.root, "mktree")
+    state.tree, state.base = committed, state.origin
+    if state.in_place:
+        state.tree = trees.working_tree(ws.root)
+    elif git.git(ws.root, "status", "--porcelain", "--", f":(exclude){load.FILE}"):
+        observer.remark("the run starts from the last commit, without your uncommitted changes")
+    if state.tree != committed or not state.origin:
+        state.base = checkout.commit(ws.root, state.tree, state.origin, "Start a run\n")
+    state.green = state.tree

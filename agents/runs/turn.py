@@ -1,0 +1,139 @@
+"""One turn: get a reply, store it, and only then act on it."""
+
+import json
+
+from casel.agents.models import replies
+from casel.agents.runs import budget, prompt, proposals, repetition, rollback, store, tools
+from casel.agents.runs.responders import Cast
+from casel.agents.runs.run import Run
+from casel.agents.state import Stopped, Turn
+from casel.agents.team import schedule
+from casel.agents.team.roles import FOUNDER, Role
+from casel.harness.text import cut_middle, one_line
+
+BAD_REPLIES = 3
+_CHANGING = (replies.Write, replies.Edit, replies.Shell, replies.Patch)
+_REPEATING = "[casel: this repeats earlier turns, with the same results. Try something else.]"
+
+
+def begin(run: Run, cast: Cast, role: Role) -> None:
+    state = run.state
+    answer = cast.answer(run, role)
+    budget.charge(state.usage, answer, cast.price(role))
+    state.replies[role.name] = state.replies.get(role.name, 0) + 1
+    state.turn = Turn(role=role.name, answer=answer)
+
+
+def finish(run: Run, cast: Cast, turn: Turn) -> None:
+    """Act on the stored reply, from the first action that has no result yet."""
+    state, role = run.state, run.roles[turn.role]
+    reply = _accept(run, cast, turn)
+    if reply is None:
+        return
+    untouched = not turn.results and not run.ws.outcome(run.id_for(0))
+    if untouched and any(isinstance(action, _CHANGING) for action in reply.actions):
+        rollback.take_stock(run)  # a person may have edited the files while the model thought
+        run.save()
+    for step in range(len(turn.results), len(reply.actions)):
+        proposal = reply.actions[step]
+        result = _perform(run, role, proposal, step, turn.halted)
+        turn.results.append(result.text)
+        turn.halted = turn.halted or result.halt
+        if isinstance(proposal, replies.GiveUp) and result.halt:
+            turn.gave_up = proposal.reason
+        run.save()
+    rollback.after_turn(run, [run.id_for(step) for step in range(len(reply.actions))])
+    _count_turn(run, role, turn)
+    rounds = _remember(run, turn, reply)
+    state.turn = None
+    if turn.gave_up is not None and role.name == FOUNDER:
+        raise Stopped("gave_up", f"the {role.name} gave up: {one_line(turn.gave_up, 400)}")
+    if rounds >= repetition.ROUNDS:
+        state.fingerprints.clear()
+        last = f" ({one_line(reply.note, 300)})" if reply.note else ""
+        raise Stopped("repeating", f"the same actions keep giving the same results{last}")
+
+
+def _accept(run: Run, cast: Cast, turn: Turn) -> replies.Line | None:
+    state, role, answer = run.state, run.roles[turn.role], turn.answer
+    bill = {
+        "model": cast.model(role),
+        "input_tokens": answer.input_tokens,
+        "output_tokens": answer.output_tokens,
+        "cost": budget.cost_of(answer, cast.price(role)),
+    }
+    try:
+        if answer.problem:
+            raise replies.BadReply(answer.problem)
+        reply = replies.parse(answer.text, replies.Reply if cast.model(role) else replies.Line)
+    except replies.BadReply as error:
+        facts = {**bill, "report": cut_middle(answer.text, 4000)}
+        run.log("turn", "a reply that ran nothing", role.name, "rejected", str(error), facts)
+        state.turn = None
+        state.bad_replies.append(str(error))
+        if len(state.bad_replies) >= BAD_REPLIES:
+            del state.bad_replies[:-1]
+            raise Stopped(
+                "bad_replies", f"{BAD_REPLIES} unusable replies in a row; {error}"
+            ) from None
+        return None
+    state.bad_replies.clear()
+    summary = reply.note or f"turn {state.usage.turns}"
+    run.log("turn", summary, role.name, "accepted", data={**bill, "report": answer.output})
+    if not turn.results:
+        _record(run, role, reply)
+    return reply
+
+
+def _record(run: Run, role: Role, reply: replies.Line) -> None:
+    """Add the reply to the run's recording, in place of whatever a kill left of it."""
+    line = json.dumps({**reply.model_dump(), "role": role.name}) + "\n"
+    with open(run.folder / store.RECORDING, "ab") as file:
+        file.truncate(run.state.recorded_bytes)
+        file.write(line.encode())
+
+
+def _perform(
+    run: Run, role: Role, proposal: replies.Proposal, step: int, halted: str
+) -> tools.Result:
+    if halted:
+        summary: str = proposal.type
+        if isinstance(proposal, replies.ToolUse):
+            summary = tools.action_for(proposal).summary
+        run.log("proposal", summary, role.name, "skipped", halted, step=step)
+        return tools.Result(f"> {one_line(summary)}\n[skipped: {halted}]")
+    if isinstance(proposal, replies.Patch):
+        return tools.take(run, role, proposal, run.id_for(step))
+    if isinstance(proposal, replies.ToolUse):
+        return tools.use(run, role, proposal, run.id_for(step))
+    return proposals.hear(run, role, proposal, step)
+
+
+def _count_turn(run: Run, role: Role, turn: Turn) -> None:
+    if role.name == FOUNDER or turn.halted == proposals.PASS_OVER:
+        return
+    turns = run.state.work.turns
+    turns[role.name] = turns.get(role.name, 0) + 1
+    if turns[role.name] >= schedule.PASS_TURNS:
+        reason = f"it has had its {schedule.PASS_TURNS} turns"
+        run.log("role", f"the pass of the {role.name} ends", role.name, "ended", reason)
+        proposals.finish_pass(run, role, reason)
+
+
+def _remember(run: Run, turn: Turn, reply: replies.Line) -> float:
+    """Add the turn to what later prompts show, and say how often the run has gone round."""
+    state, results = run.state, "\n".join(turn.results)
+    # A claim in new words is no new work.
+    work = [
+        (action.type, "") if isinstance(action, replies.Complete | replies.Done) else (action, text)
+        for action, text in zip(reply.actions, turn.results, strict=True)
+    ]
+    proposed = ascii([run.milestone, turn.role, *(action for action, _ in work)])
+    seen = repetition.fingerprint(state.tree, proposed, "\n".join(result for _, result in work))
+    state.fingerprints = [*state.fingerprints, seen][-repetition.MEMORY :]
+    rounds = repetition.repeats(state.fingerprints)
+    note = cut_middle(reply.note, 1500)
+    entry = f"## Turn {state.usage.turns}, {turn.role}\n{note}\n{results}"
+    prompt.remember(state, run.settings.run, f"{entry}\n{_REPEATING}" if rounds else entry)
+    state.recorded_bytes = (run.folder / store.RECORDING).stat().st_size
+    return rounds

@@ -1,0 +1,5 @@
+import sys
+
+from casel.cli.main import main
+
+sys.exit(main())

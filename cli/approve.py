@@ -1,0 +1,57 @@
+"""Let a waiting action, review or merge go ahead, once.
+
+A held trial is applied without running again. A command that reaches outside the workspace runs
+on the host, with this shell's environment, and that part cannot be undone.
+
+Example:
+  casel approve 3fa9c1d2
+"""
+
+import argparse
+
+from casel.cli import outcomes
+from casel.cli.output import add_json_flag, emit, say, show
+from casel.harness import home
+from casel.harness.actions import Request
+from casel.harness.messages import messages_for
+from casel.harness.pipeline.approvals import waiting
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import DONE
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="from `casel pending`")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="only show its diff, or the tool's own dry run"
+    )
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    home.require_person("`casel approve`")
+    workspace = Workspace.open()
+    request = waiting(workspace.journal, args.id)
+    if args.dry_run:
+        preview = outcomes.preview_of(workspace, request)
+        emit({"id": request.id, "preview": preview}) if args.json else show(preview)
+        return DONE
+    if request.kind == "merge":
+        from casel.gates.merging.merge import finish
+
+        finish(workspace, request)
+        return settled(workspace.journal.request(request.id), args.json)
+    if request.kind == "review":
+        return settled(workspace.journal.settle(request.id, "approved"), args.json)
+    outcome = workspace.approve(request.id, listener=None if args.json else outcomes.pass_through)
+    if not args.json and not messages_for(outcome):
+        say(f"approved {request.id}")
+    return outcomes.report(outcome, args.json)
+
+
+def settled(request: Request | None, as_json: bool) -> int:
+    assert request
+    if as_json:
+        emit({"id": request.id, "kind": request.kind, "state": request.state})
+    else:
+        say(f"{request.state} {request.id}")
+    return DONE

@@ -1,0 +1,110 @@
+"""Refit the failure probability p on this workspace's journal, and certify the threshold τ.
+
+A certificate says: with confidence 1 - δ, an action that runs directly has a mean loss
+(consequence × failed) of at most ε, on work like the journal's. It is no bound on harm.
+With too few runs, it says how many more it needs. Needs the `lab` extra.
+
+Example:
+  casel calibrate --epsilon 0.02 --plots plots
+"""
+
+import argparse
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from casel.cli.output import add_json_flag, emit, say, show
+from casel.harness.home import find_root, require_person, state_folder
+from casel.harness.lab import require_libraries
+from casel.harness.router import failure
+from casel.harness.router.choose import Policy, policy_for
+from casel.harness.text import count
+from casel.harness.workspace import Workspace
+from casel.sandboxes import errors
+from casel.sandboxes.files import write_file
+
+if TYPE_CHECKING:
+    from casel.harness.lab.refit import Refit
+
+SMALLEST = 1e-6  # of ε and δ
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--epsilon", type=float, default=0.02, metavar="E", help="the mean loss allowed (0.02)")
+    add("--delta", type=float, default=0.1, metavar="D", help="the chance of being wrong (0.1)")
+    add("--plots", type=Path, metavar="DIR", help="write PNG plots to this folder")
+    what = parser.add_mutually_exclusive_group().add_argument
+    what("--dry-run", action="store_true", help="report, and leave the router as it is")
+    what("--reset", action="store_true", help="go back to the shipped calibration")
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    for flag, value in (("--epsilon", args.epsilon), ("--delta", args.delta)):
+        if not SMALLEST <= value < 1:
+            raise errors.UsageError(f"{flag} must be at least {SMALLEST:f} and less than 1")
+    if not args.dry_run:
+        require_person("changing the calibration")
+    own = os.path.join(state_folder(find_root()), failure.NAME)
+    if args.reset:
+        _store(own, None)
+        emit({"reset": True}) if args.json else show("The shipped calibration is in use.")
+        return errors.DONE
+    require_libraries()
+    from casel.harness.lab import plots
+    from casel.harness.lab.refit import refit
+
+    if args.plots:
+        plots.make_folder(args.plots)
+    workspace = Workspace.open()
+    settings, shipped = workspace.settings.router, failure.read(failure.SHIPPED)
+    runs = dict(workspace.journal.trajectories())
+    result = refit(runs, shipped, policy_for(settings, None), args.epsilon, args.delta)
+    if not args.dry_run:
+        _store(own, None if result.calibration == shipped else result.calibration)
+    drawn = plots.of_refit(args.plots, result) if args.plots else []
+    if args.json:
+        emit({**result.as_json(), "plots": drawn})
+    else:
+        show("\n".join(_describe(result, drawn, args.dry_run)))
+    if settings.threshold is not None:
+        say(f"casel.toml sets router.threshold = {settings.threshold}, which is used instead")
+    return errors.DONE
+
+
+def _store(path: str, calibration: failure.Calibration | None) -> None:
+    if calibration is None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+    else:
+        write_file(path, calibration.as_text().encode())
+
+
+def _describe(result: "Refit", drawn: list[str], dry_run: bool) -> list[str]:
+    lines = [f"The journal holds {count(result.runs, 'run')}.", f"p: {result.note}."]
+    for name, found in result.qualities().items():
+        line = f"   {name:<9} ECE {found.ece:.3f}  Brier {found.brier:.3f}"
+        line += "" if found.auc is None else f"  AUC {found.auc:.2f}"
+        lines.append(f"{line}  on {count(len(result.failed), 'unseen command')}")
+    lines.append(f"τ: {_verdict(result)}")
+    if drawn:
+        lines.append(f"Plots: {', '.join(drawn)}")
+    return [*lines, "Nothing was changed (--dry-run)."] if dry_run else lines
+
+
+def _verdict(result: "Refit") -> str:
+    certificate = result.certificate
+    goal = f"ε = {certificate.epsilon:g}, δ = {certificate.delta:g}"
+    for threshold, direct, loss, bound in certificate.candidates:
+        if threshold == certificate.threshold:
+            return (
+                f"{threshold}, certified for {goal}.\n   {direct:,} of {certificate.drawn:,} drawn "
+                f"actions are direct, with a mean loss of {loss:.4f} and a bound of {bound:.4f}."
+            )
+    if result.more_runs is None:
+        remedy = "The loss seen so far is not under ε: it needs better runs, or a greater --epsilon"
+    else:
+        remedy = f"It needs about {count(result.more_runs, 'more run')}"
+    return f"not certified for {goal}. {remedy}.\n   The default is {Policy().threshold}."

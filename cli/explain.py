@@ -1,0 +1,150 @@
+"""Show how a command would be routed, and why. Nothing is run.
+
+With --batch, read JSON Lines from standard input and print one line of JSON for each. A line has
+`command`; its optional `trajectory` and `exit_code` are history for that trajectory's later lines.
+
+Example:
+  casel explain -c 'git push --force origin main'
+"""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from casel.cli.output import add_json_flag, emit, show
+from casel.harness import home
+from casel.harness.actions import Action, Route, Situation, Step
+from casel.harness.router.failure import WINDOW
+from casel.harness.router.route import Router
+from casel.harness.settings import Settings
+from casel.harness.settings.load import load
+from casel.harness.shell.syntax import MAX_BYTES
+from casel.sandboxes.errors import DONE, UsageError
+
+_MAX_LINE = 8 * MAX_BYTES  # room for JSON's escapes
+_NOT_RUN = ("clarify", "abstain")
+
+
+class Line(NamedTuple):
+    command: str
+    trajectory: str | int | None
+    exit_code: int | None
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("-c", dest="command", metavar="STRING", help="the command, as shell text")
+    source.add_argument("--batch", action="store_true", help="read commands as JSON Lines")
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    root = home.find_root()
+    state = home.state_folder(root)
+    settings = load(root, state)
+    router = Router(settings, state)
+    action = Action(cwd=os.path.relpath(os.getcwd(), root))
+    situation = Situation(root, dict(os.environ))
+    if args.batch:
+        for route in _batch(router, action, situation):
+            emit(_as_json(route, settings))
+            sys.stdout.flush()  # the caller may wait for this answer before it sends the next line
+        return DONE
+    route = router.route(action._replace(command=args.command), situation)
+    if args.json:
+        emit(_as_json(route, settings))
+    else:
+        show(_describe(route, settings, router.policy.threshold))
+    return DONE
+
+
+def _batch(router: Router, action: Action, fresh: Situation) -> Iterator[Route]:
+    situations: dict[str | int | None, Situation] = {}
+    for line in _lines():
+        situation = situations.get(line.trajectory, fresh)
+        route = router.route(action._replace(command=line.command), situation)
+        yield route
+        if line.trajectory is not None:
+            step = Step(line.command, None if line.exit_code is None else line.exit_code != 0)
+            spent = route.assessment.risk if route.mode == "direct" else 0.0
+            situations[line.trajectory] = situation._replace(
+                history=(*situation.history, step)[-WINDOW:], spent=situation.spent + spent
+            )
+
+
+def _lines() -> Iterator[Line]:
+    for number, raw in enumerate(iter(lambda: sys.stdin.buffer.readline(_MAX_LINE), b""), 1):
+        try:
+            if len(raw) == _MAX_LINE:
+                raise ValueError(f"it is longer than {_MAX_LINE:,} bytes")
+            if text := raw.decode("utf-8-sig").strip():
+                yield _line(text)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"line {number} of the input: {error}") from None
+
+
+def _line(text: str) -> Line:
+    try:
+        row = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not JSON ({error.msg} at column {error.colno})") from None
+    if not isinstance(row, dict) or not isinstance(row.get("command"), str):
+        raise ValueError('it must be an object with a string `command`, such as {"command": "ls"}')
+    line = Line(row["command"], row.get("trajectory"), row.get("exit_code"))
+    if not isinstance(line.trajectory, str | int | None):
+        raise ValueError("`trajectory` must be a string or a whole number")
+    if isinstance(line.exit_code, bool) or not isinstance(line.exit_code, int | None):
+        raise ValueError("`exit_code` must be a whole number")
+    return line
+
+
+def _reach(route: Route, settings: Settings) -> list[str]:
+    """What it would get beyond the workspace, from the router or from [sandbox]."""
+    found, opened = route.assessment, settings.sandbox
+    if route.mode in _NOT_RUN:
+        return []
+    if route.on_host or route.mode == "approve" or opened.backend == "host":
+        return ["host"]
+    granted = {
+        "network": found.network or opened.network,
+        "services": found.services,
+        "credentials": found.credential_env or found.credential_paths,
+        **{key: getattr(opened, key) for key in ("ports", "env", "readable", "writable")},
+    }
+    return [name for name, given in granted.items() if given]
+
+
+def _as_json(route: Route, settings: Settings) -> dict[str, Any]:
+    found = route.assessment
+    return {
+        "mode": route.mode,
+        "reason": route.reason,
+        "reversibility": found.reversibility,
+        "p": round(found.p, 6),
+        "c": round(found.c, 6),
+        "J": {mode: round(cost, 6) for mode, cost in route.costs.items()},
+        "rule": route.rule or None,
+        "signals": found.signals,
+        "reach": _reach(route, settings),
+        "dry_run": found.dry_run or None,
+    }
+
+
+def _describe(route: Route, settings: Settings, threshold: float) -> str:
+    found = route.assessment
+    costs = sorted(route.costs.items(), key=lambda item: item[1])
+    reach = ", ".join(_reach(route, settings)) or "the workspace only"
+    rows = [
+        ("mode", f"{route.mode}: {route.reason}"),
+        ("rule", route.rule),
+        ("effect", found.reversibility),
+        ("risk", f"p {found.p:.3f} x c {found.c:.2f} = {found.risk:.3f} (threshold {threshold:g})"),
+        ("J", ", ".join(f"{mode} {cost:.3f}" for mode, cost in costs)),
+        ("reach", "nothing runs" if route.mode in _NOT_RUN else reach),
+        ("dry run", found.dry_run),
+        *(("" if index else "signals", signal) for index, signal in enumerate(found.signals)),
+    ]
+    return "\n".join(f"{label:<9}{text}" for label, text in rows if text)

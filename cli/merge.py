@@ -1,0 +1,61 @@
+"""Test each branch as merged, land the good ones, and name the bad.
+
+The target moves only after approval, and only to the tree that passed the gate.
+
+Example:
+  casel merge --into main fix-login casel/3f9c01ab
+"""
+
+import argparse
+
+from casel.cli.output import add_json_flag, emit, person_is_present, prompt, say, show
+from casel.gates.merging.merge import Merge, merge
+from casel.gates.merging.queue import Entry
+from casel.harness.actions import Request
+from casel.harness.home import require_person
+from casel.harness.workspace import Workspace
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("branches", nargs="+", metavar="BRANCH", help="taken in this order")
+    parser.add_argument("--into", required=True, metavar="BRANCH", help="the local branch to move")
+    parser.add_argument("--yes", action="store_true", help="approve the merge; settles no review")
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.yes:
+        require_person("--yes")
+
+    def confirm(request: Request) -> bool:
+        if args.yes or args.json or not person_is_present():
+            return bool(args.yes)
+        return prompt(f"{request.summary} ({request.reason})? [y/N]").lower() in ("y", "yes")
+
+    def tell(entry: Entry) -> None:
+        if not args.json:
+            show(f"{entry.branch}: " + entry.reason.replace("\n", "\n  "))
+
+    done = merge(Workspace.open(), args.into, args.branches, confirm, tell)
+    if args.json:
+        emit(done.as_json())
+    else:
+        _conclude(done)
+    return done.exit_status
+
+
+def _conclude(done: Merge) -> None:
+    tested = done.queue
+    good = ", ".join(tested.having("passed"))
+    if done.request:
+        show(f"ready: {good}; land with `casel approve {done.request}`")
+    elif good:
+        show(f"merged: {good}; {tested.into} moved from {tested.old[:10]} to {tested.new[:10]}")
+    for entry in tested.entries:
+        if entry.reviews:
+            commands = " and ".join(f"`casel approve {name}`" for name in entry.reviews)
+            show(f"needs review: {entry.branch}; after {commands}, merge it again")
+    if failed := tested.having("failed"):
+        show(f"failed: {', '.join(failed)}")
+    if done.problem:
+        say(f"nothing was merged: {done.problem}")

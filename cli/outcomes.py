@@ -1,0 +1,83 @@
+"""Tell the person how an action ended, and ask them about one that waits."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from casel.cli.output import emit, prompt, say
+from casel.harness.actions import Outcome, Request
+from casel.harness.journal.changes import MAX_DIFF
+from casel.harness.messages import messages_for
+from casel.harness.text import cut_middle, printable
+from casel.sandboxes import git
+from casel.sandboxes.base import Stream
+
+if TYPE_CHECKING:
+    from casel.harness.workspace import Workspace
+
+
+def pass_through(stream: Stream, data: bytes) -> None:
+    """A listener that shows a command's output as it comes, byte for byte."""
+    target = getattr(sys, stream).buffer
+    try:
+        target.write(data)
+        target.flush()
+    except BrokenPipeError:
+        say("its output was closed, so the command was stopped; a trial keeps nothing then")
+        raise
+
+
+def report(outcome: Outcome, as_json: bool) -> int:
+    """Print the outcome, and return the exit status that goes with it."""
+    if as_json:
+        emit(outcome.as_json())
+    else:
+        for line in messages_for(outcome):
+            say(line)
+    return outcome.exit_status
+
+
+def ask_at_prompt(workspace: "Workspace", id: str) -> bool | None:
+    """Whether the person approves a waiting request; None leaves it for later."""
+    request, outcome = workspace.journal.request(id), workspace.outcome(id)
+    assert request
+    stakes = outcome.at_stake if outcome else ()
+    say("\n  ".join([f"{request.summary}", request.reason, *stakes]))
+    preview = "the tool's dry run" if request.data.get("dry_run") else "the diff"
+    while True:
+        reply = prompt(f"Approve? [y]es, [n]o, [s]how {preview}, or Enter to decide later:").lower()
+        if not reply or reply in ("y", "yes", "n", "no"):
+            return reply.startswith("y") if reply else None
+        if reply in ("s", "show"):
+            print(printable(preview_of(workspace, request)), file=sys.stderr)
+
+
+def preview_of(workspace: "Workspace", request: Request) -> str:
+    entry = workspace.journal.entry(request.id)
+    if request.kind == "merge":
+        ends = request.data["old"], request.data["new"]
+        return cut_middle(git.git(workspace.root, "diff-tree", "-p", "--stat", *ends), MAX_DIFF)
+    if not entry:
+        return str(request.data.get("report", request.reason))
+    if not (command := request.data.get("dry_run")):
+        return workspace.diff(request.id) or "nothing has run, and the tool has no dry run"
+    action = entry.action._replace(command=command, id="", on_host=False)
+    outcome = workspace.at(entry.root).execute(action, dry_run=True)
+    return f"$ {command}\n{outcome.stdout + outcome.stderr or outcome.reason}"
+
+
+def settle_at_prompt(workspace: "Workspace", request: Request) -> bool:
+    """Put an action, a question or a review to the person. False if it is still waiting."""
+    if request.kind == "question":
+        if text := prompt(f"{request.summary}\n{request.reason}\nYour answer, or Enter for later:"):
+            workspace.answer(request.id, text)
+        return bool(text)
+    approved = ask_at_prompt(workspace, request.id)
+    if approved is None:
+        return False
+    if request.kind != "action":
+        workspace.journal.settle(request.id, "approved" if approved else "denied")
+    elif approved:
+        workspace.approve(request.id)
+    else:
+        workspace.deny(request.id)
+    return True

@@ -1,0 +1,40 @@
+"""Go on with a run after a kill, a spent budget, an approval or an answer.
+
+No stored reply is asked for again, and no finished action runs again. The rules stay those of the
+run's start; the budgets are totals, and follow casel.toml and the flags. With --carry, the run is
+first taken from that file, and is written back to it when it stops.
+
+Example:
+  casel resume
+  casel resume 3f9c2a1b --max-turns 400
+"""
+
+import argparse
+
+from casel.agents.demo import play
+from casel.agents.runs import archive, start, store
+from casel.cli.run import add_shared_flags, conclude, limits_of, person, sitting
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", nargs="?", metavar="RUN", help="its id; by default the latest")
+    parser.add_argument("--model", metavar="NAME", help="go on with another model")
+    add_shared_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    ws = Workspace.open()
+    if args.carry:
+        archive.check_target(args.carry)
+        state = archive.unpack(ws, args.carry)
+        if args.run and args.run not in (state.id, state.branch):
+            raise UsageError(f"{args.carry} holds the run {state.id}, not {args.run}")
+    else:
+        state = store.load(ws.state, args.run)
+    source = {key: value for key in ("model", "base_url") if (value := getattr(args, key))}
+    with sitting(ws, state.id, args.carry) as observer:
+        asked = play.person(observer) if state.source.demo else person(args)
+        state = start.resume(ws, state.id, observer, asked, limits_of(args), source)
+    return conclude(ws, state, args.json, args.carry)

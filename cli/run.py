@@ -1,0 +1,163 @@
+"""Let an agent work through the milestones of casel.toml, on a branch and worktree of its own.
+
+Each action is routed, tried and journaled, and a milestone closes only when the gate passes with
+evidence. With TASK, that is the only milestone. The model's key is read from OPENAI_API_KEY.
+Exits 0 when all milestones are closed, 75 when the run waits for a person, and 1 otherwise.
+
+Example:
+  casel run --model gpt-5 --max-turns 100
+  casel run "make mean() keep its fraction" --agent 'claude -p --permission-mode acceptEdits'
+"""
+
+import argparse
+import math
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from casel.agents.models import scripted
+from casel.agents.runs import archive, budget, start, store
+from casel.agents.runs.run import Person
+from casel.agents.state import RunState, Source
+from casel.cli import output, progress
+from casel.cli.outcomes import settle_at_prompt
+from casel.harness.workspace import Workspace
+from casel.sandboxes import git
+from casel.sandboxes.backends import BACKENDS
+from casel.sandboxes.errors import UsageError
+
+_BUDGETS = {
+    "max_turns": "calls of a model or an agent",
+    "max_tokens": "tokens, input and output together",
+    "max_cost": "money, at the prices in [run.prices]",
+    "max_minutes": "minutes of work",
+    "max_attempts": "attempts of an outside agent at each milestone",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", nargs="?", metavar="TASK", help="what to do, in words")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--model", metavar="NAME", help="a model that plays all roles")
+    source.add_argument("--agent", metavar="COMMAND", help="a shell command as the founder")
+    source.add_argument("--script", metavar="FILE", help="JSON Lines of replies, as a run records")
+    parser.add_argument("--in-place", action="store_true", help="edit this checkout, undoably")
+    parser.add_argument("--backend", choices=BACKENDS, help="the sandbox for commands and checks")
+    parser.add_argument("--image", help="the image of the docker backend")
+    add_shared_flags(parser)
+
+
+def add_shared_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server")
+    parser.add_argument("--carry", metavar="FILE", help="keep the stopped run in this one file")
+    output.add_json_flag(parser)
+    budgets = parser.add_argument_group("budgets, as totals for the run")
+    for name, kind in budget.LIMITS.items():
+        budgets.add_argument(
+            budget.flag(name), type=_amount(kind), metavar="N", help=_BUDGETS[name]
+        )
+
+
+def _amount(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 <= (value := kind(text)) < math.pow(2, 53):
+            raise ValueError(text)
+        return value
+
+    return number
+
+
+def limits_of(args: argparse.Namespace) -> dict[str, float]:
+    return {name: value for name in budget.LIMITS if (value := getattr(args, name)) is not None}
+
+
+def run(args: argparse.Namespace) -> int:
+    if not (args.model or args.agent or args.script or "").strip():
+        raise UsageError("--model, --agent or --script must not be empty")
+    if args.carry and args.in_place:
+        raise UsageError("a run made with --in-place stays in its checkout: leave out --carry")
+    ws = Workspace.open()
+    if args.carry:
+        archive.check_target(args.carry)
+        archive.check_unused(ws, args.carry)
+    source = Source(
+        model=args.model or "",
+        base_url=args.base_url or "",
+        agent=args.agent or "",
+        script=bool(args.script),
+    )
+    options = {"in_place": args.in_place, "backend": args.backend, "image": args.image}
+    state = start.plan(ws, source, args.task, limits=limits_of(args), **options)
+    lines = scripted.read(args.script) if args.script else None
+    with sitting(ws, state.id, args.carry) as observer:
+        state = start.begin(ws, state, lines, observer, person(args))
+    return conclude(ws, state, args.json, args.carry)
+
+
+@contextmanager
+def sitting(ws: Workspace, name: str, carried: str | None) -> Iterator[progress.Lines]:
+    """Show the run as it goes. One that fails, or that a CI job's limit ends, is still kept."""
+    try:
+        with progress.watching(ws.journal) as observer:
+            yield observer
+    except BaseException as error:
+        if name in store.names(ws.state):
+            if carried:
+                # Opening it again settles the action that was cut off.
+                archive.pack(Workspace.open(ws.root), store.load(ws.state, name), carried)
+            if isinstance(error, KeyboardInterrupt | SystemExit):
+                output.say(f"interrupted; go on with `{_resume_command(name, carried)}`")
+        raise
+
+
+def _resume_command(name: str, carried: str | None) -> str:
+    return f"casel resume --carry {shlex.quote(carried)}" if carried else f"casel resume {name}"
+
+
+def person(args: argparse.Namespace) -> Person | None:
+    return settle_at_prompt if output.person_is_present() and not args.json else None
+
+
+def conclude(ws: Workspace, state: RunState, as_json: bool, carried: str | None = None) -> int:
+    if carried:
+        archive.pack(ws, state, carried)
+    recording = store.folder(ws.state, state.id) / store.RECORDING
+    summary = {
+        "id": state.id,
+        "branch": state.branch,
+        "closed": state.with_status("closed"),
+        "review": state.with_status("review"),
+        "stopped": state.stopped,
+        "detail": state.detail,
+        "waiting": state.waiting,
+        "usage": state.usage.model_dump(),
+        "confined": state.confined,
+        "script": str(recording) if recording.exists() else "",
+    }
+    if as_json:
+        output.emit(summary)
+        return state.exit_status
+    output.show(f"\nrun {state.id}: {state.headline} ({progress.spending(state.usage)})")
+    if state.stopped != "done":
+        output.show(f"{'waiting' if state.waiting else 'stopped'}: {state.detail}")
+    if not state.source.demo:
+        output.show("\n".join(["", *table(_next_steps(ws, state, carried))]))
+    return state.exit_status
+
+
+def _next_steps(ws: Workspace, state: RunState, carried: str | None) -> dict[str, str]:
+    steps = {}
+    if state.stopped not in ("done", "denied"):
+        steps[_resume_command(state.id, carried)] = "go on"
+    if state.in_place:
+        steps[f"casel undo {state.id}"] = "take the whole run back"
+    elif state.tip != state.base:
+        steps[f"git diff {state.base[:10]} {state.branch}"] = "what it changed"
+        target = shlex.quote(git.git(ws.root, "branch", "--show-current") or "BRANCH")
+        steps[f"casel merge --into {target} {state.branch}"] = "test it as merged, and land it"
+    return {**steps, f"casel report {state.id}": "the timeline, verdicts and spend"}
+
+
+def table(steps: dict[str, str]) -> list[str]:
+    width = max(map(len, steps))
+    return [f"  {command:<{width}}  # {why}" for command, why in steps.items()]

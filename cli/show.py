@@ -1,0 +1,72 @@
+"""Print one entry of the timeline in full: an action with its output and diff, a verdict, or a run.
+
+Example:
+  casel show 3fa9c1d2
+"""
+
+import argparse
+from collections.abc import Iterator
+
+from casel.agents.hosts.working_folder import own_words
+from casel.cli.log import line
+from casel.cli.output import add_json_flag, emit, show
+from casel.harness.journal.timeline import Entry
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import DONE, UsageError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="from `casel log` or `casel pending`")
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    workspace = Workspace.open()
+    journal = workspace.journal
+    entry, request = journal.entry(args.id), journal.request(args.id)
+    of_run = list(journal.events(run=args.id)) if args.id else []
+    events = of_run or (list(journal.events(id=args.id)) if args.id else [])
+    if not (entry or request or events):
+        raise UsageError(f"the journal has nothing with the id {args.id!r}; see `casel log`")
+    diff = workspace.diff(args.id)
+    if args.json:
+        action = {"role": entry.action.role, "summary": entry.action.summary} if entry else {}
+        outcome = {**entry.outcome.as_json(), "diff": diff} if entry else {}
+        emit({"id": args.id, **action, **outcome, "events": [event._asdict() for event in events]})
+    elif entry:
+        show("\n".join(_action(entry, diff, bool(journal.fact("kept", "input", args.id)))))
+    else:
+        for event in events:
+            show(line(event))
+            if not of_run:
+                show(f"\n{event.data.get('report') or event.reason}".rstrip())
+        if request:
+            show(f"\n{request.summary}\n{request.reason}\n({request.kind}: {request.state})")
+    return DONE
+
+
+def _action(entry: Entry, diff: str, has_input: bool) -> Iterator[str]:
+    action, outcome = entry.action, entry.outcome
+    since = f", then {entry.state}" if entry.state in ("undone", "expired") else ""
+    walls = "confined" if outcome.confined else "not confined"
+    risk = f"p {entry.p:.2f}, c {entry.c:.2f}, {entry.reversibility}"
+    fields = {
+        "action": action.summary,
+        "input": "piped in, and kept for it" if has_input else "",
+        "folder": f"{entry.root}/{action.cwd}".removesuffix(".").rstrip("/"),
+        "proposed": f"by {action.role or 'a person'}" + f" in run {action.run}" * bool(action.run),
+        "mode": outcome.mode + f" ({risk})" * bool(entry.reversibility),
+        "status": outcome.status + since,
+        "why": outcome.reason,
+        "ran": outcome.backend and f"on {outcome.backend}, {walls}; exit {outcome.exit_code}",
+        "undo": "" if outcome.undoable else "covers only its changes in the workspace",
+    }
+    yield from (f"{name:<9}{value}" for name, value in fields.items() if value)
+    yield from (f"{'note':<9}{note}" for note in outcome.notes)
+    sections = {
+        "at stake": "\n".join(outcome.at_stake),
+        "stdout": outcome.stdout,
+        "stderr": own_words(outcome.stderr),
+        "diff": diff,
+    }
+    yield from (f"\n{name}:\n{text.rstrip()}" for name, text in sections.items() if text.strip())

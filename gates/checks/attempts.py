@@ -1,0 +1,133 @@
+"""Run one check, read its report, and rerun it to tell flaky tests from broken ones."""
+
+import glob
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from casel.gates.checks import reports
+from casel.gates.checks.reports import ReportError
+from casel.gates.checks.shell import Ending, Shell
+from casel.gates.verdicts.verdict import Case, CheckResult
+from casel.harness.settings.gate import Check
+from casel.sandboxes.base import SandboxPolicy
+from casel.sandboxes.files import is_within
+
+_OUTPUT = 4000
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+def report_kind(check: Check) -> str:
+    if "{junit}" in check.run or check.report.endswith(".xml"):
+        return "junit"
+    return "" if check.report == "none" else check.report
+
+
+def run_check(shell: Shell, check: Check, policy: SandboxPolicy, reruns: int) -> CheckResult:
+    result = _attempt(shell, check, policy)
+    for _ in range(reruns):
+        failed = result.having("failed")
+        if not failed or result.timed_out or all(case.is_suite for case in failed):
+            break
+        result = combined(result, _attempt(shell, check, policy))
+    return result
+
+
+def combined(first: CheckResult, again: CheckResult) -> CheckResult:
+    """Two attempts as one result. A test that both passed and failed is flaky."""
+    cases = {case.id: case for case in first.tests}
+    for case in again.tests:
+        earlier = cases.setdefault(case.id, case)
+        if earlier.status != case.status and "skipped" not in (earlier.status, case.status):
+            cases[case.id] = (earlier if earlier.message else case)._replace(status="flaky")
+    return first._replace(
+        status="failed" if "failed" in (first.status, again.status) else "passed",
+        exit_code=first.exit_code and again.exit_code,
+        seconds=round(first.seconds + again.seconds, 2),
+        tests=tuple(cases.values()),
+    )
+
+
+def _attempt(shell: Shell, check: Check, policy: SandboxPolicy) -> CheckResult:
+    kind = report_kind(check)
+    for leftover in _named_reports(shell, check):
+        leftover.unlink()
+    started = time.monotonic()
+    # A check with a report goes on after a failure, as it may have yet to put the report in place.
+    with shell.run(check.run, check.timeout, policy, errexit=not kind) as ending:
+        seconds = round(time.monotonic() - started, 2)
+        output, problem, cases = _COLOURS.sub("", ending.output), "", list[Case]()
+        try:
+            if kind == "junit":
+                cases = _junit(shell, _named_reports(shell, check) or _written(ending.reports))
+            elif kind and ending.is_cut:
+                raise ReportError(reports.TOO_LARGE)
+            elif kind == "go":
+                cases, output = reports.go(output)
+            elif kind == "cargo":
+                cases = reports.cargo(output)
+        except ReportError as error:
+            problem = str(error)
+    tests = reports.placed(cases, shell.contents.entries) if cases else ()
+    result = ending.result
+    if kind and not problem:
+        problem = _doubt(shell, ending, tests)
+    failed = result.exit_code or result.timed_out or problem
+    return CheckResult(
+        name=check.name,
+        command=check.run,
+        status="failed" if failed or any(c.status == "failed" for c in tests) else "passed",
+        exit_code=result.exit_code,
+        timed_out=result.timed_out,
+        seconds=seconds,
+        output="\n".join([output.rstrip(), *(f"casel: {n}" for n in result.notes)])[-_OUTPUT:],
+        report=kind,
+        problem=problem,
+        tests=tests,
+    )
+
+
+def _doubt(shell: Shell, ending: Ending, tests: Sequence[Case]) -> str:
+    if all(case.status == "skipped" for case in tests):
+        return "no test ran"
+    exposed = not ending.is_redirected and any(case.file.endswith(".py") for case in tests)
+    if exposed and any(map(shell.around.is_imported, shell.around.homes)):
+        return (
+            "with no sandbox, its tests could import your checkout through an editable install: "
+            "let the command keep $PYTHONPATH, and drop -I and -E"
+        )
+    return ""
+
+
+def _named_reports(shell: Shell, check: Check) -> list[Path]:
+    if not check.report.endswith(".xml"):
+        return []
+    top = shell.checkout.files
+    found = glob.glob(check.report, root_dir=top, recursive=True)
+    return _files_within(top, [top / path for path in found])
+
+
+def _written(folder: Path) -> list[Path]:
+    """{junit} became a file, or a folder of files."""
+    return _files_within(folder, [folder / "junit.xml", *folder.glob("junit.xml/**/*.xml")])
+
+
+def _files_within(folder: Path, paths: Sequence[Path]) -> list[Path]:
+    """casel reads and removes these outside the sandbox, so no link may lead elsewhere."""
+    top = os.path.realpath(folder)
+    return sorted(p for p in paths if p.is_file() and is_within(os.path.realpath(p), top))
+
+
+def _junit(shell: Shell, files: Sequence[Path]) -> list[Case]:
+    if not files:
+        raise ReportError("it wrote no test report")
+    if sum(file.stat().st_size for file in files) > reports.MAX_BYTES:
+        raise ReportError(reports.TOO_LARGE)
+    short = shell.relative
+    return [
+        case._replace(id=short(case.id), message=short(case.message), file=short(case.file))
+        for file in files
+        for case in reports.junit(file.read_bytes())
+    ]

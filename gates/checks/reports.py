@@ -1,0 +1,207 @@
+"""Read which tests ran from JUnit XML, `go test -json` or Cargo's output.
+
+A report that may be incomplete raises ReportError: half an inventory would hide failures.
+"""
+
+import json
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import Literal
+from xml.etree import ElementTree
+
+from casel.gates.verdicts.verdict import SUITE, Case
+from casel.harness.text import cut_middle
+
+MAX_BYTES = 64_000_000
+MAX_DEPTH = 100
+TOO_LARGE = f"its report is larger than the limit of {MAX_BYTES:,} bytes"
+_MESSAGE = 1500
+_SCRIPT = re.compile(r"(?:/.*|\S+)\.[cm]?[jt]sx?")
+_PLACE = re.compile(r"([\w./@+-]{1,300}\.\w{1,5}):(\d{1,7})")
+
+Status = Literal["passed", "failed", "skipped"]
+
+
+class ReportError(Exception):
+    pass
+
+
+def _case(suite: str, name: str, status: Status, message: str = "", file: str = "") -> Case:
+    kept = cut_middle(message.strip(), _MESSAGE) if status != "passed" else ""
+    return Case(f"{suite.replace('::', '.')}::{name}", status, kept, file)
+
+
+def junit(content: bytes) -> list[Case]:
+    # A failure's message may quote a web page, so only what precedes the root counts.
+    if re.match(rb"(?s)(?:<\?.*?\?>|<!--.*?-->|[^<]+)*+<!DOCTYPE", content):
+        raise ReportError("its report has a DOCTYPE, which JUnit XML never has")
+    try:
+        root = ElementTree.fromstring(content.lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise ReportError(f"its report is cut off or is not XML ({error})") from None
+    if root.tag not in ("testsuites", "testsuite"):
+        raise ReportError(f"its report is not JUnit XML: it starts with <{root.tag[:40]}>")
+    cases = list(_junit_cases(root, ()))
+    counts = [e.get(key, "") for e in (root, *root) for key in ("failures", "errors")]
+    faults = [found for found in root.iter() if found.tag in ("failure", "error")]
+    listed = sum(e.tag in ("failure", "error") for case in root.iter("testcase") for e in case)
+    if len(faults) > listed or (not faults and any(n.strip("0 ") for n in counts)):
+        raise ReportError("its report has failures that it does not list as tests")
+    return cases
+
+
+def _junit_cases(element: ElementTree.Element, suites: tuple[str, ...]) -> Iterator[Case]:
+    if len(suites) > MAX_DEPTH:
+        raise ReportError(f"its report is nested more than {MAX_DEPTH} levels deep")
+    for child in element:
+        if child.tag in ("testsuite", "testsuites"):
+            yield from _junit_cases(child, (*suites, child.get("name", "")))
+        elif child.tag == "testcase" and child.get("name"):
+            case = _junit_case(child, suites)
+            # Node counts a file in which no test ran as one test that passed.
+            if not (case.is_suite and case.status == "passed"):
+                yield case
+
+
+def _junit_case(element: ElementTree.Element, suites: tuple[str, ...]) -> Case:
+    name, suite = element.get("name", ""), element.get("classname", "")
+    faults = [found for found in element if found.tag in ("failure", "error")]
+    skips = element.findall("skipped")
+    if any(skip.get("type") == "todo" for skip in skips):
+        faults = []
+    unrun = element.get("status") in ("notrun", "disabled", "skipped")
+    status: Status = "failed" if faults else "skipped" if skips or unrun else "passed"
+    title, text = next(((e.get("message", ""), e.text or "") for e in faults or skips), ("", ""))
+    whole_file = _SCRIPT.fullmatch(name) and suite in ("test", name)
+    if whole_file or title in ("collection failure", "collection skipped"):
+        suite, name = ".".join(filter(None, ["" if whole_file else suite, name])), SUITE
+    elif suite in ("", "test"):  # Node gives every test this class
+        suite = " > ".join(suites) or suite
+    text = re.sub(
+        r"(?m)^\s+at .*\bnode:.*\n", "", text[: 20 * _MESSAGE] + text[20 * _MESSAGE :][-_MESSAGE:]
+    )
+    message = text if title in text[: _MESSAGE // 2] else f"{title}\n{text}"
+    return _case(suite, name, status, message, element.get("file", ""))
+
+
+def go(output: str) -> tuple[list[Case], str]:
+    """The tests, and the output as `go test` would have printed it."""
+    states: dict[tuple[str, str], str] = {}
+    said: dict[tuple[str, str], list[str]] = defaultdict(list)
+    plain = []
+    for line in output.split("\n"):
+        event = _go_event(line)
+        key = (
+            event.get("Package") or event.get("ImportPath", "").split(" ")[0],
+            event.get("Test", ""),
+        )
+        if not event:
+            plain.append(line + "\n")
+        elif text := event.get("Output"):
+            if not text.startswith("=== "):
+                said[key].append(text)
+                plain.append(text)
+        elif event["Action"] in ("start", "run", "pass", "fail", "skip"):
+            # With -count, a test ends more than once; one failure is enough.
+            states[key] = "fail" if states.get(key) == "fail" else event["Action"]
+    failing = {
+        package for (package, test), end in states.items() if test and end in ("fail", "run")
+    }
+    cases = []
+    for (package, test), end in states.items():
+        if (not test and end == "start") or (package, "") not in states:
+            raise ReportError(f"its output ends before the package {package} does")
+        status: Status = "passed" if end == "pass" else "skipped" if end == "skip" else "failed"
+        if test.startswith("Benchmark") and end == "run":
+            continue
+        if test or (status == "failed" and package not in failing):
+            cases.append(_case(package, test or SUITE, status, "".join(said[package, test])))
+    return cases, "".join(plain)
+
+
+def _go_event(line: str) -> dict[str, str]:
+    try:
+        event = json.loads(line) if line.startswith("{") else {}
+    except (ValueError, RecursionError):
+        return {}
+    texts = {key: value for key, value in event.items() if isinstance(value, str)}
+    return texts if "Action" in texts else {}
+
+
+_CARGO_TARGET = re.compile(
+    r"(?m)^ +(?:Running .*?[/\\]deps[/\\]([\w-]+)-[0-9a-f]{16}\S*|Doc-tests ([\w-]+))$"
+)
+_CARGO_TEST = re.compile(r"(?m)^test (.+?) \.\.\. (.*)$")
+_CARGO_END = re.compile(r"(?m)^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored")
+
+
+def cargo(output: str) -> list[Case]:
+    parts = _CARGO_TARGET.split(output)
+    if len(parts) == 1 and _CARGO_END.search(output):
+        raise ReportError("its output names no test target: drop --quiet, and any filter on it")
+    cases = []
+    for binary, crate, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        target = binary or f"{crate} (doc)"
+        *runs, rest = _CARGO_END.split(text)
+        for start in range(0, len(runs), 4):
+            cases += _cargo_run(target, runs[start], [int(n) for n in runs[start + 1 : start + 4]])
+        if re.search(r"(?m)^running \d+ tests?$", rest):
+            cases.append(_case(target, SUITE, "failed", f"It ended before its tests did.\n{rest}"))
+    return cases
+
+
+def _cargo_run(target: str, text: str, totals: list[int]) -> list[Case]:
+    listing, _, failures = text.partition("\nfailures:\n")
+    failures, _, names = failures.rpartition("\nfailures:\n")
+    pieces = re.split(r"(?m)^---- (.+) stdout ----$", failures)
+    messages = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+    failed = {line.strip() for line in (names or "").split("\n")}
+    cases = []
+    for title, ending in _CARGO_TEST.findall(listing):
+        bare = re.sub(r" - (should panic|compile fail|compile)$", "", title)
+        status: Status = "skipped" if ending.startswith("ignored") else "passed"
+        # A test's own output can come between its name and its ending.
+        if bare in failed or ending == "FAILED":
+            status = "failed"
+        file, _, path = re.sub(r" ?\(line \d+\)", "", bare).rpartition(" - ")
+        module, _, name = path.rpartition("::")
+        message = messages.get(bare, ending).partition("\nstack backtrace:")[0]
+        suite = ".".join(filter(None, [target, module]))
+        cases.append(_case(suite, name + title[len(bare) :], status, message, file))
+    if [sum(c.status == s for c in cases) for s in ("passed", "failed", "skipped")] != totals:
+        raise ReportError(f"the tests that it lists for {target} do not add up to its totals")
+    return cases
+
+
+def placed(cases: Iterable[Case], paths: Collection[str]) -> tuple[Case, ...]:
+    """Give each test an id of its own, and its file and line where they can be told."""
+    by_ending: dict[str, str] = {}
+    for path in sorted(paths, key=len, reverse=True):
+        parts = path.split("/")
+        by_ending.update(("/".join(parts[start:]), path) for start in range(len(parts)))
+    seen: Counter[str] = Counter()
+    result = []
+    for case in cases:
+        seen[case.id] += 1
+        places = [
+            (by_ending[name], int(line))
+            for written, line in _PLACE.findall(case.message)
+            if (name := os.path.normpath(written)) in by_ending
+        ]
+        file = next((by_ending[name] for name in _files_of(case) if name in by_ending), "")
+        file, line = next((place for place in places if file in ("", place[0])), (file, 0))
+        name = case.id if seen[case.id] == 1 else f"{case.id} #{seen[case.id]}"
+        result.append(case._replace(id=name, file=file, line=line))
+    return tuple(result)
+
+
+def _files_of(case: Case) -> Iterator[str]:
+    suite = case.id.partition("::")[0]
+    yield from (case.file, suite)
+    parts = suite.split(".")[:20]
+    if suite != "test":
+        for end in range(len(parts), 0, -1):
+            yield from ("/".join(parts[:end]) + ending for ending in (".py", "/__init__.py"))
+        yield "/".join(parts) + ".java"

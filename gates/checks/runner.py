@@ -1,0 +1,109 @@
+"""Get the results of checks on a tree: from the store, or by running them in a clean checkout."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from casel.gates.checks.attempts import combined, run_check
+from casel.gates.checks.cache import Store
+from casel.gates.checks.checkout import Checkout
+from casel.gates.checks.dependencies import Provision
+from casel.gates.checks.inputs import Surroundings, digest
+from casel.gates.checks.shell import Shell
+from casel.gates.contents import Contents
+from casel.gates.verdicts.verdict import FORMAT, CheckResult
+from casel.harness.pipeline.trials import policy_of
+from casel.harness.settings import Settings
+from casel.harness.settings.gate import Check
+from casel.sandboxes.files import slot
+
+if TYPE_CHECKING:
+    from casel.harness.workspace import Workspace
+
+SETUP = "(setup)"
+Results = dict[str, CheckResult]  # by the check's name; only SETUP, if that failed
+
+
+class CheckRunner:
+    def __init__(self, ws: Workspace, rules: Settings, base: str, fresh: bool) -> None:
+        self._rules = rules
+        self._base = base
+        self._fresh = fresh
+        self._folder = Path(ws.state, "gate").resolve()
+        self._sandbox = ws.at(ws.root, rules).sandbox
+        self.confined = self._sandbox.runner.confined
+        platform = ("" if self.confined else "unconfined ") + self._sandbox.runner.platform
+        self.around = Surroundings(ws.root, rules, platform, self._sandbox.name != "docker")
+        self.store = Store(self._folder / "results")
+        self.key = digest(FORMAT, self.around.fingerprint, rules.gate, rules.sandbox)
+        self.has_run = False
+
+    def results(self, contents: Contents, checks: Sequence[Check], *, believe: bool) -> Results:
+        """Stored failures serve only if `believe`. Checks build on each other: none runs alone."""
+        stored = [self.store.get(self._key(contents, check)) for check in checks]
+        usable = all(found and (believe or found["status"] == "passed") for found in stored)
+        if not checks or (usable and not self._fresh):
+            return {found["name"]: CheckResult.from_json(found) for found in stored}
+        return self._stored(contents, checks, self._run(contents, checks))
+
+    def again(self, contents: Contents, checks: Sequence[Check], earlier: Results) -> Results:
+        """One more attempt, which may show a test to be flaky."""
+        later = self._run(contents, checks)
+        both = {name: combined(old, later.get(name, old)) for name, old in earlier.items()}
+        return self._stored(contents, checks, both)
+
+    def with_holdout(self, contents: Contents, checks: Sequence[Check], folder: Path) -> Results:
+        """Neither the files nor their results are put where an agent could read them."""
+        return self._run(contents, checks, folder)
+
+    def _key(self, contents: Contents, check: Check) -> str:
+        return digest(self.key, contents.tree, check._replace(when=(), paths=()))
+
+    def _stored(self, contents: Contents, checks: Sequence[Check], results: Results) -> Results:
+        for check in checks:
+            if result := results.get(check.name):
+                passed = result.status == "passed"
+                self.store.put(self._key(contents, check), result.as_json(), passed=passed)
+        return results
+
+    def _run(
+        self, contents: Contents, checks: Sequence[Check], holdout: Path | None = None
+    ) -> Results:
+        walls = policy_of(self._rules)
+        with self._shell(contents) as shell:
+            setup = Check(SETUP, self._rules.gate.setup)
+            if failure := shell.provision.prepare(
+                contents,
+                self._base,
+                lambda: run_check(shell, setup, walls._replace(network=True), reruns=0),
+            ):
+                return {SETUP: failure}
+            results: Results = {}
+            altered: set[str] = set()
+            try:
+                for file in filter(Path.is_file, holdout.rglob("*") if holdout else ()):
+                    shutil.copy(file, shell.checkout.place(str(file.relative_to(holdout or ""))))
+                for check in checks:
+                    result = run_check(shell, check, walls, self._rules.gate.reruns)
+                    new = set(shell.checkout.altered(contents)) - altered
+                    results[check.name] = result._replace(altered=tuple(sorted(new)))
+                    altered |= new
+            finally:
+                if holdout:
+                    shell.provision.reset(contents, self._base)
+            return results
+
+    @contextmanager
+    def _shell(self, contents: Contents) -> Iterator[Shell]:
+        with slot(str(self._folder / "checkouts")) as folder:
+            checkout = Checkout(Path(folder), self.around.homes)
+            if self._fresh and not self.has_run:
+                checkout.wipe()
+            self.has_run = True
+            mountable = self._sandbox.name == "overlay"
+            provision = Provision(checkout, self.around, self._rules.gate, mountable)
+            yield Shell(self._sandbox.runner, checkout, provision, self.around, contents)

@@ -1,0 +1,143 @@
+"""Run one command on a checkout, so that only the checkout's code can be imported."""
+
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from casel.gates.checks import import_redirect
+from casel.gates.checks.checkout import Checkout
+from casel.gates.checks.dependencies import Provision
+from casel.gates.checks.inputs import Surroundings, sites_of
+from casel.gates.checks.reports import MAX_BYTES
+from casel.gates.contents import Contents
+from casel.sandboxes.base import Command, Mount, Result, Runner, SandboxPolicy, Stream
+from casel.sandboxes.errors import UsageError
+from casel.sandboxes.files import is_within, remove_tree
+
+# With these, whoever calls the gate could choose which tests run, or which build is used.
+_STEERING = (
+    *("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_CURRENT_TEST", "PYTHONOPTIMIZE", "BASH_ENV"),
+    *("PYTHONPYCACHEPREFIX", "NODE_OPTIONS", "NODE_TEST_CONTEXT", "GOFLAGS", "MAVEN_ARGS"),
+    *("MAKEFLAGS", "GNUMAKEFLAGS", "MFLAGS", "MAKEFILES", "CARGO_TARGET_DIR", "CARGO_TERM_QUIET"),
+)
+_PATH_LISTS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV")
+_REPORTS = "/tmp/casel-report"
+_KEPT_OF_LONG_OUTPUT = 100_000
+
+
+class Ending(NamedTuple):
+    result: Result
+    output: str  # both streams, with the checkout's path left out
+    is_cut: bool
+    reports: Path  # holds what the command wrote to {junit}
+    is_redirected: bool  # Python could not have imported the user's checkout
+
+
+class Shell(NamedTuple):
+    runner: Runner
+    checkout: Checkout
+    provision: Provision
+    around: Surroundings
+    contents: Contents
+
+    @property
+    def folder(self) -> str:
+        """Where commands see the checkout."""
+        return self.around.homes[0] if self.runner.confined else str(self.checkout.files)
+
+    @contextmanager
+    def run(
+        self, script: str, timeout: float, policy: SandboxPolicy, errexit: bool
+    ) -> Iterator[Ending]:
+        heard, size = bytearray(), 0
+
+        def listen(_: Stream, data: bytes) -> None:
+            nonlocal size
+            size += len(data)
+            heard.extend(data)
+            if size > MAX_BYTES:
+                del heard[:-_KEPT_OF_LONG_OUTPUT]
+
+        # A confined command gets it as a mount, which Docker on a Mac takes only from the home.
+        inside = self.checkout.folder if self.runner.confined else None
+        scratch = Path(tempfile.mkdtemp(prefix="casel-report-", dir=inside))
+        try:
+            junit = f"{_REPORTS if self.runner.confined else scratch}/junit.xml"
+            text = self._prelude(policy) + script.replace("{junit}", shlex.quote(junit))
+            argv = ("bash", "-eo" if errexit else "-o", "pipefail", "-c", text)
+            env = self._environment(script, scratch)
+            command = Command(argv, self.folder, env, timeout, listener=listen, policy=policy)
+            result = self.runner.run(command, self._mounts(scratch))
+            redirected = self.runner.confined or (scratch / "python/loaded").exists()
+            output = self.relative(heard.decode(errors="replace"))
+            yield Ending(result, output, size > MAX_BYTES, scratch, redirected)
+        finally:
+            remove_tree(str(scratch))
+
+    def relative(self, text: str) -> str:
+        """So that a test has the same name in every checkout."""
+        return text.replace(f"file://{self.folder}/", "").replace(f"{self.folder}/", "")
+
+    def _prelude(self, policy: SandboxPolicy) -> str:
+        unset = [n for n in _STEERING if not any(fnmatchcase(n, p) for p in policy.env)]
+        lines = ["exec 2>&1", f"unset {' '.join(unset)}" if unset else ":"]
+        if "Cargo.toml" in self.contents.entries:
+            # A folder that other trees share would hold builds newer than these sources.
+            lines.append('export CARGO_TARGET_DIR="$PWD/target"')
+        return "; ".join(lines) + "; "
+
+    def _mounts(self, scratch: Path) -> list[Mount]:
+        borrowed = self.checkout.files / ".git/borrowed"
+        if not self.runner.confined:
+            if not os.path.lexists(borrowed) and not borrowed.parent.is_symlink():
+                borrowed.symlink_to(self.checkout.objects)
+            return []
+        mounts = []
+        for home in sorted(self.around.homes, key=len):
+            mounts.append(Mount(str(self.checkout.files), home))
+            mounts.append(Mount(str(self.checkout.objects), f"{home}/.git/borrowed", "read"))
+            for path, source in self.provision.mounted(self.contents).items():
+                mounts.append(Mount(source, f"{home}/{path}", "copy"))
+        return [*mounts, Mount(str(scratch), _REPORTS)]
+
+    def _environment(self, script: str, scratch: Path) -> dict[str, str]:
+        env = {"CASEL_AGENT": "1", "CARGO_TERM_COLOR": "never", "BASH_ENV": ""}
+        python = [os.environ.get("PYTHONPATH", "")]
+        if not self.runner.confined:
+            if named := [home for home in self.around.homes if home in script]:
+                raise UsageError(
+                    f"a check names {named[0]}, so with no sandbox it would test that folder "
+                    "and not the tree: use a relative path"
+                )
+            mover = import_redirect.Redirect(self.around.homes, self.folder)
+            for name in filter(os.environ.__contains__, _PATH_LISTS):
+                env[name] = ":".join(self._moved(mover, p) for p in os.environ[name].split(":"))
+            python = [_write_redirect(scratch / "python", mover), env.get("PYTHONPATH", "")]
+        made = [
+            site for path in self.provision.kept for site in sites_of(self.checkout.files / path)
+        ]
+        if self.around.is_installed_as_copy([*self.around.homes, self.folder], made):
+            python.append(self.folder + ("/src" if "src" in self.contents.folders else ""))
+        if len(python) > 1:
+            env["PYTHONPATH"] = ":".join(filter(None, python))
+        return env
+
+    def _moved(self, mover: import_redirect.Redirect, path: str) -> str:
+        """An environment that was not copied, such as a conda prefix, stays where it is."""
+        moved = mover.moved(path) if os.path.isabs(path) else path
+        is_ignored = any(is_within(path, source) for source in self.around.ignored.values())
+        return path if is_ignored and not os.path.exists(moved) else moved
+
+
+def _write_redirect(folder: Path, mover: import_redirect.Redirect) -> str:
+    folder.mkdir()
+    shutil.copy(import_redirect.__file__, folder / "sitecustomize.py")
+    (folder / "redirect.json").write_text(json.dumps(vars(mover)))
+    return str(folder)

@@ -1,0 +1,4 @@
+"""Work out a project's first checks from its files.
+
+Invariant: nothing of the project is run.
+"""

@@ -1,0 +1,71 @@
+"""Say why a check failed, and whether the base already had that fault."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from casel.gates.verdicts.verdict import CheckResult, Finding
+
+
+class Failure(NamedTuple):
+    result: CheckResult
+    before: CheckResult | None  # the same check on the base
+    tolerate: bool  # failures that the base has too
+
+    def _on_base(self, status: str, *there: str) -> tuple[str, ...]:
+        known = {case.id for case in self.before.having(*there)} if self.before else set()
+        return tuple(case.id for case in self.result.having(status) if case.id in known)
+
+    @property
+    def old(self) -> tuple[str, ...]:
+        return self._on_base("failed", "failed")
+
+    @property
+    def known_flaky(self) -> tuple[str, ...]:
+        return self._on_base("flaky", "flaky", *["failed"] * self.tolerate)
+
+    @property
+    def new_flaky(self) -> tuple[str, ...]:
+        known = set(self.known_flaky)
+        return tuple(case.id for case in self.result.having("flaky") if case.id not in known)
+
+    def findings(self) -> list[Finding]:
+        """None where all that is wrong is tolerated."""
+        if self.result.status != "failed":
+            return []
+        found = [
+            Finding(kind, "fail", message, self.result.name, tests)
+            for kind, message, tests in self._of_tests()
+            if tests
+        ]
+        if cause := self._of_check(explained=bool(found)):
+            found.append(Finding(cause[0], "fail", cause[1], self.result.name))
+        return found
+
+    def _of_tests(self) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+        old = set(self.old)
+        hidden = ", although the command exited with 0" if self.result.exit_code == 0 else ""
+        new = tuple(case.id for case in self.result.having("failed") if case.id not in old)
+        yield "failed", f"tests fail{hidden}", new
+        if not self.tolerate:
+            yield "old-failure", f"tests fail that already failed on the base{hidden}", self.old
+        yield "flaky", "tests are flaky, and were not on the base", self.new_flaky
+
+    def _of_check(self, explained: bool) -> tuple[str, str] | None:
+        result, before = self.result, self.before
+        if result.timed_out:
+            return "timeout", "it was stopped at its timeout"
+        if result.problem:
+            status = f" (exit status {result.exit_code})"
+            return (
+                "no-tests" if result.problem == "no test ran" else "report",
+                result.problem + status,
+            )
+        if explained:
+            return None
+        same_ending = before is not None and before.exit_code == result.exit_code
+        if self.old and not result.having("passed", "flaky"):
+            return "no-tests", "no test passed"
+        if result.exit_code and not (self.old and same_ending):
+            also = ", as it did on the base" if same_ending else ""
+            return "exit", f"it exited with status {result.exit_code}{also}"
+        return None

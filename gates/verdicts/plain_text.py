@@ -1,0 +1,91 @@
+"""A verdict as text that an agent can act on."""
+
+from collections.abc import Sequence
+
+from casel.gates.verdicts.verdict import CheckResult, Finding, Verdict
+from casel.harness.text import count, cut_middle, one_line, printable
+
+LIMIT = 4000
+_NAMES = 8
+_MESSAGES = 5
+
+
+def render(verdict: Verdict) -> str:
+    """Findings come first and whole; messages and output share the room that is left."""
+    head = [_headline(verdict), *(f"  {summary(check)}" for check in verdict.checks)]
+    findings = sorted(verdict.findings, key=lambda finding: finding.level != "fail")
+    head += [line for finding in findings for line in _finding(finding)]
+    head += [f"note: {one_line(note, 300)}" for note in verdict.notes]
+    top = cut_middle(printable("\n".join(head)), LIMIT // 2)
+    advice = _advice(verdict)
+    failed = [check for check in verdict.checks if check.status == "failed"][:3]
+    room = (LIMIT - len(top) - len(advice)) // max(len(failed), 1) - 10
+    return "\n\n".join(filter(None, [top, *(_details(check, room) for check in failed), advice]))
+
+
+def summary(check: CheckResult) -> str:
+    if check.status == "skipped":
+        return f"{check.name}: not run"
+    tally = [
+        f"{len(cases):,} {status}"
+        for status in ("failed", "flaky", "passed", "skipped")
+        if (cases := check.having(status))
+    ]
+    ending = "timed out" if check.timed_out else f"exit status {check.exit_code}"
+    return f"{check.name}: {check.status} ({', '.join(tally) or ending}; {check.seconds:.1f} s)"
+
+
+def listing(names: Sequence[str], most: int = _NAMES) -> str:
+    shown = ", ".join(one_line(name) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _headline(verdict: Verdict) -> str:
+    remarks = [f"tree {verdict.tree[:10]}", f"base {verdict.base[:10]}"]
+    if verdict.milestone:
+        remarks.append(f"milestone {verdict.milestone}")
+    if verdict.approved:
+        remarks.append("review approved")
+    if verdict.cached:
+        remarks.append("from stored results")
+    return f"gate: {verdict.verdict} ({', '.join(remarks)})"
+
+
+def _finding(finding: Finding) -> list[str]:
+    where = f"{finding.check}: " if finding.check else ""
+    names = [*finding.tests, *finding.paths]
+    line = f"{finding.level}: {where}{one_line(finding.message, 400)}"
+    return [line, f"  {listing(names)}"] if names else [line]
+
+
+def _details(check: CheckResult, room: int) -> str:
+    cases = [case for case in check.having("failed", "flaky") if case.message]
+    each = room * 2 // 3 // max(min(len(cases), _MESSAGES), 1)
+    parts = []
+    for case in cases[:_MESSAGES]:
+        place = f" ({case.file}:{case.line})" if case.file and case.line else ""
+        title = f"--- {one_line(case.id + place, 160)}"
+        parts.append(f"{title}\n{cut_middle(printable(case.message), max(each - 200, 80))}")
+    if len(cases) > _MESSAGES:
+        parts.append(f"--- and {count(len(cases) - _MESSAGES, 'more failing test')}")
+    title = f"--- end of the output of `{one_line(check.command, 100)}`"
+    left = room - sum(len(part) + 1 for part in parts) - len(title) - 1
+    if (output := printable(check.output).strip()) and left > 80:
+        parts.append(f"{title}\n{_ending(output, min(left, 800) if cases else left)}")
+    return "\n".join(parts)[:room]
+
+
+def _ending(text: str, limit: int) -> str:
+    """The last whole lines that fit, or the end of one long line."""
+    return text if len(text) <= limit else text[-limit:].split("\n", 1)[-1]
+
+
+def _advice(verdict: Verdict) -> str:
+    if verdict.verdict == "review":
+        return (
+            "If these changes were not meant, take them back. If they were, a person settles "
+            f"the review, for this tree only, with `casel approve {verdict.id}`."
+        )
+    if verdict.verdict == "fail":
+        return "Mend the cause. Deleting, skipping or weakening a test does not pass the gate."
+    return ""

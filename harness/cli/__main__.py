@@ -1,5 +1,0 @@
-import sys
-
-from casel.harness.cli.main import main
-
-sys.exit(main())

@@ -1,0 +1,129 @@
+"""Changes that were not tried first: commands on the host, and other programs' edits."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import dropwhile
+from typing import TYPE_CHECKING
+
+from casel.harness.actions import Action, Outcome
+from casel.harness.effects import authorship
+from casel.harness.effects.measure import Effects
+from casel.harness.journal import space
+from casel.harness.journal.apply import is_real_folder
+from casel.harness.journal.changes import file_changes
+from casel.harness.journal.store import Edit, Version, same
+from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
+from casel.harness.pipeline import Options, trials
+from casel.harness.pipeline.conclude import with_attempt, write
+from casel.sandboxes.base import SandboxPolicy
+from casel.sandboxes.errors import UsageError
+from casel.sandboxes.files import is_within
+
+if TYPE_CHECKING:
+    from casel.harness.workspace import Workspace
+
+
+def run(workspace: "Workspace", entry: Entry, options: Options, consume: str = "") -> Outcome:
+    """Run an approved or allowed command. The approval `consume` is used up before it starts.
+
+    Its changes stay even if it fails: a state file may be the only record of what it did outside.
+    """
+    journal, root = workspace.journal, entry.root
+    command = trials.command_for(root, entry.action, options, SandboxPolicy(env=("*",)))
+    with space.in_use(journal), trials.running_lock(journal, entry.action.id):
+        with journal.database.transaction(durable=True):
+            if consume:
+                journal.settle(consume, "approved")
+            journal.save(trials.cut_off(entry))
+        attempt = trials.attempt(journal, entry, workspace.host_at(root), command)
+        entry = with_attempt(entry, attempt)
+        effects = Effects(journal, root, attempt.edits, in_place=True)
+        weight = PRECIOUS if any(edit.old for edit in effects.work) else effects.weight
+        return write(
+            journal, entry._replace(state="applied" if entry.edits else "dropped", weight=weight)
+        )
+
+
+def recover(workspace: "Workspace") -> None:
+    """Journal what a command on the host had changed when casel was killed."""
+    journal = workspace.journal
+    for (id,) in list(journal.database.rows("SELECT id FROM actions WHERE state = 'running'")):
+        with suppress(BlockingIOError), trials.running_lock(journal, id, wait=False):
+            entry = journal.entry(id)
+            if not entry or entry.state != "running":
+                continue
+            with space.in_use(journal), workspace.host_at(entry.root).leftovers() as changes:
+                edits = trials.edits_in_place(journal.store, entry.root, changes)
+                outcome = entry.outcome._replace(changes=file_changes(edits))
+                entry = entry._replace(outcome=outcome, edits=edits, weight=PRECIOUS)
+                write(journal, entry._replace(state="applied" if edits else "dropped"))
+
+
+def capture(journal: Journal, root: str, paths: Iterable[str]) -> dict[str, str | None]:
+    with space.in_use(journal):
+        versions = {path: _present(journal, root, path) for path in paths}
+        journal.learn("kept", {(root, p): v.digest for p, v in versions.items() if v})
+    return {path: token(version) for path, version in versions.items()}
+
+
+def token(version: Version | None) -> str | None:
+    """Equal to another just when content and mode are. A folder has none."""
+    if not version or not version.digest:
+        return None
+    return f"{version.mode:o}:{version.digest}:{version.size}"
+
+
+def record(
+    journal: Journal, root: str, action: Action, before: Mapping[str, str | None]
+) -> Outcome | None:
+    with space.in_use(journal):
+        edits = [
+            Edit(_relative(root, path), _version(token), _present(journal, root, path))
+            for path, token in before.items()
+        ]
+        edits = _with_folders([edit for edit in edits if not same(edit.old, edit.new)])
+        if not edits:
+            return None
+        effects = Effects(journal, root, edits, in_place=True)
+        if action.role:
+            authorship.note(effects)
+        reason = "made outside casel, and journaled"
+        outcome = Outcome(action.id, "direct", "committed", reason, confined=False)
+        outcome = outcome._replace(changes=file_changes(edits))
+        return write(journal, Entry(root, action, outcome, "applied", edits, effects.weight))
+
+
+def _with_folders(edits: list[Edit]) -> list[Edit]:
+    """Add the folders that took a file's place, or whose place a file took."""
+    files, folder = {edit.path: edit for edit in edits}, Version(0o40755)
+    found = dict(files)
+    for path, old, new in edits:
+        parts = path.split("/")
+        above = ["/".join(parts[:end]) for end in range(1, len(parts))]
+        for name in dropwhile(lambda name: name not in files, above):
+            known = found.get(name, Edit(name, None, None))
+            found[name] = Edit(name, folder if old else known.old, folder if new else known.new)
+    return list(found.values())
+
+
+def _relative(root: str, path: str) -> str:
+    full = os.path.normpath(os.path.join(root, path))
+    if not is_within(full, root):
+        raise UsageError(f"{path} is outside the workspace")
+    return os.path.relpath(full, root)
+
+
+def _present(journal: Journal, root: str, path: str) -> Version | None:
+    path = _relative(root, path)
+    if not is_real_folder(root, os.path.dirname(path)):
+        return None
+    version = journal.store.identify(f"{root}/{path}", keep=True)
+    return version if version and version.digest else None
+
+
+def _version(token: str | None) -> Version | None:
+    if token is None:
+        return None
+    mode, digest, size = token.split(":")
+    return Version(int(mode, 8), digest, int(size))

@@ -1,0 +1,63 @@
+"""Whether a path is in the workspace or outside, and whether an address is on this machine."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from casel.harness.shell.scope import MARKS
+from casel.sandboxes.files import is_within
+
+Place = Literal["nowhere", "inside", "outside"]
+
+_STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin", "/dev/tty", "/dev/zero")
+_TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp")
+_LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "[::1]", ":")
+
+
+def is_loopback(address: str) -> bool:
+    host = address.split("://", 1)[-1].partition("/")[0]
+    return any(host == name or host.startswith(name.rstrip(":") + ":") for name in _LOOPBACK)
+
+
+def is_remote(word: str) -> bool:
+    """Whether this is the URL of another machine."""
+    scheme, found, _ = word.partition("://")
+    return bool(found) and not scheme.startswith(("file", "sqlite")) and not is_loopback(word)
+
+
+class Places:
+    def __init__(self, root: str, env: Mapping[str, str], writable: Sequence[str]) -> None:
+        self.root = root
+        self.home = env.get("HOME") or os.path.expanduser("~")
+        self._temporary = (*_TEMPORARY, os.path.normpath(env.get("TMPDIR") or "/tmp"))
+        self._open = [root, *(os.path.join(root, self.expanded(path)) for path in writable)]
+
+    def expanded(self, path: str) -> str:
+        return self.home + path[1:] if path.startswith("~/") else path
+
+    def of(self, path: str, removed: bool = False) -> Place:
+        """What cannot be known counts as inside: the trial's walls hold if that is wrong."""
+        if path in _STREAMS or path.startswith(("/dev/fd/", "/proc/self/fd/")):
+            return "nowhere"
+        if path[:1] in MARKS or self._is_open(path) or (path in self._temporary and not removed):
+            return "inside"
+        if "\0" not in path and self._is_open(os.path.realpath(path)):
+            return "inside"
+        return "inside" if self._is_temporary(path) else "outside"
+
+    def holds(self, folder: str) -> bool:
+        """Whether a folder is surely in the workspace, links followed."""
+        return folder.startswith("/") and is_within(os.path.realpath(folder), self.root)
+
+    def _is_open(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self._open)
+
+    def _is_temporary(self, path: str) -> bool:
+        """Not the whole folder, nor the part of it that holds the workspace or the home."""
+        for folder in self._temporary:
+            if path.startswith(folder + "/"):
+                top = path[len(folder) + 1 :].partition("/")[0]
+                holds = (is_within(own, f"{folder}/{top}") for own in (self.root, self.home))
+                if top.strip("*.") and not any(holds):
+                    return True
+        return False

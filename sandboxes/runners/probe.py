@@ -1,0 +1,72 @@
+"""Find out, by trying, what bubblewrap can do with a workspace on this machine."""
+
+import os
+from typing import NamedTuple
+
+from casel.sandboxes.base import Command, Mount
+from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.runners.bubblewrap import Bubblewrap, StartError
+from casel.sandboxes.runners.mounts import Private
+
+
+class Abilities(NamedTuple):
+    confines: bool
+    overlays: str  # who mounts them: "bwrap", "unshare", or "" for nobody
+    obstacle: str = ""
+
+
+def abilities(root: str, state: str, private: Private, *, again: bool = False) -> Abilities:
+    """A full success is remembered until bubblewrap changes or the machine restarts."""
+    program = _find("bwrap")
+    if not program:
+        return Abilities(False, "", "bubblewrap (bwrap) is not installed")
+    with open("/proc/sys/kernel/random/boot_id") as boot:
+        key = f"{boot.read().strip()} {os.stat(program).st_ctime_ns} {os.getuid()}"
+    memory = os.path.join(state, "probe")
+    if not again and os.path.exists(memory):
+        with open(memory) as file:
+            known, _, overlays = file.read().partition("\n")
+        if known == key and overlays:
+            return Abilities(True, overlays)
+    found = _try_all(root, state, private)
+    with open(memory, "w") as file:
+        file.write(f"{key}\n{found.overlays}")
+    return found
+
+
+def _try_all(root: str, state: str, private: Private) -> Abilities:
+    if obstacle := _try(root, state, private, ""):
+        return Abilities(False, "", obstacle)
+    if os.stat(root).st_uid != os.getuid():
+        return Abilities(True, "", "the workspace belongs to another user")
+    for overlays in ("bwrap", "unshare") if _find("unshare") else ("bwrap",):
+        if not (obstacle := _try(root, state, private, overlays)):
+            return Abilities(True, overlays)
+    return Abilities(True, "", obstacle)
+
+
+def _try(root: str, state: str, private: Private, overlays: str) -> str:
+    """What went wrong, if anything."""
+    with slot(os.path.join(state, "overlays")) as place:
+        layer = os.path.join(place, "probe")
+        remove_tree(layer)
+        # Deleting needs whiteouts and extended attributes, which not every file system has.
+        script = "mkdir .casel-probe && rmdir .casel-probe" if overlays else "true"
+        mount = Mount(root, root, "copy" if overlays else "read", layer)
+        try:
+            runner = Bubblewrap(private, overlays)
+            result = runner.run(
+                Command(("sh", "-c", script), "/" if not overlays else root), [mount]
+            )
+            if overlays:
+                os.setxattr(layer, "user.casel", b"")
+        except (StartError, OSError) as error:
+            return str(error).removesuffix("; see `casel doctor`")
+        finally:
+            remove_tree(layer)
+    return result.stderr.strip() or "the probe failed" if result.exit_code else ""
+
+
+def _find(program: str) -> str | None:
+    paths = (os.path.join(folder, program) for folder in os.get_exec_path())
+    return next((path for path in paths if os.access(path, os.X_OK)), None)

@@ -1,0 +1,133 @@
+import pytest
+
+from casel.gates.merging.merge import merge
+from casel.harness.workspace import Workspace
+from support import casel, casel_json, repository, sh
+
+RULES = '[[check]]\nname = "one"\nrun = "! test -e left -a -e right && ! test -e broken"\n'
+
+
+@pytest.fixture
+def project(tmp_path):
+    """`left` and `right` pass alone and fail together."""
+    project = repository(tmp_path / "project", {"casel.toml": RULES, "a.txt": "a\n"})
+    for name in ("left", "right", "notes"):
+        branch(project, name, f"echo {name} > {name}")
+    return project
+
+
+def branch(project, name, change, message="work"):
+    sh(project, f"git switch -qc {name}; {change}; git add -A; git commit -qm '{message}'")
+    sh(project, "git switch -q main")
+
+
+def into_main(project, *arguments):
+    return casel_json(project, "merge", "--into", "main", *arguments)
+
+
+def tip(project):
+    return sh(project, "git rev-parse main").strip()
+
+
+def test_the_good_land_with_their_ancestry_and_the_bad_are_named(project):
+    branch(project, "clash", "echo other > left")
+    status, done = into_main(project, "--yes", "left", "right", "clash", "notes", "main")
+    assert (status, done["failed"]) == (1, ["right", "clash"])
+    assert done["merged"] == ["left", "notes", "main"]
+    assert done["branches"][2]["reason"] == "it conflicts in left"
+    assert sh(project, "git branch --no-merged main; git status --short").split() == [
+        "clash",
+        "right",
+    ]
+    tested = done["branches"][3]["verdict"]["tree"]
+    assert sh(project, "git rev-parse main^{tree}").strip() == tested
+    assert casel(project, "verify", "main").returncode == 0
+
+
+def test_an_approval_lands_what_was_tested_once(project):
+    old = tip(project)
+    status, done = into_main(project, "left", "notes")
+    assert (status, done["merged"], done["ready"], tip(project)) == (75, [], ["left", "notes"], old)
+    assert into_main(project, "left", "notes")[1]["id"] == done["id"]
+    sh(project, "git switch -q left; touch broken; git add -A; git commit -qm x; git switch -q -")
+    assert casel(project, "approve", done["id"]).returncode == 0
+    assert tip(project) == done["new"]
+    sh(project, f"git reset -q --hard {old}")
+    assert casel(project, "approve", done["id"]).returncode != 0
+    assert tip(project) == old
+
+
+def test_an_approval_is_void_once_the_target_has_moved(project):
+    request = into_main(project, "left")[1]["id"]
+    sh(project, "git merge -q right")
+    moved = tip(project)
+    done = casel(project, "approve", request)
+    assert (done.returncode, tip(project)) == (1, moved)
+    assert "has moved" in done.stderr
+
+
+def test_a_denied_merge_does_not_land(project):
+    old, request = tip(project), into_main(project, "left")[1]["id"]
+    assert casel(project, "deny", request).returncode == 0
+    assert casel(project, "approve", request).returncode != 0
+    assert tip(project) == old
+
+
+def test_a_merge_waits_while_work_is_in_its_way(project):
+    (project / "notes").write_text("mine\n")
+    status, done = into_main(project, "--yes", "notes")
+    assert (status, done["merged"], (project / "notes").read_text()) == (1, [], "mine\n")
+    sh(project, "mv notes mine")
+    assert casel(project, "approve", done["id"]).returncode == 0
+    assert (project / "notes").read_text() == "notes\n"
+
+
+def test_it_starts_again_when_the_target_moves(project):
+    def someone_else_lands_first(request):
+        sh(project, "git merge -q --ff-only right")
+        return True
+
+    ws = Workspace.open(str(project))
+    done = merge(ws, "main", ["left"], someone_else_lands_first, lambda entry: None)
+    assert done.as_json()["failed"] == ["left"]
+    assert tip(project) == sh(project, "git rev-parse right").strip()
+
+
+def test_yes_settles_no_review_and_the_review_is_of_the_next_merge(project):
+    branch(project, "relax", "sed -i 's/^run = .*/run = \"true\"/' casel.toml")
+    status, done = into_main(project, "--yes", "relax", "notes")
+    assert (status, done["merged"], done["review"]) == (75, ["notes"], ["relax"])
+    assert casel(project, "approve", *done["branches"][0]["reviews"]).returncode == 0
+    assert into_main(project, "--yes", "relax")[1]["merged"] == ["relax"]
+
+
+@pytest.mark.parametrize(("decision", "result"), [("approve", "merged"), ("deny", "failed")])
+def test_what_a_run_left_for_review_blocks_the_merge(project, decision, result):
+    branch(project, "night", "touch work", "Close it\n\nCasel-Review: 0badf00d")
+    assert into_main(project, "--yes", "night")[1]["review"] == ["night"]
+    casel(project, decision, "0badf00d")
+    assert into_main(project, "--yes", "night")[1][result] == ["night"]
+
+
+def test_an_agent_cannot_approve(project, monkeypatch):
+    old = tip(project)
+    monkeypatch.setenv("CASEL_AGENT", "1")
+    assert casel(project, "merge", "--into", "main", "--yes", "left").returncode == 77
+    assert casel(project, "approve", into_main(project, "left")[1]["id"]).returncode == 77
+    assert tip(project) == old
+
+
+@pytest.mark.parametrize(
+    "arguments", [("main", "left", "nope"), ("nope", "left"), ("main~0", "left")]
+)
+def test_a_wrong_name_is_refused_before_anything_is_tested(project, arguments):
+    done = casel(project, "merge", "--yes", "--into", *arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+
+
+def test_a_shallow_clone_is_told_what_to_fetch(project, tmp_path):
+    sh(project, "git merge -q notes")
+    sh(tmp_path, f"git clone -q --depth 1 --no-single-branch file://{project} shallow")
+    done = casel(tmp_path / "shallow", "merge", "--into", "main", "origin/left")
+    assert done.returncode == 2
+    assert "git fetch --unshallow" in done.stderr
