@@ -1,0 +1,68 @@
+"""How commits descend from each other, and what their messages say."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from casel.sandboxes.git.process import Git, terminated
+
+
+class Commit(NamedTuple):
+    short_id: str
+    subject: str
+    trailers: tuple[str, ...]  # the values of the trailer that was asked for
+
+
+class Unshared(NamedTuple):
+    commits: list[str]
+    bases: list[str]  # the shared commits that they were made on
+
+
+class History:
+    def __init__(self, git: Git) -> None:
+        self._git = git
+
+    def is_shallow(self) -> bool:
+        return self._git.text("rev-parse", "--is-shallow-repository") == "true"
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return not self._git.run("merge-base", "--is-ancestor", commit, of).status
+
+    def merge_base(self, commit: str, *others: str) -> str:
+        """Empty where they share no history."""
+        return self._git.text_or_empty("merge-base", commit, *others)
+
+    def parents(self, commit: str) -> list[str]:
+        return self._git.text("rev-parse", f"{commit}^@").split()
+
+    def latest_time(self, *commits: str) -> int:
+        listed = self._git.text("rev-list", "--no-walk", "--timestamp", *commits).split()
+        return max(map(int, listed[::2]))
+
+    def between(self, ancestor: str, descendant: str) -> list[str]:
+        """The commits that descend from the one and lead to the other, which is among them."""
+        span = f"{ancestor}..{descendant}"
+        return self._git.text("rev-list", "--ancestry-path", span, "--").split()
+
+    def unshared(self, tip: str, others: Sequence[str]) -> Unshared:
+        """The commits that `tip` holds and none of the `others` does."""
+        data = terminated([tip, *(f"^{other}" for other in others)], "\n")
+        listed = self._git.text("rev-list", "--boundary", "--stdin", data=data).split()
+        return Unshared(
+            [commit for commit in listed if not commit.startswith("-")],
+            [commit[1:] for commit in listed if commit.startswith("-")],
+        )
+
+    def with_trailer(self, key: str, tip: str, since: str = "") -> list[Commit]:
+        """The commits of `tip`, and not of `since`, with a line `KEY: value` in their message.
+
+        The line may stand anywhere, and indented: that is where a squash leaves it.
+        """
+        span = f"{since}..{tip}" if since else tip
+        flags = ("-z", "--no-show-signature", "--format=%h%x00%s%x00%B", "-F", f"--grep={key}: ")
+        fields = self._git.records("log", *flags, span, "--")
+        found = []
+        for short_id, subject, message in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            lines = (line.strip().partition(": ") for line in message.split("\n"))
+            if values := tuple(value for name, _, value in lines if name == key and value):
+                found.append(Commit(short_id, subject, values))
+        return found

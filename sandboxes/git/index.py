@@ -1,0 +1,122 @@
+"""An index, and the files of the working tree as git sees them through it."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from casel.sandboxes.git.objects import Difference, TreeEntry, differences_in
+from casel.sandboxes.git.process import Git, terminated
+
+
+class IndexEntry(NamedTuple):
+    path: str
+    mode: str
+    id: str
+    stage: int  # 0, but in a conflict
+    flag: str  # the letter of `git ls-files -v`, which shows skip-worktree and assume-unchanged
+
+
+class Index:
+    def __init__(self, git: Git) -> None:
+        self._git = git
+
+    def entries(self) -> list[IndexEntry]:
+        found = []
+        for record in self._git.records("ls-files", "-svz"):
+            header, _, path = record.partition("\t")
+            flag, mode, id, stage = header.split(" ")
+            found.append(IndexEntry(path, mode, id, int(stage), flag))
+        return found
+
+    def paths(self) -> set[str]:
+        return set(self._git.records("ls-files", "-z"))
+
+    def has_conflicts(self) -> bool:
+        return bool(self._git.output("ls-files", "--unmerged"))
+
+    def staged(self, tree: str) -> list[Difference]:
+        """How the index differs from a tree or a commit."""
+        return differences_in(self._git.records("diff-index", "--cached", "--raw", "-z", tree))
+
+    def modified(self) -> list[str]:
+        """The tracked files whose content is not the index's."""
+        return self._git.records("diff", "-z", "--name-only", "--ignore-submodules")
+
+    def is_clean(self, *, but_for: str) -> bool:
+        """Whether `git status` has nothing to say of any other path."""
+        return not self._git.output("status", "--porcelain", "--", f":(exclude){but_for}")
+
+    def untracked(self, *paths: str) -> list[str]:
+        """The files that are neither tracked nor ignored, under `paths` if any are given."""
+        literal = (f":(literal){path}" for path in paths)
+        return self._git.records("ls-files", "-z", "--others", "--exclude-standard", "--", *literal)
+
+    def extras(self) -> list[str]:
+        """All that is not tracked, ignored or not. A whole folder is named once."""
+        return _without_slashes(self._git.records("ls-files", "-z", "--others", "--directory"))
+
+    def ignored(self) -> list[str]:
+        """A folder in which all is ignored is named once."""
+        flags = ("--others", "--ignored", "--exclude-standard", "--directory")
+        return _without_slashes(self._git.records("ls-files", "-z", *flags))
+
+    def matching_ignore_patterns(self) -> list[str]:
+        """As `ignored`, but a folder is named only if a pattern matches that folder."""
+        flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules", "--ignored=matching")
+        lines = self._git.records("status", *flags, "--untracked-files=normal")
+        return _without_slashes(line[3:] for line in lines if line.startswith("!! "))
+
+    def ignored_among(self, paths: Iterable[str]) -> set[str]:
+        """They need not exist; a folder ends with a slash."""
+        # `./` keeps a leading colon from being read as a pathspec's magic.
+        data = terminated([f"./{path}" for path in paths], "\0")
+        listed = self._git.run("check-ignore", "-z", "--stdin", data=data).stdout
+        return {name[2:] for name in os.fsdecode(listed).split("\0") if name}
+
+    def refresh(self) -> None:
+        """Let the index learn the files' present times and inodes, if git can."""
+        self._git.run("update-index", "-q", "--refresh")
+
+    def add_all(self, *, removals: bool = True) -> None:
+        """Stage the working tree."""
+        which = "--all" if removals else "--ignore-removal"
+        self._git.using("core.safecrlf=false").output("add", which, ".")
+
+    def add_readable(self) -> None:
+        """As `add_all`, but what git cannot take, such as an empty repository, is passed over."""
+        self._git.run("add", "--all", "--ignore-errors")
+
+    def remove(self, paths: Collection[str]) -> None:
+        data = terminated(list(paths), "\0")
+        self._git.output("update-index", "--force-remove", "-z", "--stdin", data=data)
+
+    def set_entries(self, entries: Mapping[str, TreeEntry | None]) -> None:
+        """None removes a path. Removals go first, as a file may take a folder's place."""
+        self.remove([path for path, entry in entries.items() if not entry])
+        lines = [f"{entry.mode} {entry.id}\t{path}" for path, entry in entries.items() if entry]
+        self._git.output("update-index", "-z", "--index-info", data=terminated(lines, "\0"))
+
+    def read_tree(self, tree: str) -> None:
+        """Make the index that tree. No file is touched."""
+        self._git.output("read-tree", "--reset", tree)
+
+    def write_tree(self) -> str:
+        return self._git.text("write-tree")
+
+    def check_out(self, tree: str) -> None:
+        """Make the index and the tracked files that tree, whatever they hold."""
+        self._git.output("read-tree", "--reset", "-u", tree)
+
+    def switch(self, old: str, new: str) -> None:
+        """Go from one tree to another. Raises GitError where that would overwrite an edit."""
+        self.refresh()
+        self._git.output("read-tree", "--no-recurse-submodules", "-m", "-u", old, new)
+
+    def export(self, paths: Collection[str], folder: str) -> None:
+        """Write these entries as files under another folder."""
+        flags = ("-z", "--stdin", f"--prefix={folder}/")
+        self._git.output("checkout-index", *flags, data=terminated(list(paths), "\0"))
+
+
+def _without_slashes(paths: Iterable[str]) -> list[str]:
+    return [path.removesuffix("/") for path in paths]

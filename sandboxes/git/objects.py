@@ -1,0 +1,133 @@
+"""Blobs, trees and commits: reading, writing and comparing them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from casel.sandboxes.git.process import Git, GitError, terminated
+
+LINK, SUBMODULE = "120000", "160000"
+
+
+class TreeEntry(NamedTuple):
+    mode: str
+    id: str
+
+
+class Difference(NamedTuple):
+    """One path that differs between two trees. A missing side does not have it."""
+
+    path: str
+    old: TreeEntry | None
+    new: TreeEntry | None
+
+
+class MergedTree(NamedTuple):
+    tree: str
+    conflicts: tuple[str, ...]
+    is_clean: bool
+
+
+def differences_in(records: Sequence[str]) -> list[Difference]:
+    """Read git's raw diff format."""
+
+    def entry(mode: str, id: str) -> TreeEntry | None:
+        return TreeEntry(mode, id) if int(mode) else None
+
+    found = []
+    for header, path in zip(records[::2], records[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, _ = header.removeprefix(":").split()
+        found.append(Difference(path, entry(old_mode, old_id), entry(new_mode, new_id)))
+    return found
+
+
+class Objects:
+    def __init__(self, git: Git) -> None:
+        self._git = git
+
+    def hash_name(self) -> str:
+        """Either sha1 or sha256."""
+        return self._git.text("rev-parse", "--show-object-format")
+
+    def exists(self, id: str) -> bool:
+        return not self._git.run("cat-file", "-e", id).status
+
+    def ids(self, names: Iterable[str]) -> dict[str, str]:
+        """The ids of those names, such as `HEAD:path`, that the repository knows."""
+        asked = [name for name in names if "\n" not in name and not name.endswith("\r")]
+        if not asked:
+            return {}
+        data = terminated(asked, "\n")
+        lines = self._git.text("cat-file", "--batch-check=%(objectname)", data=data).split("\n")
+        return {name: id for name, id in zip(asked, lines, strict=True) if " " not in id}
+
+    def blob(self, id: str) -> bytes:
+        return self._git.output("cat-file", "blob", id)
+
+    def file_at(self, revision: str, path: str) -> bytes | None:
+        finished = self._git.run("cat-file", "blob", f"{revision}:{path}")
+        return None if finished.status else finished.stdout
+
+    def write_blob(self, data: bytes) -> str:
+        return self._git.text("hash-object", "-w", "--stdin", data=data)
+
+    def id_if_added(self, file: str, path: str) -> str:
+        """The id that `file` would get at `path`, after git's filters; empty if they fail."""
+        return self._git.text_or_empty("hash-object", f"--path={path}", file)
+
+    def tree_of(self, revision: str) -> str:
+        return self._git.text("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+
+    def empty_tree(self) -> str:
+        """git knows this tree without storing it."""
+        return self._git.text("hash-object", "-t", "tree", "--stdin")
+
+    def tree_entries(self, tree: str) -> dict[str, TreeEntry]:
+        found = {}
+        for record in self._git.records("ls-tree", "-r", "-z", "--full-tree", tree):
+            header, _, path = record.partition("\t")
+            mode, _, id = header.split(" ")
+            found[path] = TreeEntry(mode, id)
+        return found
+
+    def differences(self, old: str, new: str) -> list[Difference]:
+        """Between two trees or commits."""
+        return differences_in(self._git.records("diff-tree", "-r", "-z", "--no-renames", old, new))
+
+    def patch(self, old: str, new: str, *, with_summary: bool = False) -> bytes:
+        """For reading: it shows renames, and leaves out what is binary."""
+        style = "--stat" if with_summary else "-M"
+        return self._git.output("diff-tree", "-r", "-p", style, old, new)
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, time: int = 0) -> str:
+        """No ref is moved. With a `time`, the same arguments always give the same commit."""
+        git, date = self._git, f"@{time} +0000"
+        if time:
+            git = git.using(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+        flags = [word for parent in parents for word in ("-p", parent)]
+        text = message.replace("\0", "").removesuffix("\n") + "\n"
+        return git.text("commit-tree", tree, *flags, data=text.encode(errors="replace"))
+
+    def merge(self, ours: str, theirs: str) -> MergedTree:
+        """Merge two commits without a checkout."""
+        finished = self._git.run("merge-tree", "--write-tree", "-z", "--name-only", ours, theirs)
+        tree, *conflicts = os.fsdecode(finished.stdout).split("\0\0")[0].split("\0")
+        if not tree:
+            raise GitError("merge-tree (of git 2.38 or later)", finished.stderr[:200])
+        return MergedTree(tree, tuple(filter(None, conflicts)), not finished.status)
+
+    def reachable(self, tips: Sequence[str], *, partial_clone: bool) -> frozenset[str]:
+        """Every object that a tip or an index holds. Raises GitError if one is missing."""
+        flags = ["--objects", "--no-object-names", "--indexed-objects"]
+        if partial_clone:
+            flags.append("--missing=allow-promisor")
+        listed = self._git.text("rev-list", *flags, "--stdin", data=terminated(tips, "\n"))
+        return frozenset(listed.split())
+
+    def pack(self, revisions: Sequence[str]) -> bytes:
+        """All that the revisions hold, less what those with a leading `^` hold."""
+        data = terminated(revisions, "\n")
+        return self._git.output("pack-objects", "-q", "--revs", "--stdout", data=data)
+
+    def unpack(self, pack: bytes) -> None:
+        self._git.output("unpack-objects", "-q", data=pack)

@@ -1,0 +1,50 @@
+"""Branches, tags, stashes and the other names of commits."""
+
+from typing import NamedTuple
+
+from casel.sandboxes.git.process import Git
+
+
+class Ref(NamedTuple):
+    id: str
+    points_to: str  # another ref, for a symbolic one
+
+
+class Refs:
+    def __init__(self, git: Git) -> None:
+        self._git = git
+
+    def commit(self, revision: str) -> str:
+        """The commit that any revision names, or nothing."""
+        flags = ("-q", "--verify", "--end-of-options")
+        return self._git.text_or_empty("rev-parse", *flags, f"{revision}^{{commit}}")
+
+    def is_ambiguous(self, name: str) -> bool:
+        """Whether it names several refs, such as a tag and a branch."""
+        git = self._git.using("core.warnAmbiguousRefs=true")
+        return b"is ambiguous" in git.run("rev-parse", "--verify", "--end-of-options", name).stderr
+
+    def id(self, ref: str) -> str:
+        """What exactly this full name, such as `refs/heads/main`, holds; or nothing."""
+        return self._git.text_or_empty("show-ref", "--verify", "--hash", ref)
+
+    def all(self, *patterns: str, not_merged_into: str = "") -> dict[str, Ref]:
+        flags = ["--format=%(refname) %(objectname) %(symref)"]
+        if not_merged_into:
+            flags += ["--no-merged", not_merged_into]
+        lines = self._git.text("for-each-ref", *flags, *patterns).split("\n")
+        rows = (line.split(" ") for line in lines if line)
+        return {name: Ref(id, points_to) for name, id, points_to in rows}
+
+    def target(self, name: str = "HEAD") -> str:
+        """The full name of the ref that a symbolic ref points to; nothing for any other."""
+        return self._git.text_or_empty("symbolic-ref", "-q", name)
+
+    def stashes(self) -> list[str]:
+        """Newest first. Raises GitError where there is none."""
+        return self._git.text("log", "-g", "--format=%H", "refs/stash", "--").split()
+
+    def update(self, ref: str, new: str, *, old: str | None = None, reason: str = "casel") -> None:
+        """With `old`, raises GitError unless the ref still holds that; "" means it is absent."""
+        expected = [] if old is None else [old]
+        self._git.output("update-ref", "-m", reason, ref, new, *expected)

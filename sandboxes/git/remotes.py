@@ -1,0 +1,42 @@
+"""Commits on their way between repositories: fetch, push and bundles."""
+
+import os
+from collections.abc import Sequence
+
+from casel.sandboxes.git.process import Git
+
+_TRANSPORT = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_CONFIG", "GIT_HTTP")
+
+
+class Remotes:
+    def __init__(self, git: Git) -> None:
+        # What git needs to reach a remote; no other call inherits a GIT_* variable.
+        transport = {name: text for name, text in os.environ.items() if name.startswith(_TRANSPORT)}
+        self._git = git.using(**transport)
+
+    def names(self) -> list[str]:
+        return self._git.text("remote").split()
+
+    def fetch(self, remote: str, refspec: str, *, depth: int = 0) -> None:
+        """Only that: no tags, no submodules. Refs that the remote has dropped are dropped."""
+        flags = ["-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
+        flags += ["--prune", "--no-prune-tags"]
+        if depth:
+            flags.append(f"--depth={depth}")
+        self._git.output("fetch", *flags, "--", remote, refspec)
+
+    def push(self, remote: str, refspec: str) -> None:
+        flags = ("--no-follow-tags", "--no-recurse-submodules", "--no-signed")
+        self._git.output("push", *flags, "--", remote, refspec)
+
+    def mirror(self, source: str, folder: str) -> None:
+        """Make a bare copy of a repository. A relative `source` starts in this one's folder."""
+        self._git.output("clone", "-q", "--mirror", "--", source, folder)
+
+    def write_bundle(self, file: str, revisions: Sequence[str]) -> None:
+        self._git.output("bundle", "create", file, *revisions)
+
+    def read_bundle(self, file: str) -> dict[str, str]:
+        """Take in its objects, and return the commit of each of its refs. No ref is moved."""
+        lines = self._git.text("bundle", "unbundle", file).split("\n")
+        return {ref: id for id, ref in (line.split(" ") for line in lines)}
