@@ -38,8 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     workspace = Workspace.open(".", args.backend, args.image)
-    folders = workspace.folders
-    able = abilities(folders.root, folders.views, folders.private, again=True)
+    able = abilities(workspace.folders, again=True)
     name, confined = workspace.sandbox.name, workspace.sandbox.runner.confined
     gaps = (_CONFINED if confined else _UNCONFINED) + _LIMITS[name] + _opened(workspace)
     advice = _advice(name, able)

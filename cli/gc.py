@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         with space.alone(workspace.journal):
             space.clear(workspace.journal, precious=args.all)
-            remove_tree(workspace.folders.private.folder)
+            remove_tree(workspace.folders.sandbox)
     except BlockingIOError:
         raise FailedError("a command is running in this workspace: try again after it") from None
     workspace.journal.database.change("VACUUM")

@@ -35,7 +35,9 @@ from casel.harness.router.route import Router
 from casel.harness.settings import Settings
 from casel.harness.settings.load import load
 from casel.sandboxes import backends
-from casel.sandboxes.base import Listener, Sandbox
+from casel.sandboxes.base import Listener
+from casel.sandboxes.folders import Folders
+from casel.sandboxes.views.base import Sandbox
 
 if TYPE_CHECKING:
     from casel.harness.journal.undo import Reversal
@@ -91,8 +93,8 @@ class Workspace:
         return backends.open_host(self.folders._replace(root=root))
 
     @property
-    def folders(self) -> backends.Folders:
-        return backends.Folders(self.root, self.state, home.state_home())
+    def folders(self) -> Folders:
+        return Folders(self.root, self.state, home.state_home())
 
     @cached_property
     def _router(self) -> Router:

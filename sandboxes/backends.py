@@ -1,15 +1,14 @@
 """Choose a backend, and put it together from a view and a runner."""
 
-import os
 import sys
 from typing import TYPE_CHECKING, NamedTuple
 
-from casel.sandboxes.base import Runner, Sandbox
+from casel.sandboxes.base import Runner
 from casel.sandboxes.errors import UsageError
-from casel.sandboxes.files import path_key
+from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.bubblewrap import Bubblewrap
-from casel.sandboxes.runners.mounts import Private
 from casel.sandboxes.runners.probe import abilities
+from casel.sandboxes.views.base import Sandbox
 from casel.sandboxes.views.overlay import Overlay
 
 if TYPE_CHECKING:
@@ -29,20 +28,6 @@ class Choice(NamedTuple):
     cpus: float = 0.0
 
 
-class Folders(NamedTuple):
-    root: str
-    state: str  # shared by the checkouts of one project
-    state_home: str
-
-    @property
-    def private(self) -> Private:
-        return Private(self.state_home, os.path.join(self.state, "sandbox"))
-
-    @property
-    def views(self) -> str:
-        return self.private.made("views", path_key(self.root))
-
-
 def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
     """A backend that is asked for by name never falls back to one that confines less."""
     if choice.backend not in BACKENDS:
@@ -51,8 +36,8 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
         return open_host(folders)
     if choice.backend == "docker":
         return _docker(folders, choice)
-    able = abilities(folders.root, folders.views, folders.private)
-    runner = Bubblewrap(folders.private, able.overlays)
+    able = abilities(folders)
+    runner = Bubblewrap(folders, able.overlays)
     if able.overlays and choice.backend != "worktree":
         return Overlay(folders.root, folders.views, runner, lambda: _worktree(folders, runner))
     if choice.backend == "overlay":
@@ -82,6 +67,6 @@ def _docker(folders: Folders, choice: Choice) -> Sandbox:
     from casel.sandboxes.runners.container import Caps, Container
 
     caps = Caps(choice.memory, choice.processes, choice.cpus)
-    runner = Container(folders.private, choice.image, caps)
+    runner = Container(folders, choice.image, caps)
     runner.platform  # noqa: B018 - fails now if the engine or the image is missing
     return _worktree(folders, runner, "docker", _APART)

@@ -1,12 +1,9 @@
-"""What every backend takes and returns. A backend is a view of the workspace plus a Runner."""
+"""What every runner takes and returns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
-
-from casel.sandboxes.files import Stamp
 
 Stream = Literal["stdout", "stderr"]
 Listener = Callable[[Stream, bytes], None]
@@ -81,30 +78,3 @@ class Runner(Protocol):
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         """Run to the end, or to the timeout. No process of the command is left behind."""
-
-
-class Change(NamedTuple):
-    """One path that a trial may have changed. A missing side did not exist."""
-
-    path: str  # from the workspace's root; a linked worktree's git folder starts with `..`
-    old: str | None  # where the old version can be read
-    new: str | None  # where the new version can be read
-    stamp: Stamp | None  # the workspace's path when the trial began; another one is a conflict
-
-
-class Trial(NamedTuple):
-    result: Result
-    changes: Sequence[Change]
-    backend: str
-    in_place: bool = False  # the workspace itself already holds the changes
-
-
-class Sandbox(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def runner(self) -> Runner: ...
-
-    def trial(self, command: Command) -> AbstractContextManager[Trial]:
-        """Run a command on a view. The versions in its changes last until the context ends."""

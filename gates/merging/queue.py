@@ -89,8 +89,7 @@ def _merged(root: str, onto: str, commit: str, message: str) -> tuple[str, str]:
     done = git.call(root, "merge-tree", "--write-tree", "-z", "--name-only", onto, commit)
     tree, *conflicts = os.fsdecode(done.stdout).split("\0\0")[0].split("\0")
     if not tree:
-        cause = done.stderr.decode(errors="replace").strip().split("\n")[0]
-        raise git.GitError(f"git merge-tree failed (it needs git 2.38 or later): {cause}")
+        raise git.GitError("merge-tree (of git 2.38 or later)", done.stderr[:200])
     if done.returncode:
         return "", f"it conflicts in {listing(conflicts)}"
     # The same parents give the same commit, so stored verdicts and approvals hold on a second try.

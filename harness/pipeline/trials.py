@@ -16,9 +16,10 @@ from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, Options
 from casel.harness.settings import Settings
 from casel.sandboxes import git
-from casel.sandboxes.base import Change, Command, Result, Sandbox, SandboxPolicy
+from casel.sandboxes.base import Command, Result, SandboxPolicy
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import Stamp, is_within, locked, path_key, stamp_at
+from casel.sandboxes.views.base import Change, Sandbox
 
 _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 

@@ -106,7 +106,7 @@ def _by_gitpython(argv: list[str], variables: dict[str, str], data: bytes) -> Fi
     except ImportError:  # GitPython looks for git as it is imported
         raise UsageError(_MISSING) from None
 
-    started = git.Git("/").execute(argv, subprocess.PIPE, as_process=True, env=variables)  # type: ignore[call-overload]
+    started = git.Git("/").execute(argv, subprocess.PIPE, as_process=True, env=variables)
     stdout, stderr = started.communicate(data)
     return Finished(started.returncode, stdout, stderr)
 

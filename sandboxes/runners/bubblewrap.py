@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners import process
 from casel.sandboxes.runners.environment import OFFLINE, inherited
-from casel.sandboxes.runners.mounts import Private, homes, walls
+from casel.sandboxes.runners.mounts import homes, walls
 
 # bubblewrap has overlays from 0.11 on. For older ones they are mounted first, in a namespace of
 # their own. Each layer's folder has a link `lower`, so no path needs escaping.
@@ -33,19 +34,19 @@ class Bubblewrap:
     confined = True
     platform = f"{sys.platform}-{os.uname().machine}"
 
-    def __init__(self, private: Private, overlays: str) -> None:
+    def __init__(self, folders: Folders, overlays: str) -> None:
         """`overlays` says who mounts them: "bwrap", "unshare", or "" for nobody."""
-        self._private = private
+        self._folders = folders
         self._overlays = overlays
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         with ExitStack() as stack:
             # Two mounts cannot share a layer, so commands that overlap get layers of their own.
-            layers = stack.enter_context(slot(os.path.join(self._private.folder, "caches")))
+            layers = stack.enter_context(slot(os.path.join(self._folders.sandbox, "caches")))
             stack.callback(remove_tree, scratch := os.path.join(layers, "scratch"))
             remove_tree(scratch)
             shown = [mount.target for mount in mounts]
-            mounts = [*walls(self._private, layers, command.policy, shown[:1]), *mounts]
+            mounts = [*walls(self._folders, layers, command.policy, shown[:1]), *mounts]
             argv, relay = list(command.argv), None
             if command.policy.ports and not _has_network(command):
                 from casel.sandboxes.network.relay import relayed

@@ -15,10 +15,11 @@ import docker
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError, UsageError
 from casel.sandboxes.files import is_within
+from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.relay import relayed
 from casel.sandboxes.runners.environment import OFFLINE, inherited, without_host_paths
 from casel.sandboxes.runners.hints import explained
-from casel.sandboxes.runners.mounts import Private, opened_paths
+from casel.sandboxes.runners.mounts import opened_paths, temporary_folders
 from casel.sandboxes.runners.output import Deadline, Output, feed
 from casel.sandboxes.runners.process import if_casel_dies
 
@@ -35,8 +36,8 @@ class Caps(NamedTuple):
 class Container:
     confined = True
 
-    def __init__(self, private: Private, image: str, caps: Caps) -> None:
-        self._private = private
+    def __init__(self, folders: Folders, image: str, caps: Caps) -> None:
+        self._folders = folders
         self._image = image
         self._caps = caps
 
@@ -82,8 +83,8 @@ class Container:
         home = os.path.expanduser("~")
         settings = [path for name in _GIT_SETTINGS if os.path.isfile(path := f"{home}/{name}")]
         return [
-            *self._private.temporary(),
-            Mount(self._private.made("container-home"), home),
+            *temporary_folders(self._folders),
+            Mount(self._folders.make("container-home"), home),
             *(Mount(os.path.realpath(path), path, "read") for path in settings),
         ]
 

@@ -5,10 +5,10 @@ import pwd
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from casel.sandboxes.base import Mount, SandboxPolicy
 from casel.sandboxes.files import is_within, path_key
+from casel.sandboxes.folders import Folders
 
 TEMPORARY = ("/tmp", "/var/tmp")
 _SYSTEM_KEYS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private")
@@ -45,20 +45,9 @@ _TOOLCHAIN_VARIABLES = (
 )
 
 
-class Private(NamedTuple):
-    """The folders that belong to casel."""
-
-    state_home: str  # hidden
-    folder: str  # temporary files and caches, which last from one command to the next
-
-    def temporary(self) -> Iterator[Mount]:
-        for target in TEMPORARY:
-            yield Mount(self.made("tmp", path_key(target)), target)
-
-    def made(self, *names: str) -> str:
-        path = os.path.join(self.folder, *names)
-        os.makedirs(path, 0o700, exist_ok=True)
-        return path
+def temporary_folders(folders: Folders) -> Iterator[Mount]:
+    for target in TEMPORARY:
+        yield Mount(folders.make("tmp", path_key(target)), target)
 
 
 def homes() -> list[str]:
@@ -71,22 +60,22 @@ def homes() -> list[str]:
 
 
 def walls(
-    private: Private, layers: str, policy: SandboxPolicy, workspace: list[str]
+    folders: Folders, layers: str, policy: SandboxPolicy, workspace: list[str]
 ) -> list[Mount]:
     """Mounts to lay over a read-only `/`, parents first. `layers` keeps the caches' writes."""
     mounts = [] if policy.services else [_hide("/run")]
-    mounts += private.temporary()
+    mounts += temporary_folders(folders)
     for home in homes():
         mounts += [_hide(home), *_shown_in(home)]
     mounts += [_show(path) for path in _toolchains(workspace) if _is_hidden(path, mounts)]
-    for path in _caches(private):
+    for path in _caches(folders):
         mounts.append(Mount(path, path, "copy", os.path.join(layers, path_key(path))))
     if policy.network or policy.services:
         mounts += [_show(path) for path in [os.path.realpath("/etc/resolv.conf")]]
-    mounts += _settings_folder(private)
+    mounts += _settings_folder(folders)
     opened = opened_paths(policy)
     sockets = _sockets()
-    secrets = [private.state_home, *_keys(), *([] if policy.services else sockets)]
+    secrets = [folders.state_home, *_keys(), *([] if policy.services else sockets)]
     if policy.services:
         mounts += [_show(path) for path in sockets if _is_hidden(path, mounts)]
     mounts = [mount for mount in mounts if mount.access != "read" or os.path.exists(mount.source)]
@@ -188,7 +177,7 @@ def _toolchains(workspace: list[str]) -> Iterator[str]:
     yield from (path for path in dict.fromkeys(found) if path[:1] == "/" and path not in crowded)
 
 
-def _caches(private: Private) -> Iterator[str]:
+def _caches(folders: Folders) -> Iterator[str]:
     named = [os.environ.get(name, "") for name in _CACHE_VARIABLES]
     own = homes()
     paths = [f"{home}/{name}" for home in own[:1] for name in _CACHES]
@@ -197,14 +186,14 @@ def _caches(private: Private) -> Iterator[str]:
     for path in dict.fromkeys(paths):
         nested = any(other != path and is_within(path, other) for other in paths)
         # Overlays cannot hold their own layer.
-        if not nested and not is_within(private.folder, os.path.realpath(path)):
+        if not nested and not is_within(folders.sandbox, os.path.realpath(path)):
             yield path
 
 
-def _settings_folder(private: Private) -> list[Mount]:
+def _settings_folder(folders: Folders) -> list[Mount]:
     """Many tools write state or telemetry here, and fail if they cannot."""
     return [
-        Mount(private.made("home", path_key(name)), f"{home}/{name}")
+        Mount(folders.make("home", path_key(name)), f"{home}/{name}")
         for home in homes()[:1]
         for name in (".config", ".local/state")
     ]

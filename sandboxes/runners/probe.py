@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from casel.sandboxes.base import Command, Mount
 from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.bubblewrap import Bubblewrap, StartError
-from casel.sandboxes.runners.mounts import Private
 
 
 class Abilities(NamedTuple):
@@ -15,48 +15,48 @@ class Abilities(NamedTuple):
     obstacle: str = ""
 
 
-def abilities(root: str, state: str, private: Private, *, again: bool = False) -> Abilities:
+def abilities(folders: Folders, *, again: bool = False) -> Abilities:
     """A full success is remembered until bubblewrap changes or the machine restarts."""
     program = _find("bwrap")
     if not program:
         return Abilities(False, "", "bubblewrap (bwrap) is not installed")
     with open("/proc/sys/kernel/random/boot_id") as boot:
         key = f"{boot.read().strip()} {os.stat(program).st_ctime_ns} {os.getuid()}"
-    memory = os.path.join(state, "probe")
+    memory = os.path.join(folders.views, "probe")
     if not again and os.path.exists(memory):
         with open(memory) as file:
             known, _, overlays = file.read().partition("\n")
         if known == key and overlays:
             return Abilities(True, overlays)
-    found = _try_all(root, state, private)
+    found = _try_all(folders)
     with open(memory, "w") as file:
         file.write(f"{key}\n{found.overlays}")
     return found
 
 
-def _try_all(root: str, state: str, private: Private) -> Abilities:
-    if obstacle := _try(root, state, private, ""):
+def _try_all(folders: Folders) -> Abilities:
+    if obstacle := _try(folders, ""):
         return Abilities(False, "", obstacle)
-    if os.stat(root).st_uid != os.getuid():
+    if os.stat(folders.root).st_uid != os.getuid():
         return Abilities(True, "", "the workspace belongs to another user")
     for overlays in ("bwrap", "unshare") if _find("unshare") else ("bwrap",):
-        if not (obstacle := _try(root, state, private, overlays)):
+        if not (obstacle := _try(folders, overlays)):
             return Abilities(True, overlays)
     return Abilities(True, "", obstacle)
 
 
-def _try(root: str, state: str, private: Private, overlays: str) -> str:
+def _try(folders: Folders, overlays: str) -> str:
     """What went wrong, if anything."""
-    with slot(os.path.join(state, "overlays")) as place:
+    with slot(os.path.join(folders.views, "overlays")) as place:
         layer = os.path.join(place, "probe")
         remove_tree(layer)
         # Deleting needs whiteouts and extended attributes, which not every file system has.
         script = "mkdir .casel-probe && rmdir .casel-probe" if overlays else "true"
-        mount = Mount(root, root, "copy" if overlays else "read", layer)
+        mount = Mount(folders.root, folders.root, "copy" if overlays else "read", layer)
         try:
-            runner = Bubblewrap(private, overlays)
+            runner = Bubblewrap(folders, overlays)
             result = runner.run(
-                Command(("sh", "-c", script), "/" if not overlays else root), [mount]
+                Command(("sh", "-c", script), "/" if not overlays else folders.root), [mount]
             )
             if overlays:
                 os.setxattr(layer, "user.casel", b"")

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from casel.sandboxes.base import Change, Command, Trial
+from casel.sandboxes.base import Command
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import locked, path_key
 from casel.sandboxes.runners.plain import Plain
 from casel.sandboxes.views import layout
+from casel.sandboxes.views.base import Change, Trial
 from casel.sandboxes.views.mirror import Mirror, differences, entry
 
 

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from casel.sandboxes.base import Change, Command, Mount, Result, Runner, Sandbox, Trial
+from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.files import Stamp, is_content, look, remove_tree, slot, stamp_of
 from casel.sandboxes.views import layout
+from casel.sandboxes.views.base import Change, Sandbox, Trial
 
 _RACED: Stamp = (0, 0, 0, 0, 0)  # matches no path
 # What an overlay cannot do, by the words in which programs then fail.

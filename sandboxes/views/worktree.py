@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from casel.sandboxes import git
-from casel.sandboxes.base import Change, Command, Mount, Runner, Sandbox, Trial
+from casel.sandboxes.base import Command, Mount, Runner
 from casel.sandboxes.files import is_within, path_key, slot
 from casel.sandboxes.views import layout
+from casel.sandboxes.views.base import Change, Sandbox, Trial
 from casel.sandboxes.views.mirror import Mirror, differences, entry
 
 

@@ -1,0 +1,35 @@
+"""What every view returns. A backend is a view and a runner."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from casel.sandboxes.base import Command, Result, Runner
+from casel.sandboxes.files import Stamp
+
+
+class Change(NamedTuple):
+    """One path that a trial may have changed. A missing side did not exist."""
+
+    path: str  # from the workspace's root; a linked worktree's git folder starts with `..`
+    old: str | None  # where the old version can be read
+    new: str | None  # where the new version can be read
+    stamp: Stamp | None  # the workspace's path when the trial began; another one is a conflict
+
+
+class Trial(NamedTuple):
+    result: Result
+    changes: Sequence[Change]
+    backend: str
+    in_place: bool = False  # the workspace itself already holds the changes
+
+
+class Sandbox(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def runner(self) -> Runner: ...
+
+    def trial(self, command: Command) -> AbstractContextManager[Trial]:
+        """Run a command on a view. The versions in its changes last until the context ends."""
