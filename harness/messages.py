@@ -38,3 +38,8 @@ def messages_for(outcome: Outcome) -> list[str]:
 
 def _clause(reason: str) -> str:
     return reason if reason.startswith("it ") else f"it needs approval: {reason}"
+
+
+def status_text(status: str) -> str:
+    """A status for people, who take "committed" and "discarded" for git's words."""
+    return {"committed": "done", "discarded": "not applied"}.get(status, status)
