@@ -1,6 +1,8 @@
 """Run a command under bubblewrap."""
 
+import functools
 import os
+import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -24,10 +26,53 @@ done
 shift
 exec "$@"
 """
+_OWN_PROCESSES = ("--unshare-pid", "--proc", "/proc")
+_OPEN_HOST = ("--dev-bind", "/", "/", *_OWN_PROCESSES)
 
 
 class StartError(CaselError):
     """The sandbox could not be built, so the command did not run."""
+
+
+def with_mounts(argv: Sequence[str], cwd: str, mounts: Sequence[Mount]) -> list[str] | None:
+    """A command line that runs `argv` with the host open as usual, apart from `mounts`.
+
+    It is for a program that needs the user's network, keys and files, such as an agent. Start it
+    like any other command line; its children end with it. None if bubblewrap does not work here.
+
+        mounts = [Mount(root, root, "read"), Mount(state, state, "hide"), Mount(clone, clone)]
+        line = with_mounts(argv, clone, mounts) or argv
+
+    `with_mounts(["true"], "/", []) is not None` tells whether it works; that is tried only once.
+    """
+    if not _starts():
+        return None
+    options = [option for mount in mounts for option in _bind_options(mount)]
+    return _command_line([*_OPEN_HOST, *options], cwd, argv)
+
+
+@functools.cache
+def _starts() -> bool:
+    try:
+        line = _command_line(_OPEN_HOST, "/", ["true"])
+        return subprocess.run(line, capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def _command_line(options: Sequence[str], cwd: str, argv: Sequence[str]) -> list[str]:
+    return ["bwrap", "--die-with-parent", *options, "--chdir", cwd, "--", *argv]
+
+
+def _bind_options(mount: Mount) -> list[str]:
+    """For a mount that needs no overlay."""
+    if mount.access == "write":
+        return ["--bind", mount.source, mount.target]
+    if mount.access != "hide":
+        return ["--ro-bind", mount.source, mount.target]
+    if os.path.exists(mount.target) and not os.path.isdir(mount.target):
+        return ["--dev-bind", os.devnull, mount.target]
+    return ["--tmpfs", mount.target]
 
 
 class Bubblewrap:
@@ -76,7 +121,7 @@ class Bubblewrap:
             if home in hidden - replaced:
                 options += ["--remount-ro", home]
         status, report = os.pipe()
-        line = ["bwrap", *options, "--json-status-fd", str(report), "--", *argv]
+        line = _command_line([*options, "--json-status-fd", str(report)], command.cwd, argv)
         if premounted:
             line = ["unshare", "-Urm", "sh", "-c", _MOUNT_FIRST, "sh", *premounted, "--", *line]
         with open(status, "rb") as reports:
@@ -93,15 +138,10 @@ class Bubblewrap:
 
     def _options(self, mount: Mount, layer: str, premounted: list[str]) -> list[str]:
         source, target = mount.source, mount.target
-        if mount.access == "hide":
-            is_file = os.path.exists(target) and not os.path.isdir(target)
-            return ["--dev-bind", os.devnull, target] if is_file else ["--tmpfs", target]
-        if mount.access == "write":
-            return ["--bind", source, target]
-        if mount.access == "read" or os.path.isfile(source):
-            return ["--ro-bind", source, target]
+        if mount.access != "copy" or os.path.isfile(source):
+            return _bind_options(mount)
         if os.path.isdir(source) and not self._overlays and not mount.layer:
-            return ["--ro-bind", source, target]
+            return _bind_options(mount)
         upper, work = os.path.join(layer, "upper"), os.path.join(layer, "work")
         if not os.path.isdir(work):
             os.makedirs(upper, exist_ok=True)
@@ -127,12 +167,12 @@ def _has_network(command: Command) -> bool:
 
 def _isolation(command: Command) -> list[str]:
     # A reader of the host's processes must see them.
-    processes = [] if command.policy.services else ["--unshare-pid", "--proc", "/proc"]
+    processes = () if command.policy.services else _OWN_PROCESSES
     return [
-        *("--unshare-user", "--unshare-ipc", "--unshare-uts", "--die-with-parent"),
+        *("--unshare-user", "--unshare-ipc", "--unshare-uts"),
         *("--uid", str(os.getuid()), "--gid", str(os.getgid()), "--cap-drop", "ALL"),
         *([] if _has_network(command) else ["--unshare-net"]),
-        *("--ro-bind", "/", "/", "--dev", "/dev", *processes, "--chdir", command.cwd),
+        *("--ro-bind", "/", "/", "--dev", "/dev", *processes),
     ]
 
 
