@@ -10,7 +10,7 @@ Listener = Callable[[Stream, bytes], None]
 
 
 class SandboxPolicy(NamedTuple):
-    """The ways through the walls that one command is given."""
+    """What one command may read, write and reach, beyond the workspace."""
 
     network: bool = False
     ports: tuple[int, ...] = ()  # loopback services of the host
@@ -20,8 +20,8 @@ class SandboxPolicy(NamedTuple):
     services: bool = False  # the host's sockets and process list, for known readers
 
     @property
-    def wide(self) -> bool:
-        """Whether a command can affect the outside without casel seeing it."""
+    def allows_external_effects(self) -> bool:
+        """Whether a command can have effects that casel neither sees nor undoes."""
         return self.network or self.services or bool(self.writable)
 
 
@@ -34,12 +34,11 @@ class Command(NamedTuple):
     listener: Listener | None = None
     policy: SandboxPolicy = SandboxPolicy()
     renames_folders: bool = False  # an overlay cannot do that
-    only_fetches: bool = False  # its wide openings are for known installers and readers
-    meanwhile: Callable[[], object] | None = None  # short work that can be done while it starts
+    only_fetches: bool = False  # only known installers and readers use what its policy allows
 
     @property
     def may_reach_out(self) -> bool:
-        return self.policy.wide and not self.only_fetches
+        return self.policy.allows_external_effects and not self.only_fetches
 
 
 class Result(NamedTuple):
@@ -50,7 +49,7 @@ class Result(NamedTuple):
     stderr: str
     timed_out: bool
     confined: bool
-    notes: tuple[str, ...] = ()  # walls that it hit, and how it differs from plain bash
+    notes: tuple[str, ...] = ()  # what the sandbox denied it, and how it differs from plain bash
     reached_out: bool = False  # it may have used the network, a port or a writable path
 
 

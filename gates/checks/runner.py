@@ -16,7 +16,7 @@ from casel.gates.checks.inputs import Surroundings, digest
 from casel.gates.checks.shell import Shell
 from casel.gates.contents import Contents
 from casel.gates.verdicts.verdict import FORMAT, CheckResult
-from casel.harness.pipeline.trials import policy_of
+from casel.harness.pipeline.policy import policy_of
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check
 from casel.sandboxes.files import slot

@@ -4,7 +4,6 @@ import fcntl
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from importlib import import_module
 from typing import BinaryIO
 
 from casel.harness.actions import Action, Route
@@ -14,6 +13,7 @@ from casel.harness.journal.paths import in_git, is_git_index, is_git_object, is_
 from casel.harness.journal.store import Edit, Store, Version, same
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, Options
+from casel.harness.pipeline.policy import policy_for, policy_of
 from casel.harness.settings import Settings
 from casel.sandboxes import git
 from casel.sandboxes.base import Command, Result, SandboxPolicy
@@ -24,37 +24,14 @@ from casel.sandboxes.views.base import Change, Sandbox
 _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 
 
-def policy_of(settings: Settings) -> SandboxPolicy:
-    """Those that the user has set."""
-    chosen = settings.sandbox
-    return SandboxPolicy(chosen.network, chosen.ports, chosen.env, chosen.readable, chosen.writable)
-
-
 def routed_command(
     root: str, action: Action, route: Route, options: Options, settings: Settings
 ) -> Command:
-    """With the user's policy, and those that the router found it to need."""
-    opened, assessment = policy_of(settings), route.assessment
-    only_fetches = not opened.wide
-    if options.dry_run:
-        opened = opened._replace(readable=opened.readable + opened.writable, writable=())
-    opened = opened._replace(
-        network=opened.network or assessment.network,
-        services=assessment.services,
-        env=opened.env + assessment.credential_env,
-        readable=opened.readable + assessment.credential_paths,
+    policy = policy_for(settings, route.assessment, dry_run=options.dry_run)
+    return command_for(root, action, options, policy)._replace(
+        renames_folders=route.assessment.renames_folders,
+        only_fetches=not policy_of(settings).allows_external_effects,
     )
-    return command_for(root, action, options, opened)._replace(
-        renames_folders=assessment.renames_folders,
-        only_fetches=only_fetches,
-        meanwhile=None if route.mode == "direct" else _import_ahead,
-    )
-
-
-def _import_ahead() -> None:
-    """What measures a trial's changes. Building the sandbox takes longer than this."""
-    for module in ("hashlib", "casel.harness.effects.losses"):
-        import_module(module)
 
 
 def command_for(root: str, action: Action, options: Options, opened: SandboxPolicy) -> Command:
@@ -93,7 +70,8 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
 
 def can_be_rerun(command: Command, result: Result) -> bool:
     """Whatever it did beyond the sandbox would happen twice."""
-    return result.confined and not (command.policy.wide or result.reached_out or result.timed_out)
+    had_effects = command.policy.allows_external_effects or result.reached_out
+    return result.confined and not had_effects and not result.timed_out
 
 
 def cut_off(entry: Entry) -> Entry:

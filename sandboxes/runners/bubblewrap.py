@@ -13,7 +13,7 @@ from casel.sandboxes.files import remove_tree, slot
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners import process
 from casel.sandboxes.runners.environment import OFFLINE, inherited
-from casel.sandboxes.runners.mounts import homes, walls
+from casel.sandboxes.runners.mounts import homes, host_mounts
 
 # bubblewrap has overlays from 0.11 on. For older ones they are mounted first, in a namespace of
 # their own. Each layer's folder has a link `lower`, so no path needs escaping.
@@ -91,7 +91,7 @@ class Bubblewrap:
             stack.callback(remove_tree, scratch := os.path.join(layers, "scratch"))
             remove_tree(scratch)
             shown = [mount.target for mount in mounts]
-            mounts = [*walls(self._folders, layers, command.policy, shown[:1]), *mounts]
+            mounts = [*host_mounts(self._folders, layers, command.policy, shown[:1]), *mounts]
             argv, relay = list(command.argv), None
             if command.policy.ports and not _has_network(command):
                 from casel.sandboxes.network.relay import relayed

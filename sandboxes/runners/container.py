@@ -19,7 +19,7 @@ from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.relay import relayed
 from casel.sandboxes.runners.environment import OFFLINE, inherited, without_host_paths
 from casel.sandboxes.runners.hints import explained
-from casel.sandboxes.runners.mounts import opened_paths, temporary_folders
+from casel.sandboxes.runners.mounts import policy_mounts, temporary_folders
 from casel.sandboxes.runners.output import Deadline, Output, feed
 from casel.sandboxes.runners.process import if_casel_dies
 
@@ -63,7 +63,7 @@ class Container:
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         shown = [mount.target for mount in mounts]
-        mounts = [*self._own_mounts(), *opened_paths(command.policy), *mounts]
+        mounts = [*self._own_mounts(), *policy_mounts(command.policy), *mounts]
         argv, relay = list(command.argv), None
         with ExitStack() as stack:
             if command.policy.ports and not command.policy.network:

@@ -59,7 +59,7 @@ def homes() -> list[str]:
     return [home for home in real if home != "/" and os.path.isdir(home)]
 
 
-def walls(
+def host_mounts(
     folders: Folders, layers: str, policy: SandboxPolicy, workspace: list[str]
 ) -> list[Mount]:
     """Mounts to lay over a read-only `/`, parents first. `layers` keeps the caches' writes."""
@@ -73,7 +73,7 @@ def walls(
     if policy.network or policy.services:
         mounts += [_show(path) for path in [os.path.realpath("/etc/resolv.conf")]]
     mounts += _settings_folder(folders)
-    opened = opened_paths(policy)
+    opened = policy_mounts(policy)
     sockets = _sockets()
     secrets = [folders.state_home, *_keys(), *([] if policy.services else sockets)]
     if policy.services:
@@ -89,7 +89,7 @@ def walls(
     return _parents_first(mounts)
 
 
-def opened_paths(policy: SandboxPolicy) -> list[Mount]:
+def policy_mounts(policy: SandboxPolicy) -> list[Mount]:
     def existing(paths: tuple[str, ...]) -> list[str]:
         return [path for path in map(os.path.expanduser, paths) if os.path.exists(path)]
 

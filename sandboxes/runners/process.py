@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from casel.sandboxes import debug
 from casel.sandboxes.base import Command, Result, Stream
 from casel.sandboxes.runners.output import CHUNK, Deadline, Output, feed
 
@@ -20,6 +21,7 @@ Process = subprocess.Popen[bytes]
 def start(
     argv: Sequence[str], cwd: str, env: Mapping[str, str], command: Command, fds: Sequence[int] = ()
 ) -> Process:
+    debug.log("sandbox", "start %r in %s", argv, cwd)
     return subprocess.Popen(
         argv,
         cwd=cwd,
@@ -39,8 +41,6 @@ def finish(process: Process, command: Command, stop: Callable[[], None], confine
         feed(command, lambda chunk: (pipe.write(chunk), pipe.flush()), pipe.close)
     try:
         with Deadline(command.timeout, stop) as deadline:
-            if command.meanwhile:
-                command.meanwhile()
             _collect(process, output, stop)
     finally:
         stop()

@@ -1,0 +1,30 @@
+"""What a command may read, write and reach: the user's settings, and what the router adds."""
+
+from casel.harness.actions import Assessment
+from casel.harness.settings import Settings
+from casel.sandboxes.base import SandboxPolicy
+
+
+def policy_of(settings: Settings) -> SandboxPolicy:
+    """What `[sandbox]` allows to every command."""
+    chosen = settings.sandbox
+    return SandboxPolicy(
+        network=chosen.network,
+        ports=chosen.ports,
+        env=chosen.env,
+        readable=chosen.readable,
+        writable=chosen.writable,
+    )
+
+
+def policy_for(settings: Settings, assessment: Assessment, *, dry_run: bool) -> SandboxPolicy:
+    """The user's policy, with what the router found this command to need."""
+    policy = policy_of(settings)
+    if dry_run:
+        policy = policy._replace(readable=policy.readable + policy.writable, writable=())
+    return policy._replace(
+        network=policy.network or assessment.network,
+        services=assessment.services,
+        env=policy.env + assessment.credential_env,
+        readable=policy.readable + assessment.credential_paths,
+    )
