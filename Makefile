@@ -1,18 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-test test-hosts lint bench: export PATH := $(BIN):$(PATH)
+test test-all test-hosts lint bench: export PATH := $(BIN):$(PATH)
 
 # A strict editable install links each file, so it is made again when one is added or removed.
 FOLDERS := $(shell find cli agents gates harness sandboxes -type d ! -name __pycache__)
 INSTALL = $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test test-hosts lint bench clean
+.PHONY: demo test test-all test-hosts lint bench clean
 
 demo: $(VENV)/.plain
 	$(BIN)/casel demo
 
 test: $(VENV)/.test
+	$(BIN)/pytest -n auto -m 'not hosts and not slow' $(TESTS)
+
+test-all: $(VENV)/.test
 	$(BIN)/pytest -n auto $(TESTS)
 
 test-hosts: $(VENV)/.hosts .hosts

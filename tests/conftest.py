@@ -7,7 +7,7 @@ import pytest
 
 pytest_plugins = ["backends"]
 
-# Sandboxes replace /tmp, which would make tests of their other walls pass for nothing.
+# Sandboxes replace /tmp, which would make tests of the other protections pass for nothing.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 # As on most users' machines. Without bytecode, each start of casel would also compile it anew.
 for variable in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
@@ -18,6 +18,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
     if (Path.home() / folder).is_dir():
         os.environ.setdefault(variable, str(Path.home() / folder))
+# The little projects that tests gate need none of the pytest plugins that are installed here.
+os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+# A test of the resident process turns it on, and stops it.
+os.environ["CASEL_RESIDENT"] = "0"
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """What tests of all packages share."""
 
+import functools
 import json
 import os
 import shutil
@@ -9,8 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from fork_server import ForkServer
+
 CASEL = str(Path(sys.executable).with_name("casel"))
 IMAGE = os.environ.get("CASEL_TEST_IMAGE", "casel-test")
+_SERVER = ForkServer()
 
 
 def need(available, what):
@@ -23,16 +27,20 @@ def need_program(name):
     need(shutil.which(name), f"`{name}` on PATH")
 
 
+@functools.cache
+def _succeeds(*command):
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 def need_docker():
     need_program("docker")
-    found = subprocess.run(["docker", "image", "inspect", IMAGE], capture_output=True)
-    need(found.returncode == 0, f"a Docker engine with the image {IMAGE}")
+    need(_succeeds("docker", "image", "inspect", IMAGE), f"a Docker engine with the image {IMAGE}")
 
 
 def need_overlay():
     need_program("bwrap")
-    probe = subprocess.run(["bwrap", "--unshare-all", "--bind", "/", "/", "true"])
-    need(probe.returncode == 0, "user namespaces for bubblewrap")
+    probe = ("bwrap", "--unshare-all", "--bind", "/", "/", "true")
+    need(_succeeds(*probe), "user namespaces for bubblewrap")
 
 
 def sh(cwd, script):
@@ -41,16 +49,21 @@ def sh(cwd, script):
     return done.stdout
 
 
-def casel(cwd, *args, input="", timeout=180):
-    done = subprocess.run(
-        [CASEL, *map(str, args)],
-        cwd=cwd,
-        input=input,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=timeout,
-    )
+def casel(cwd, *args, input="", timeout=180, fresh=False):
+    """Run casel in a process of its own. With `fresh`, start the installed program itself."""
+    argv = [CASEL, *map(str, args)]
+    if fresh or not _SERVER.fits():
+        done = subprocess.run(
+            argv,
+            cwd=cwd,
+            input=input,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
+    else:
+        done = _SERVER.run(argv, cwd, input, timeout)
     assert "unexpected error" not in done.stderr, Path(
         os.environ["CASEL_HOME"], "error.log"
     ).read_text()
