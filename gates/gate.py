@@ -54,18 +54,20 @@ class Gate:
         settings = held_to.settings
         if when != "turn" and not any(when in check.when for check in settings.check):
             raise UsageError(f'no [[check]] in casel.toml has "{when}" in its `when`')
-        bench = CheckRunner(self.ws, settings, base, fresh)
+        runner = CheckRunner(self.ws, settings, base, fresh)
         hidden = when != "turn" and settings.gate.holdout
         hidden = hidden and digest_of_files(str(holdout.folder_of(hidden)))
-        key = digest(bench.key, tree, base, when, held_to.origin, settings.check, milestone, hidden)
-        stored = None if fresh else bench.store.get(key)
+        key = digest(
+            runner.key, tree, base, when, held_to.origin, settings.check, milestone, hidden
+        )
+        stored = None if fresh else runner.store.get(key)
         if stored and stored["verdict"] != "fail":
             verdict = Verdict.from_json(stored)._replace(cached=True)
         else:
             verdict = self._judged(
-                bench, held_to, Verdict("fail", tree, base, when, key=key), milestone
+                runner, held_to, Verdict("fail", tree, base, when, key=key), milestone
             )
-            bench.store.put(key, verdict.as_json(), passed=verdict.verdict == "pass")
+            runner.store.put(key, verdict.as_json(), passed=verdict.verdict == "pass")
         if verdict.verdict == "review":
             verdict = self._settled(verdict, approved)
         summary = f"{verdict.verdict}: tree {tree[:10]} against {base[:10]}"
@@ -76,12 +78,12 @@ class Gate:
         return verdict
 
     def _judged(
-        self, bench: CheckRunner, rules: Rules, blank: Verdict, milestone: Milestone | None
+        self, runner: CheckRunner, rules: Rules, blank: Verdict, milestone: Milestone | None
     ) -> Verdict:
         root, settings = self.ws.root, rules.settings
         base = Contents(root, trees.tree_of(root, blank.base))
         change = Change(base, Contents(root, blank.tree), settings.gate.tests)
-        judgement = Judgement(bench, change, settings, blank.when, milestone)
+        judgement = Judgement(runner, change, settings, blank.when, milestone)
         # A run's tree may bring in the very rules that the run was started with.
         is_own = rules.origin == "fixed" and settings_in(root, blank.tree) == settings
         judgement.carry_out(rules_may_change=is_own or rules.origin == "candidate")
@@ -91,7 +93,7 @@ class Gate:
             findings.append(Finding("rules", "review", message, paths=("casel.toml",)))
         levels = {finding.level for finding in findings}
         dependencies: Literal["none", "checkout"] = (
-            "checkout" if bench.around.dependencies else "none"
+            "checkout" if runner.inputs.dependencies else "none"
         )
         # Messages may hold times and addresses, and an approval must outlast those.
         seen = [finding._replace(message="") for finding in findings]
@@ -105,8 +107,8 @@ class Gate:
             milestone=milestone.id if milestone else "",
             evidence=tuple(judgement.evidence),
             dependencies="setup" if settings.gate.setup else dependencies,
-            confined=bench.confined,
-            cached=not bench.has_run,
+            confined=runner.confined,
+            cached=not runner.has_run,
         )
 
     def _settled(self, verdict: Verdict, by_flag: bool) -> Verdict:

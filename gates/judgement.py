@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from casel.gates.checks.attempts import report_kind
 from casel.gates.checks.dependencies import LOCK_FILES
-from casel.gates.checks.invoked import Behind
+from casel.gates.checks.invoked import Invoked
 from casel.gates.checks.runner import SETUP, CheckRunner, Results
 from casel.gates.contents import SUBMODULE, matcher
 from casel.gates.review import holdout, protected
@@ -25,7 +25,7 @@ _TRIES_FOR_FLAKINESS = 4
 class Judgement:
     def __init__(
         self,
-        bench: CheckRunner,
+        runner: CheckRunner,
         change: Change,
         rules: Settings,
         when: Moment,
@@ -34,16 +34,16 @@ class Judgement:
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.evidence: list[str] = []
-        self._bench = bench
+        self._runner = runner
         self._change = change
         self._rules = rules
         self._when = when
         self._goal = goal
         self._comparison = Comparison(change)
-        self._behind = [Behind(check.run, change.base) for check in rules.check]
+        self._invoked = [Invoked(check.run, change.base) for check in rules.check]
         self._checks = [
-            check if report_kind(check) or check.report else check._replace(report=behind.report)
-            for check, behind in zip(rules.check, self._behind, strict=True)
+            check if report_kind(check) or check.report else check._replace(report=invoked.report)
+            for check, invoked in zip(rules.check, self._invoked, strict=True)
             if self._applies(check)
         ]
         self._accepts = [Check(f"accept: {run}", run) for run in (goal.accept if goal else ())]
@@ -78,17 +78,17 @@ class Judgement:
         return any(finding.level == "fail" for finding in self.findings)
 
     def _run_both_sides(self) -> None:
-        bench, base, checks = self._bench, self._change.base, self._checks + self._accepts
-        self._after = bench.results(self._change.candidate, checks, believe=False)
+        runner, base, checks = self._runner, self._change.base, self._checks + self._accepts
+        self._after = runner.results(self._change.candidate, checks, believe=False)
         if SETUP in self._after or not self._change.paths:
             self._before = dict(self._after)
             return
         checks = self._needed_on_base(checks)
-        self._before = bench.results(base, checks, believe=True)
+        self._before = runner.results(base, checks, believe=True)
         for _ in range(_TRIES_FOR_FLAKINESS):
             if not any(map(self._may_be_flaky_on_base, self._after.values())):
                 break
-            self._before = bench.again(base, checks, self._before)
+            self._before = runner.again(base, checks, self._before)
         for side, results in ((base, self._before), (self._change.candidate, self._after)):
             self._change.learn(side, (case for result in results.values() for case in result.tests))
 
@@ -112,10 +112,10 @@ class Judgement:
 
     def _guard(self, rules_may_change: bool) -> None:
         change, gate = self._change, self._rules.gate
-        behind = [*self._behind, Behind(gate.setup, change.base)]
-        self.findings += protected.protected(change, behind, gate.protect, rules_may_change)
+        invoked = [*self._invoked, Invoked(gate.setup, change.base)]
+        self.findings += protected.protected(change, invoked, gate.protect, rules_may_change)
         self.findings += protected.broken_rules(change)
-        self.findings += protected.reaches_out(change, self._bench.around.dependencies)
+        self.findings += protected.reaches_out(change, self._runner.inputs.dependencies)
         self.findings += protected.aware_of_tests(change)
 
     def _explain_failures(self) -> None:
@@ -139,7 +139,7 @@ class Judgement:
             return self._after
         if not (change.has_something_to_replay or any(r.tests for r in self._before.values())):
             return self._after
-        replayed = self._bench.results(tree, self._checks, believe=True)
+        replayed = self._runner.results(tree, self._checks, believe=True)
         message = "with the base's tests and their settings, the candidate's code fails"
         for name, result in replayed.items():
             # A test that passed on a rerun does not show that the behaviour changed.
@@ -184,7 +184,7 @@ class Judgement:
     def _try_holdout(self) -> None:
         if not (name := self._rules.gate.holdout) or self._when == "turn" or not self._checks:
             return
-        held = self._bench.with_holdout(
+        held = self._runner.with_holdout(
             self._change.candidate, self._checks, holdout.folder_of(name)
         )
         found = list(holdout.findings(held, self._after))
@@ -198,7 +198,7 @@ class Judgement:
                 self.evidence.append(check.name)
         tests = self._newly_passing(self._before)
         if (tree := self._change.reversed()) is not self._change.base:
-            on_old_code = self._bench.results(tree, self._checks, believe=True)
+            on_old_code = self._runner.results(tree, self._checks, believe=True)
             # A new test that passes there too shows nothing. An old one that now fails there does.
             failed = {case.id for found in on_old_code.values() for case in found.having("failed")}
             tests = (tests | failed) & self._newly_passing(on_old_code)
@@ -216,7 +216,7 @@ class Judgement:
         return found
 
     def _state_limits(self) -> None:
-        around, candidate = self._bench.around, self._change.candidate
+        inputs, candidate = self._runner.inputs, self._change.candidate
         ran = [self._after[c.name] for c in self._checks if c.name in self._after]
         if bare := [result.name for result in ran if not result.report]:
             self.notes.append(
@@ -224,13 +224,13 @@ class Judgement:
             )
         if not self._checks:
             self.notes.append("no check applies to this change at this moment")
-        if around.dependencies:
-            self.notes.append(f"dependencies from the checkout: {listing([*around.dependencies])}")
-        if not self._bench.confined:
+        if inputs.dependencies:
+            self.notes.append(f"dependencies from the checkout: {listing([*inputs.dependencies])}")
+        if not self._runner.confined:
             self.notes.append("the checks ran with no sandbox")
         if not self._has_failed:
             return
-        if missing := around.left_out("\n".join(r.output for r in ran if r.status == "failed")):
+        if missing := inputs.left_out("\n".join(r.output for r in ran if r.status == "failed")):
             self.notes.append(
                 "ignored files are not in the tree; commit what the checks need, "
                 f"or name it in `carry` under [gate]: {listing(missing)}"
@@ -239,7 +239,7 @@ class Judgement:
             path
             for path, entry in candidate.entries.items()
             if entry.mode == SUBMODULE
-            and not any(os.path.exists(f"{home}/{path}/.git") for home in around.homes)
+            and not any(os.path.exists(f"{home}/{path}/.git") for home in inputs.user_checkouts)
         ]:
             self.notes.append(f"empty until `git submodule update --init`: {listing(empty)}")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from casel.agents.hosts.call import Call, text_of
-from casel.harness.effects.protected import why_guarded
+from casel.harness.effects.protected import what_is_controlled
 from casel.harness.home import state_home
 from casel.harness.text import one_line
 from casel.sandboxes.errors import RefusedError
@@ -55,4 +55,4 @@ def _is_switch(root: str, path: str) -> bool:
     ]
     if any(is_within(path, os.path.realpath(switch)) for switch in switches):
         return True
-    return is_within(path, root) and bool(why_guarded(os.path.relpath(path, root)))
+    return is_within(path, root) and bool(what_is_controlled(root, os.path.relpath(path, root)))

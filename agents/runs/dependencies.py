@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from casel.gates.checks.inputs import Surroundings, sites_of
+from casel.gates.checks.inputs import ExternalInputs, site_packages
 from casel.harness.settings import Settings
 from casel.sandboxes import git
 from casel.sandboxes.files import is_within, remove_tree
@@ -16,9 +16,9 @@ def copy(home: str, target: str, settings: Settings, env: Mapping[str, str] = {}
     """`env` is that of the git which decides what is taken from `target`."""
     # The gate's `setup` serves only the gate: an agent's commands need the packages all the same.
     rules = settings._replace(gate=settings.gate._replace(setup=""))
-    around = Surroundings(home, rules, "", on_host=True)
+    around = ExternalInputs(home, rules, "", on_host=True)
     draft = Path(target).with_name("dependency.draft")  # so that a kill leaves no half copy
-    for path, source in {**around.dependencies, **around.carried}.items():
+    for path, source in {**around.dependencies, **around.extra_files}.items():
         new = Path(target, path)
         if os.path.lexists(new) or not is_within(os.path.realpath(new), os.path.realpath(target)):
             continue
@@ -28,7 +28,7 @@ def copy(home: str, target: str, settings: Settings, env: Mapping[str, str] = {}
         else:
             shutil.copy(source, draft)
         if (draft / "pyvenv.cfg").exists():
-            _relocate(draft, {source: str(new), **dict.fromkeys(around.sources, target)})
+            _relocate(draft, {source: str(new), **dict.fromkeys(around.dependency_sources, target)})
         new.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(new)
         # The line that ignores it may be uncommitted, and then a secret would be committed.
@@ -53,7 +53,7 @@ def _relocate(environment: Path, moves: Mapping[str, str]) -> None:
     choices = b"|".join(map(re.escape, sorted(places, key=len, reverse=True)))
     pattern = re.compile(b"(?:%b)(?=[/'\"\\n]|$)" % choices)
     files = list(environment.glob("bin/*"))
-    for site in sites_of(environment):
+    for site in site_packages(environment):
         files += [*site.glob("*.pth"), *site.glob("_*editable*.py"), *site.glob("*.egg-link")]
     for file in files:
         if file.is_file() and not file.is_symlink() and b"\0" not in (text := file.read_bytes()):

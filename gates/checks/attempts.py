@@ -93,7 +93,7 @@ def _doubt(shell: Shell, ending: Ending, tests: Sequence[Case]) -> str:
     if all(case.status == "skipped" for case in tests):
         return "no test ran"
     exposed = not ending.is_redirected and any(case.file.endswith(".py") for case in tests)
-    if exposed and any(map(shell.around.is_imported, shell.around.homes)):
+    if exposed and any(map(shell.inputs.is_imported, shell.inputs.user_checkouts)):
         return (
             "with no sandbox, its tests could import your checkout through an editable install: "
             "let the command keep $PYTHONPATH, and drop -I and -E"

@@ -1,15 +1,34 @@
 """A kept folder in which trees are checked out, for one gate at a time."""
 
+import fcntl
 import os
 import re
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from casel.gates.contents import PLAIN_INDEX, SUBMODULE, Contents
 from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
-from casel.sandboxes.files import is_within, look, remove_tree
+from casel.sandboxes.files import is_within, locked, look, remove_tree
+
+DEPENDENCY_RECORD = "dependencies.json"
+
+
+def kept_folder(state_folder: str) -> Path:
+    """Holds one numbered folder for each gate that has run at the same time."""
+    return Path(state_folder, "gate", "checkouts").resolve()
+
+
+def remove_kept(state_folder: str) -> None:
+    """Free the checkouts that no gate is using. The next gate makes its own anew."""
+    for lock in kept_folder(state_folder).glob("*.lock"):
+        with suppress(BlockingIOError), locked(str(lock), fcntl.LOCK_EX | fcntl.LOCK_NB):
+            folder = lock.with_suffix("")
+            # The record goes first, so that a kill cannot leave half the dependencies on it.
+            remove_tree(str(folder / DEPENDENCY_RECORD))
+            remove_tree(str(folder))
 
 
 class Checkout:

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from casel.gates.checks.checkout import Checkout, is_cargo_target
-from casel.gates.checks.inputs import Surroundings, digest
+from casel.gates.checks.checkout import DEPENDENCY_RECORD, Checkout, is_cargo_target
+from casel.gates.checks.inputs import ExternalInputs, digest
 from casel.gates.contents import Contents, matcher
 from casel.gates.verdicts.verdict import CheckResult
 from casel.harness.settings.gate import GateSettings
@@ -29,17 +29,17 @@ _BUILD_OUTPUT = (
 )
 
 
-class Provision:
+class Dependencies:
     """The dependencies that lie in a checkout, and a record of what they were made from."""
 
     def __init__(
-        self, checkout: Checkout, around: Surroundings, settings: GateSettings, mountable: bool
+        self, checkout: Checkout, inputs: ExternalInputs, settings: GateSettings, mountable: bool
     ) -> None:
         self._checkout = checkout
-        self._around = around
+        self._inputs = inputs
         self._settings = settings
         self._mountable = mountable  # a copy-on-write mount can stand in for a copy
-        self._record = checkout.folder / "dependencies.json"
+        self._record = checkout.folder / DEPENDENCY_RECORD
         self.kept: list[str] = []
 
     def forget(self) -> None:
@@ -79,7 +79,7 @@ class Provision:
         is_cache = matcher(patterns) if patterns else lambda _: False
         self._checkout.hold(contents, lambda p: p in self.kept or is_cache(p) or is_cache(p + "/"))
         self._checkout.make_repository(contents, parent)
-        for path, source in self._around.carried.items():
+        for path, source in self._inputs.extra_files.items():
             if not contents.holds(path):
                 copy = shutil.copytree if os.path.isdir(source) else shutil.copy
                 copy(source, self._checkout.place(path))
@@ -95,7 +95,7 @@ class Provision:
     def _borrowed(self, contents: Contents) -> dict[str, str]:
         return {
             path: source
-            for path, source in self._around.dependencies.items()
+            for path, source in self._inputs.dependencies.items()
             if not contents.holds(path) and os.path.dirname(path) in contents.folders | {""}
         }
 
@@ -106,7 +106,9 @@ class Provision:
             named = set(re.findall(r"\w[\w./-]*", setup))
             named |= {"Makefile"} if "make" in named else set()
             inputs = {p: entry for p, entry in contents.entries.items() if p in named or is_lock(p)}
-        return digest(setup, inputs, self._around.fingerprint, self._around.homes, self._mountable)
+        return digest(
+            setup, inputs, self._inputs.fingerprint, self._inputs.user_checkouts, self._mountable
+        )
 
     def _still_kept(self, key: str, contents: Contents) -> list[str] | None:
         if not self._record.exists():
@@ -124,7 +126,7 @@ class Provision:
         """Links into the user's checkout, as `npm link` makes them, lead into this one instead."""
         target = self._checkout.place(path)
         shutil.copytree(source, target, symlinks=True)
-        homes = sorted(self._around.homes, key=len, reverse=True)
+        homes = sorted(self._inputs.user_checkouts, key=len, reverse=True)
         for link in filter(Path.is_symlink, list(target.rglob("*"))):
             leads = os.readlink(link)
             if home := next((home for home in homes if is_within(leads, home)), None):

@@ -40,7 +40,7 @@ def digest_of_files(path: str) -> str:
     return digest(hashes)
 
 
-class Surroundings:
+class ExternalInputs:
     def __init__(self, root: str, rules: Settings, platform: str, on_host: bool) -> None:
         self._platform = platform
         self._root = root
@@ -48,7 +48,7 @@ class Surroundings:
         self._on_host = on_host  # the checks use this machine's programs, not an image's
         main, _, name = git.common_folder(root).rpartition("/")
         # A fresh worktree has no dependencies of its own, and borrows the main checkout's.
-        self.sources = list(dict.fromkeys([root, main] if name == ".git" else [root]))
+        self.dependency_sources = list(dict.fromkeys([root, main] if name == ".git" else [root]))
 
     @cached_property
     def ignored(self) -> dict[str, str]:
@@ -56,7 +56,7 @@ class Surroundings:
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return {
             path.removesuffix("/"): os.path.realpath(os.path.join(source, path))
-            for source in reversed(self.sources)
+            for source in reversed(self.dependency_sources)
             for path in git.records(source, *listing)
         }
 
@@ -73,10 +73,10 @@ class Surroundings:
         return found
 
     @cached_property
-    def carried(self) -> dict[str, str]:
+    def extra_files(self) -> dict[str, str]:
         return {
             os.path.normpath(path): os.path.join(source, path)
-            for source in reversed(self.sources)
+            for source in reversed(self.dependency_sources)
             for pattern in self._rules.gate.carry
             for path in glob.glob(pattern, root_dir=source, recursive=True, include_hidden=True)
             if not is_within(path, ".git") and os.path.exists(os.path.join(source, path))
@@ -88,16 +88,16 @@ class Surroundings:
         return [
             path
             for path, source in self.ignored.items()
-            if path not in self.carried and os.path.isfile(source) and "__pycache__" not in path
+            if path not in self.extra_files and os.path.isfile(source) and "__pycache__" not in path
             if (name := os.path.basename(path)).startswith(".env") or Path(name).stem in words
         ]
 
     @cached_property
-    def homes(self) -> list[str]:
+    def user_checkouts(self) -> list[str]:
         """The checkouts that an editable install may point at. The first is the workspace."""
         listed = git.git(self._root, "worktree", "list", "--porcelain")
         others = re.findall(r"(?m)^worktree (.*)$", listed)
-        return list(dict.fromkeys([*self.sources, *filter(self.is_imported, others)]))
+        return list(dict.fromkeys([*self.dependency_sources, *filter(self.is_imported, others)]))
 
     def is_imported(self, checkout: str) -> bool:
         """Whether Python's path leads into this checkout."""
@@ -113,14 +113,16 @@ class Surroundings:
     @cached_property
     def _sites(self) -> list[Path]:
         """The folders of installed Python packages."""
-        sites = [site for source in self.dependencies.values() for site in sites_of(Path(source))]
+        sites = [
+            site for source in self.dependencies.values() for site in site_packages(Path(source))
+        ]
         python = self._on_host and (shutil.which("python") or shutil.which("python3"))
         if not python:
             return sites
         prefix = Path(python).absolute().parent.parent
         if (prefix / "pyvenv.cfg").exists():
-            sites += sites_of(prefix)
-        elif not any(prefix.is_relative_to(source) for source in self.sources):
+            sites += site_packages(prefix)
+        elif not any(prefix.is_relative_to(source) for source in self.dependency_sources):
             # With -S it runs none of the installed code, which has no sandbox here.
             asked = subprocess.run([python, "-ISc", _SITES], cwd=self._root, capture_output=True)
             sites += map(Path, os.fsdecode(asked.stdout).splitlines())
@@ -145,7 +147,7 @@ class Surroundings:
         return digest(
             self._platform,
             {path: list(_installed(Path(source))) for path, source in self.dependencies.items()},
-            {path: digest_of_files(source) for path, source in self.carried.items()},
+            {path: digest_of_files(source) for path, source in self.extra_files.items()},
             [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in self._sites],
             self._python_paths,
             [
@@ -157,7 +159,7 @@ class Surroundings:
         )
 
 
-def sites_of(environment: Path) -> list[Path]:
+def site_packages(environment: Path) -> list[Path]:
     return sorted(environment.glob("lib/python*/site-packages"))
 
 

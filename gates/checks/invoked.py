@@ -33,7 +33,7 @@ _TOOLING = re.compile(
 _FOLDER_FLAGS = ("cd", "pushd", "-C", "--directory", "--prefix", "--dir", "--cwd")
 
 
-class Behind:
+class Invoked:
     """What one command runs, going by the files of one tree."""
 
     def __init__(self, command: str, contents: Contents) -> None:

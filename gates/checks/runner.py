@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from casel.gates.checks.attempts import combined, run_check
 from casel.gates.checks.cache import Store
-from casel.gates.checks.checkout import Checkout
-from casel.gates.checks.dependencies import Provision
-from casel.gates.checks.inputs import Surroundings, digest
+from casel.gates.checks.checkout import Checkout, kept_folder
+from casel.gates.checks.dependencies import Dependencies
+from casel.gates.checks.inputs import ExternalInputs, digest
 from casel.gates.checks.shell import Shell
 from casel.gates.contents import Contents
 from casel.gates.verdicts.verdict import FORMAT, CheckResult
@@ -33,13 +33,13 @@ class CheckRunner:
         self._rules = rules
         self._base = base
         self._fresh = fresh
-        self._folder = Path(ws.state, "gate").resolve()
+        self._checkouts = kept_folder(ws.state)
         self._sandbox = ws.at(ws.root, rules).sandbox
         self.confined = self._sandbox.runner.confined
         platform = ("" if self.confined else "unconfined ") + self._sandbox.runner.platform
-        self.around = Surroundings(ws.root, rules, platform, self._sandbox.name != "docker")
-        self.store = Store(self._folder / "results")
-        self.key = digest(FORMAT, self.around.fingerprint, rules.gate, rules.sandbox)
+        self.inputs = ExternalInputs(ws.root, rules, platform, self._sandbox.name != "docker")
+        self.store = Store(Path(ws.state, "gate", "results"))
+        self.key = digest(FORMAT, self.inputs.fingerprint, rules.gate, rules.sandbox)
         self.has_run = False
 
     def results(self, contents: Contents, checks: Sequence[Check], *, believe: bool) -> Results:
@@ -73,13 +73,13 @@ class CheckRunner:
     def _run(
         self, contents: Contents, checks: Sequence[Check], holdout: Path | None = None
     ) -> Results:
-        walls = policy_of(self._rules)
+        policy = policy_of(self._rules)
         with self._shell(contents) as shell:
             setup = Check(SETUP, self._rules.gate.setup)
-            if failure := shell.provision.prepare(
+            if failure := shell.dependencies.prepare(
                 contents,
                 self._base,
-                lambda: run_check(shell, setup, walls._replace(network=True), reruns=0),
+                lambda: run_check(shell, setup, policy._replace(network=True), reruns=0),
             ):
                 return {SETUP: failure}
             results: Results = {}
@@ -88,22 +88,22 @@ class CheckRunner:
                 for file in filter(Path.is_file, holdout.rglob("*") if holdout else ()):
                     shutil.copy(file, shell.checkout.place(str(file.relative_to(holdout or ""))))
                 for check in checks:
-                    result = run_check(shell, check, walls, self._rules.gate.reruns)
+                    result = run_check(shell, check, policy, self._rules.gate.reruns)
                     new = set(shell.checkout.altered(contents)) - altered
                     results[check.name] = result._replace(altered=tuple(sorted(new)))
                     altered |= new
             finally:
                 if holdout:
-                    shell.provision.reset(contents, self._base)
+                    shell.dependencies.reset(contents, self._base)
             return results
 
     @contextmanager
     def _shell(self, contents: Contents) -> Iterator[Shell]:
-        with slot(str(self._folder / "checkouts")) as folder:
-            checkout = Checkout(Path(folder), self.around.homes)
+        with slot(str(self._checkouts)) as folder:
+            checkout = Checkout(Path(folder), self.inputs.user_checkouts)
             if self._fresh and not self.has_run:
                 checkout.wipe()
             self.has_run = True
             mountable = self._sandbox.name == "overlay"
-            provision = Provision(checkout, self.around, self._rules.gate, mountable)
-            yield Shell(self._sandbox.runner, checkout, provision, self.around, contents)
+            dependencies = Dependencies(checkout, self.inputs, self._rules.gate, mountable)
+            yield Shell(self._sandbox.runner, checkout, dependencies, self.inputs, contents)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from casel.gates.checks import import_redirect
 from casel.gates.checks.checkout import Checkout
-from casel.gates.checks.dependencies import Provision
-from casel.gates.checks.inputs import Surroundings, sites_of
+from casel.gates.checks.dependencies import Dependencies
+from casel.gates.checks.inputs import ExternalInputs, site_packages
 from casel.gates.checks.reports import MAX_BYTES
 from casel.gates.contents import Contents
 from casel.sandboxes.base import Command, Mount, Result, Runner, SandboxPolicy, Stream
@@ -43,14 +43,14 @@ class Ending(NamedTuple):
 class Shell(NamedTuple):
     runner: Runner
     checkout: Checkout
-    provision: Provision
-    around: Surroundings
+    dependencies: Dependencies
+    inputs: ExternalInputs
     contents: Contents
 
     @property
     def folder(self) -> str:
         """Where commands see the checkout."""
-        return self.around.homes[0] if self.runner.confined else str(self.checkout.files)
+        return self.inputs.user_checkouts[0] if self.runner.confined else str(self.checkout.files)
 
     @contextmanager
     def run(
@@ -100,10 +100,10 @@ class Shell(NamedTuple):
                 borrowed.symlink_to(self.checkout.objects)
             return []
         mounts = []
-        for home in sorted(self.around.homes, key=len):
+        for home in sorted(self.inputs.user_checkouts, key=len):
             mounts.append(Mount(str(self.checkout.files), home))
             mounts.append(Mount(str(self.checkout.objects), f"{home}/.git/borrowed", "read"))
-            for path, source in self.provision.mounted(self.contents).items():
+            for path, source in self.dependencies.mounted(self.contents).items():
                 mounts.append(Mount(source, f"{home}/{path}", "copy"))
         return [*mounts, Mount(str(scratch), _REPORTS)]
 
@@ -111,19 +111,21 @@ class Shell(NamedTuple):
         env = {"CASEL_AGENT": "1", "CARGO_TERM_COLOR": "never", "BASH_ENV": ""}
         python = [os.environ.get("PYTHONPATH", "")]
         if not self.runner.confined:
-            if named := [home for home in self.around.homes if home in script]:
+            if named := [home for home in self.inputs.user_checkouts if home in script]:
                 raise UsageError(
                     f"a check names {named[0]}, so with no sandbox it would test that folder "
                     "and not the tree: use a relative path"
                 )
-            mover = import_redirect.Redirect(self.around.homes, self.folder)
+            mover = import_redirect.Redirect(self.inputs.user_checkouts, self.folder)
             for name in filter(os.environ.__contains__, _PATH_LISTS):
                 env[name] = ":".join(self._moved(mover, p) for p in os.environ[name].split(":"))
             python = [_write_redirect(scratch / "python", mover), env.get("PYTHONPATH", "")]
         made = [
-            site for path in self.provision.kept for site in sites_of(self.checkout.files / path)
+            site
+            for path in self.dependencies.kept
+            for site in site_packages(self.checkout.files / path)
         ]
-        if self.around.is_installed_as_copy([*self.around.homes, self.folder], made):
+        if self.inputs.is_installed_as_copy([*self.inputs.user_checkouts, self.folder], made):
             python.append(self.folder + ("/src" if "src" in self.contents.folders else ""))
         if len(python) > 1:
             env["PYTHONPATH"] = ":".join(filter(None, python))
@@ -132,7 +134,7 @@ class Shell(NamedTuple):
     def _moved(self, mover: import_redirect.Redirect, path: str) -> str:
         """An environment that was not copied, such as a conda prefix, stays where it is."""
         moved = mover.moved(path) if os.path.isabs(path) else path
-        is_ignored = any(is_within(path, source) for source in self.around.ignored.values())
+        is_ignored = any(is_within(path, source) for source in self.inputs.ignored.values())
         return path if is_ignored and not os.path.exists(moved) else moved
 
 

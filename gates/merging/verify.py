@@ -35,10 +35,10 @@ def by_notes(root: str, commit: str, trusted: Sequence[str]) -> Verification:
     reason = "no verdict is noted on its tree; `casel verify --share` fetches the remote's"
     for note in notes.read(root, tree):
         if not (reason := _objection(root, note, commit, tips)):
-            remarks = [f"checks: {', '.join(note.checks) or 'none applied'}"]
-            remarks += ["a review was approved"] * bool(note.approved)
-            remarks += ["not confined"] * (not note.confined)
-            reason = f"a note says that it passed against {note.base[:10]} ({'; '.join(remarks)})"
+            details = [f"checks: {', '.join(note.checks) or 'none applied'}"]
+            details += ["a review was approved"] * bool(note.approved)
+            details += ["not confined"] * (not note.confined)
+            reason = f"a note says that it passed against {note.base[:10]} ({'; '.join(details)})"
             return Verification(True, commit, tree, note.base, reason)
     return Verification(False, commit, tree, "", reason)
 

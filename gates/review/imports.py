@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from casel.gates.checks.dependencies import LOCK_FILES
-from casel.gates.checks.inputs import sites_of
+from casel.gates.checks.inputs import site_packages
 from casel.gates.contents import Contents, matcher
 from casel.gates.review.replay import Change
 
@@ -45,7 +45,7 @@ def _is_stray_module(name: str, folders: list[Path]) -> bool:
     return any(
         not any(listed.search(file.read_text(errors="replace")) for file in site.glob("*/RECORD"))
         for folder in folders
-        for site in sites_of(folder)
+        for site in site_packages(folder)
         if os.path.exists(site / name) or os.path.exists(site / f"{name}.py")
     )
 

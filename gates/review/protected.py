@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from casel.gates.checks.invoked import Behind
+from casel.gates.checks.invoked import Invoked
 from casel.gates.contents import LINK, SUBMODULE, Contents, matcher
 from casel.gates.review import code_patterns, imports
 from casel.gates.review.replay import Change
@@ -17,10 +17,10 @@ _CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go)$")
 
 
 def protected(
-    change: Change, behind: Sequence[Behind], patterns: Sequence[str], rules_may_change: bool
+    change: Change, invoked: Sequence[Invoked], patterns: Sequence[str], rules_may_change: bool
 ) -> Iterator[Finding]:
     is_named = matcher(patterns)
-    programs = {path for command in behind for path in command.files if not change.is_test(path)}
+    programs = {path for command in invoked for path in command.files if not change.is_test(path)}
 
     def what_counts(side: Contents, path: str) -> object:
         """The part of a file that bears on the checks."""
@@ -31,7 +31,7 @@ def protected(
         if path == FILE and not rules_may_change:
             return settings_in(side.root, side.tree)
         if os.path.basename(path) == "package.json":
-            return [command.scripts_in(side, path) for command in behind]
+            return [command.scripts_in(side, path) for command in invoked]
         if os.path.basename(path) == "Cargo.toml":
             # These turn the panic that fails a test into nothing.
             return re.findall(r"(?:debug-assertions|overflow-checks) *= *false", side.text(path))

@@ -41,14 +41,14 @@ def listing(names: Sequence[str], most: int = _NAMES) -> str:
 
 
 def _headline(verdict: Verdict) -> str:
-    remarks = [f"tree {verdict.tree[:10]}", f"base {verdict.base[:10]}"]
+    details = [f"tree {verdict.tree[:10]}", f"base {verdict.base[:10]}"]
     if verdict.milestone:
-        remarks.append(f"milestone {verdict.milestone}")
+        details.append(f"milestone {verdict.milestone}")
     if verdict.approved:
-        remarks.append("review approved")
+        details.append("review approved")
     if verdict.cached:
-        remarks.append("from stored results")
-    return f"gate: {verdict.verdict} ({', '.join(remarks)})"
+        details.append("from stored results")
+    return f"gate: {verdict.verdict} ({', '.join(details)})"
 
 
 def _finding(finding: Finding) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from casel.harness.effects import Findings, Risk, authorship
-from casel.harness.effects.protected import guarded
+from casel.harness.effects.protected import protected_changes
 from casel.harness.journal.changes import file_edits
 from casel.harness.journal.paths import in_git, is_incidental, is_tool_cache, looks_built
 from casel.harness.journal.store import Edit
@@ -59,7 +59,7 @@ class Effects:
 
     @cached_property
     def risks(self) -> list[Risk]:
-        return [*guarded(self), *self.findings.risks]
+        return [*protected_changes(self), *self.findings.risks]
 
     @cached_property
     def findings(self) -> Findings:

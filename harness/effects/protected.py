@@ -34,7 +34,7 @@ _INERT_KEYS = (
 _INERT_ENDINGS = (".fetch", ".active", ".promisor", ".partialclonefilter", ".tagopt", ".mirror")
 
 
-def why_guarded(path: str) -> str | None:
+def what_is_controlled(root: str, path: str) -> str | None:
     """What a path from the workspace's root controls, if anything. Case may not matter on disk."""
     if found := in_git(path.lower()):
         if found.name.startswith("hooks") and not found.name.endswith(".sample"):
@@ -53,11 +53,11 @@ def why_guarded(path: str) -> str | None:
     return "a git hook" if slashed.startswith(_HOOK_FOLDERS) else None
 
 
-def guarded(effects: "Effects") -> Iterator[Risk]:
+def protected_changes(effects: "Effects") -> Iterator[Risk]:
     store = effects.journal.store
     deleted = {edit.path for edit in effects.edits if not edit.new}
     for edit in map(without_folders, effects.edits):
-        what = (edit.old or edit.new) and why_guarded(edit.path)
+        what = (edit.old or edit.new) and what_is_controlled(effects.root, edit.path)
         if not what:
             continue
         found = in_git(edit.path)
