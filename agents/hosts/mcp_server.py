@@ -73,7 +73,7 @@ class Session:
                 cwd=self._relative(action.cwd),
                 path=self._relative(action.path),
             )
-            outcome = ws.execute(own, keep_on_failure=True, timeout=timeout)
+            outcome = ws.execute(own, keep_on_failure="always", timeout=timeout)
         if outcome.status == "pending":
             self._held[action] = outcome.id
         if outcome.status == "pending" or outcome.changes or outcome.mode != "direct":

@@ -60,7 +60,7 @@ class Environment:
             turn=self._trajectory,
         )
         outcome = self._ws.execute(
-            action, keep_on_failure=True, timeout=timeout, env=self.config.env
+            action, keep_on_failure="always", timeout=timeout, env=self.config.env
         )
         first, _, submission = outcome.stdout.lstrip().partition("\n")
         if first.strip() == SUBMIT and outcome.exit_status == errors.DONE:

@@ -30,7 +30,7 @@ def carry_out(token: str, listener: Listener) -> Outcome:
         outcome = ws.approve(what.approves, listener=listener)
     else:
         prelude = working_folder.PRELUDE if what.follows_cd else ""
-        outcome = ws.execute(action, keep_on_failure=True, listener=listener, prelude=prelude)
+        outcome = ws.execute(action, keep_on_failure="always", listener=listener, prelude=prelude)
     held.remember(notes, action, outcome)
     if what.follows_cd:
         start = os.path.join(ws.root, action.cwd)

@@ -97,7 +97,7 @@ class Run:
         env = {} if in_image else dependencies.activation(self.home.root, self.ws.root)
         while True:
             outcome = self.ws.execute(
-                action, permit=permit, keep_on_failure=True, timeout=timeout, env=env
+                action, permit=permit, keep_on_failure="always", timeout=timeout, env=env
             )
             state.confined &= outcome.confined or outcome.mode in ("approve", "direct")
             if outcome.status != "pending":

@@ -1,7 +1,7 @@
 """The steps that `Workspace.execute` takes an action through."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from casel.harness.actions import Action, Outcome
 from casel.harness.journal.store import Edit, File
@@ -13,6 +13,8 @@ Permit = Callable[[Action, Sequence[str]], str | None]
 Check = Callable[[Mapping[str, File | None]], str | None]
 # True approves, False denies, and None leaves the action pending.
 Confirm = Callable[[Outcome], bool | None]
+# True keeps a failed command's edits unless it deleted or emptied a file; "always" is as in bash.
+KeepOnFailure = bool | Literal["always"]
 
 
 class Options(NamedTuple):
@@ -22,7 +24,7 @@ class Options(NamedTuple):
     check: Check | None = None
     confirm: Confirm | None = None
     dry_run: bool = False
-    keep_on_failure: bool = False
+    keep_on_failure: KeepOnFailure = False
     timeout: float | None = None
     stdin: Callable[[], Iterator[bytes]] | None = None
     listener: Listener | None = None

@@ -42,7 +42,8 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
             return Decision("discarded", f"{failed}; only caches were kept", edits)
         hint = "; `--keep-on-failure` keeps conflicts to resolve" if effects.pauses_git else ""
         return Decision("discarded", f"{failed}; nothing was kept{hint}")
-    if result.exit_code and effects.destroys and not effects.pauses_git:
+    keeps_deletions = options.keep_on_failure == "always" or effects.pauses_git
+    if result.exit_code and effects.destroys and not keeps_deletions:
         return Decision(
             "discarded", f"{failed} after deleting or emptying a file; nothing was kept"
         )

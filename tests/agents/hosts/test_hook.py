@@ -201,3 +201,16 @@ def test_the_hook_imports_nothing_slow(host):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "casel.agents.hosts.hook" in imported
     assert not imported & {"pydantic", "dataclasses", "sqlite3", "subprocess"}
+
+
+def test_a_failed_command_leaves_its_changes_as_in_bash(host):
+    done = host.shell("git mv answer.txt result.txt && grep -r answer.txt sub")
+    assert (done.returncode, (host.root / "result.txt").read_text()) == (1, "42\n")
+    assert not (host.root / "answer.txt").exists()
+    assert casel(host.root, "undo").returncode == 0
+    assert (host.root / "answer.txt").exists()
+
+
+def test_a_failed_command_that_would_lose_work_is_held(host):
+    assert host.shell("rm notes.txt; false").returncode == 75
+    assert "careful thought" in (host.root / "notes.txt").read_text()

@@ -226,3 +226,10 @@ def test_a_run_may_replace_its_own_edits_though_git_knows_them(tmp_path, by_shel
         steps = [shell(f"sed -i 's|{step['old']}|{step['new']}|' calc.py") for step in steps]
     for _ in range(2):
         assert run_script(root, [reply(step, COMPLETE) for step in steps])[1]["stopped"] == "done"
+
+
+def test_a_failed_command_leaves_its_changes_as_in_bash(tmp_path):
+    root = project(tmp_path, old="text")
+    rename = shell("mv old new && grep -w old calc.py")
+    report = run_script(root, [reply(rename, FIX, COMPLETE)])[1]
+    assert sh(root, f"git ls-tree --name-only {report['branch']} old new") == "new\n"
