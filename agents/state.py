@@ -1,8 +1,12 @@
-"""All that a run knows, as it is stored. Nothing in it grows with the number of turns."""
+"""The state of a run. Nothing in it grows with the number of turns.
+
+These models are the schema of `state.json`, which `runs/store.py` reads and writes. Their field
+names are the file's keys, so a renamed field needs an alias and a new one a default.
+"""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_serializer, field_validator
 
 from casel.harness.settings.run import Milestone
 from casel.harness.text import count
@@ -69,6 +73,18 @@ class Progress(BaseModel):
     request: str = ""  # the review that a person was asked for
     verdict: dict[str, Any] = {}  # the latest, as the gate's JSON without the passed tests
 
+    @field_serializer("milestone")
+    def _write_milestone(self, value: Milestone) -> list[object]:
+        return [value.id, value.goal, value.criteria, value.accept, value.evidence]
+
+    @field_validator("milestone", mode="before")
+    @classmethod
+    def _read_milestone(cls, stored: object) -> object:
+        if not isinstance(stored, list):
+            return stored
+        id, goal, criteria, accept, evidence = stored
+        return Milestone(id=id, goal=goal, criteria=criteria, accept=accept, evidence=evidence)
+
 
 class Work(BaseModel):
     """The passes over the present milestone."""
@@ -84,11 +100,11 @@ class Work(BaseModel):
 
 
 class Answer(BaseModel):
-    """What a model, a script or an outside agent sent, before anything is made of it."""
+    """What a model, a script or an external agent sent, before it is parsed."""
 
     text: str = ""
     problem: str = ""  # why it cannot be used, where that shows without parsing it
-    output: str = ""  # what an outside agent printed
+    output: str = ""  # what an external agent printed
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -125,8 +141,8 @@ class RunState(BaseModel):
     detail: str = ""
     waiting: list[str] = []  # the requests that it stopped for
     confined: bool = True  # its commands and checks were
-    agent_confinement: str = ""  # what confined the outside agent, in words
-    agent_routed: bool = False  # casel's hook routed the outside agent's single commands
+    agent_confinement: str = ""  # what confined the external agent, in words
+    agent_routed: bool = False  # casel's hook routed the external agent's single commands
 
     tree: str = ""  # the files after the latest turn
     green: str = ""  # the latest tree that broke nothing

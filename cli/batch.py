@@ -37,10 +37,13 @@ def run(args: argparse.Namespace) -> int:
     begun: set[str] = set()
     ended: set[str] = set()
 
-    def tell(record: Record) -> None:
+    def on_change(record: Record) -> None:
         if record.status == "running":
             begun.add(record.name)
-        (ended.discard if record.status in ("new", "running") else ended.add)(record.name)
+        if record.status in ("new", "running"):
+            ended.discard(record.name)
+        else:
+            ended.add(record.name)
         line = f"[{len(ended)}/{len(jobs.job)}] {record.name}: {record.status}"
         if record.status in FINISHED and record.name not in begun:
             line += " (not started again)"
@@ -52,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     ):
         if not pool.slots():
             say("the cluster has no worker yet; waiting for one")
-        batch.work(pool, tell)
+        batch.work(pool, on_change)
     _conclude(batch, args.json)
     return batch.exit_status
 
@@ -65,6 +68,10 @@ def _conclude(batch: Batch, as_json: bool) -> None:
         emit({"folder": str(batch.folder), "tokens": tokens, "cost": cost, "jobs": jobs})
         return
     tally = Counter(record.status for record in records)
-    spent = [f"{tokens:,} tokens"] * bool(tokens) + [f"cost {cost:.2f}"] * bool(cost)
-    show(", ".join([*(f"{number} {status}" for status, number in tally.items()), *spent]))
+    parts = [f"{number} {status}" for status, number in tally.items()]
+    if tokens:
+        parts.append(f"{tokens:,} tokens")
+    if cost:
+        parts.append(f"cost {cost:.2f}")
+    show(", ".join(parts))
     show(f"results are in {batch.folder}")

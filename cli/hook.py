@@ -70,7 +70,7 @@ def _block(error: BaseException, payload: Reply) -> int:
 
 
 def _run_ticket(token: str) -> int:
-    from casel.agents.hosts.run_ticket import carry_out
+    from casel.agents.hosts.run_ticket import execute
     from casel.cli import outcomes
 
-    return outcomes.report(carry_out(token, outcomes.pass_through), as_json=False)
+    return outcomes.report(execute(token, outcomes.pass_through), as_json=False)

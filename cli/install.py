@@ -41,29 +41,50 @@ def run(args: argparse.Namespace) -> int:
     if args.local and args.host != "claude":
         raise errors.UsageError("--local is for Claude Code; Codex has one file of hooks a project")
     root = find_root()
-    # Removal must work whatever is wrong with the settings or the backend.
-    ws = None if args.remove else Workspace.open(root)
-    confined = ws is None or ws.sandbox.runner.confined
-    edits = install.plan(root, args.host, None if args.remove else program(), args.local)
+    if args.remove:
+        # Removal must work whatever is wrong with the settings or the backend.
+        if _apply(root, install.plan(root, args.host, None, args.local), args.dry_run):
+            say("removed")
+        return errors.DONE
+    ws = Workspace.open(root)
+    warnings = _warnings(ws, args.host)
+    if _apply(root, install.plan(root, args.host, program(), args.local), args.dry_run):
+        say(f"installed; {_NEXT[args.host].format(root=root)}")
+        if not args.local:
+            other = ", or use --local" if args.host == "claude" else ""
+            say(f"the hooks name this machine's casel: keep them out of your commits{other}")
+    for warning in warnings:
+        say(warning)
+    return errors.DONE
+
+
+def _apply(root: str, edits: list[install.Edit], dry_run: bool) -> bool:
+    """Show each edit and make it. Returns whether any file was changed."""
     for edit in edits:
         name = os.path.relpath(edit.path, root)
         old, new = edit.old.splitlines(), edit.new.splitlines()
         show("\n".join(difflib.unified_diff(old, new, name, name, lineterm="")))
-        if not args.dry_run:
+        if not dry_run:
             install.apply(edit)
-    if args.dry_run or not edits:
-        say("nothing was changed" if edits else "nothing to change")
-    else:
-        say("removed" if args.remove else f"installed; {_NEXT[args.host].format(root=root)}")
-        if not (args.remove or args.local):
-            other = ", or use --local" if args.host == "claude" else ""
-            say(f"the hooks name this machine's casel: keep them out of your commits{other}")
-    for obstacle in [] if args.remove else install.obstacles(root, args.host):
-        say(obstacle)
-    if ws is not None and is_within(os.path.realpath(sys.prefix), root):
-        say("casel is installed inside this project, where an agent can change it: prefer pipx")
-    if not confined:
-        say("commands are not confined here, so the host's own prompts stay; see `casel doctor`")
-    if ws is not None and not any("turn" in check.when for check in ws.settings.check):
-        say("no check will run when the agent stops; `casel init` finds this project's checks")
-    return errors.DONE
+    if not edits:
+        say("nothing to change")
+    elif dry_run:
+        say("nothing was changed")
+    return bool(edits) and not dry_run
+
+
+def _warnings(ws: Workspace, host: str) -> list[str]:
+    found = install.obstacles(ws.root, host)
+    if is_within(os.path.realpath(sys.prefix), ws.root):
+        found.append(
+            "casel is installed inside this project, where an agent can change it: prefer pipx"
+        )
+    if not ws.sandbox.runner.confined:
+        found.append(
+            "commands are not confined here, so the host's own prompts stay; see `casel doctor`"
+        )
+    if not any("turn" in check.when for check in ws.settings.check):
+        found.append(
+            "no check will run when the agent stops; `casel init` finds this project's checks"
+        )
+    return found

@@ -27,10 +27,11 @@ _SHOWN_MILESTONES = 7
 
 def columns(event: Event) -> tuple[str, str, str]:
     """Who, how and what. The reason is shown where something other than the usual happened."""
-    status = "" if event.status in _ORDINARY else f"{event.status.replace('_', ' ')}: "
-    unusual = status or event.kind == "rollback"
-    why = event.reason if unusual and event.reason not in event.summary else ""
-    what = status + one_line(title(event), 110) + (f" ({one_line(why, 200)})" if why else "")
+    what, is_unusual = one_line(title(event), 110), event.status not in _ORDINARY
+    if is_unusual:
+        what = f"{event.status.replace('_', ' ')}: {what}"
+    if (is_unusual or event.kind == "rollback") and event.reason not in event.summary:
+        what += f" ({one_line(event.reason, 200)})"
     if event.data.get("exit_code") and event.kind == "action":
         what += f" (exit status {event.data['exit_code']})"
     return one_line(event.role or "casel", 20), _how(event), what
@@ -72,7 +73,7 @@ class Lines:
 
     def update(self, state: RunState, doing: str) -> None:
         events = list(self._journal.events(run=state.id, after=self._seen or 0))
-        if self._seen is None:  # earlier sittings of the run were shown at the time
+        if self._seen is None:  # what came before the latest resume was shown at the time
             starts = [index for index, event in enumerate(events) if event.status == "resumed"]
             events = events[max(starts, default=0) :]
         for event in events:
@@ -82,7 +83,7 @@ class Lines:
             if event.status != "stopped":
                 self._print(event)
 
-    def remark(self, text: str) -> None:
+    def notify(self, text: str) -> None:
         print(f"casel: {printable(text)}", file=sys.stderr)
 
     def _print(self, event: Event) -> None:
@@ -140,8 +141,9 @@ class Panel(Lines):
         first = max(min(done - 2, len(state.milestones) - _SHOWN_MILESTONES), 0)
         lines = []
         for index, each in list(enumerate(state.milestones))[first:][:_SHOWN_MILESTONES]:
-            mark = "▶" if index == done else _MARKS[each.status]
-            style = "bold" if index == done else _COLOURS.get(each.status, "dim")
+            mark, style = _MARKS[each.status], _COLOURS.get(each.status, "dim")
+            if index == done:
+                mark, style = "▶", "bold"
             words = one_line(f"{mark} {each.milestone.id}: {each.milestone.goal}", 200)
             lines.append(Text(words, style, no_wrap=True, overflow="ellipsis"))
         lines.append(Text(one_line(f"roles: {', '.join(state.roles)}"), "cyan"))

@@ -13,7 +13,7 @@ import argparse
 
 from casel.agents.demo import play
 from casel.agents.runs import archive, start, store
-from casel.cli.run import add_shared_flags, conclude, limits_of, person, sitting
+from casel.cli.run import add_shared_flags, conclude, following, limits_of, person
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
 
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         state = store.load(ws.state, args.run)
     source = {key: value for key in ("model", "base_url") if (value := getattr(args, key))}
-    with sitting(ws, state.id, args.carry) as observer:
+    with following(ws, state.id, args.carry) as observer:
         asked = play.person(observer) if state.source.demo else person(args)
         state = start.resume(ws, state.id, observer, asked, limits_of(args), source)
     return conclude(ws, state, args.json, args.carry)

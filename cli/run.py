@@ -22,16 +22,16 @@ from casel.agents.state import RunState, Source
 from casel.cli import output, progress
 from casel.cli.outcomes import settle_at_prompt
 from casel.harness.workspace import Workspace
-from casel.sandboxes import git
 from casel.sandboxes.backends import BACKENDS
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 _BUDGETS = {
     "max_turns": "calls of a model or an agent",
     "max_tokens": "tokens, input and output together",
     "max_cost": "money, at the prices in [run.prices]",
     "max_minutes": "minutes of work",
-    "max_attempts": "attempts of an outside agent at each milestone",
+    "max_attempts": "attempts of an external agent at each milestone",
 }
 
 
@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_shared_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server")
-    parser.add_argument("--carry", metavar="FILE", help="keep the stopped run in this one file")
+    parser.add_argument("--carry", metavar="FILE", help="save the stopped run in this one file")
     output.add_json_flag(parser)
     budgets = parser.add_argument_group("budgets, as totals for the run")
     for name, kind in budget.LIMITS.items():
@@ -88,39 +88,41 @@ def run(args: argparse.Namespace) -> int:
     )
     options = {"in_place": args.in_place, "backend": args.backend, "image": args.image}
     state = start.plan(ws, source, args.task, limits=limits_of(args), **options)
-    lines = scripted.read(args.script) if args.script else None
-    with sitting(ws, state.id, args.carry) as observer:
-        state = start.begin(ws, state, lines, observer, person(args))
+    script = scripted.read(args.script) if args.script else None
+    with following(ws, state.id, args.carry) as observer:
+        state = start.begin(ws, state, script, observer, person(args))
     return conclude(ws, state, args.json, args.carry)
 
 
 @contextmanager
-def sitting(ws: Workspace, name: str, carried: str | None) -> Iterator[progress.Lines]:
-    """Show the run as it goes. One that fails, or that a CI job's limit ends, is still kept."""
+def following(ws: Workspace, name: str, archive_file: str | None) -> Iterator[progress.Lines]:
+    """Show the run as it goes. One that fails, or that a CI job's limit ends, is still archived."""
     try:
         with progress.watching(ws.journal) as observer:
             yield observer
     except BaseException as error:
         if name in store.names(ws.state):
-            if carried:
+            if archive_file:
                 # Opening it again settles the action that was cut off.
-                archive.pack(Workspace.open(ws.root), store.load(ws.state, name), carried)
+                archive.pack(Workspace.open(ws.root), store.load(ws.state, name), archive_file)
             if isinstance(error, KeyboardInterrupt | SystemExit):
-                output.say(f"interrupted; go on with `{_resume_command(name, carried)}`")
+                output.say(f"interrupted; go on with `{_resume_command(name, archive_file)}`")
         raise
 
 
-def _resume_command(name: str, carried: str | None) -> str:
-    return f"casel resume --carry {shlex.quote(carried)}" if carried else f"casel resume {name}"
+def _resume_command(name: str, archive_file: str | None) -> str:
+    if archive_file:
+        return f"casel resume --carry {shlex.quote(archive_file)}"
+    return f"casel resume {name}"
 
 
 def person(args: argparse.Namespace) -> Person | None:
     return settle_at_prompt if output.person_is_present() and not args.json else None
 
 
-def conclude(ws: Workspace, state: RunState, as_json: bool, carried: str | None = None) -> int:
-    if carried:
-        archive.pack(ws, state, carried)
+def conclude(ws: Workspace, state: RunState, as_json: bool, archive_file: str | None = None) -> int:
+    if archive_file:
+        archive.pack(ws, state, archive_file)
     recording = store.folder(ws.state, state.id) / store.RECORDING
     summary = {
         "id": state.id,
@@ -141,19 +143,20 @@ def conclude(ws: Workspace, state: RunState, as_json: bool, carried: str | None 
     if state.stopped != "done":
         output.show(f"{'waiting' if state.waiting else 'stopped'}: {state.detail}")
     if not state.source.demo:
-        output.show("\n".join(["", *table(_next_steps(ws, state, carried))]))
+        output.show("\n".join(["", *table(_next_steps(ws, state, archive_file))]))
     return state.exit_status
 
 
-def _next_steps(ws: Workspace, state: RunState, carried: str | None) -> dict[str, str]:
+def _next_steps(ws: Workspace, state: RunState, archive_file: str | None) -> dict[str, str]:
     steps = {}
     if state.stopped not in ("done", "denied"):
-        steps[_resume_command(state.id, carried)] = "go on"
+        steps[_resume_command(state.id, archive_file)] = "go on"
     if state.in_place:
         steps[f"casel undo {state.id}"] = "take the whole run back"
     elif state.tip != state.base:
         steps[f"git diff {state.base[:10]} {state.branch}"] = "what it changed"
-        target = shlex.quote(git.git(ws.root, "branch", "--show-current") or "BRANCH")
+        branch = Repository(ws.root).refs.target().removeprefix("refs/heads/")
+        target = shlex.quote(branch or "BRANCH")
         steps[f"casel merge --into {target} {state.branch}"] = "test it as merged, and land it"
     return {**steps, f"casel report {state.id}": "the timeline, verdicts and spend"}
 

@@ -7,7 +7,7 @@ Example:
 import argparse
 from collections.abc import Iterator
 
-from casel.agents.hosts.working_folder import own_words
+from casel.agents.hosts.working_folder import without_folder
 from casel.cli.log import line
 from casel.cli.output import add_json_flag, emit, show
 from casel.harness.journal.timeline import Entry
@@ -66,7 +66,7 @@ def _action(entry: Entry, diff: str, has_input: bool) -> Iterator[str]:
     sections = {
         "at stake": "\n".join(outcome.at_stake),
         "stdout": outcome.stdout,
-        "stderr": own_words(outcome.stderr),
+        "stderr": without_folder(outcome.stderr),
         "diff": diff,
     }
     yield from (f"\n{name}:\n{text.rstrip()}" for name, text in sections.items() if text.strip())

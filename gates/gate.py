@@ -71,7 +71,14 @@ class Gate:
         if verdict.verdict == "review":
             verdict = self._settled(verdict, approved)
         summary = f"{verdict.verdict}: tree {tree[:10]} against {base[:10]}"
-        data = {"report": verdict.report(), "tree": tree, "base": base, "when": when}
+        checks = [check.as_brief_json() for check in verdict.checks]
+        data = {
+            "report": verdict.report(),
+            "tree": tree,
+            "base": base,
+            "when": when,
+            "checks": checks,
+        }
         self.ws.journal.log(
             Event("gate", summary, verdict.id, status=verdict.verdict, run=run, data=data)
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from casel.agents.batch import records, worker
 from casel.agents.batch.plan import Job
 from casel.agents.batch.records import Record, Status
-from casel.agents.batch.worker import CARRY, SCRIPT, Reply
+from casel.agents.batch.worker import ARCHIVE, SCRIPT, Reply
 from casel.agents.runs import archive, store
 from casel.gates.verdicts.ci import describe
 from casel.gates.verdicts.verdict import Verdict
@@ -31,10 +31,10 @@ def command(
     """casel's arguments on the worker, and the files that they name."""
     if job.kind == "gate":
         return ("gate", "--json", f"--base={record.base}"), {}
-    flags = ["--json", f"--carry=../{CARRY}"]
+    flags = ["--json", f"--carry=../{ARCHIVE}"]
     flags += [f"--max-{u}={int(n) if u == 'tokens' else n}" for u, n in limits.items()]
-    if (folder / CARRY).exists():
-        return ("resume", *flags), {CARRY: (folder / CARRY).read_bytes()}
+    if (folder / ARCHIVE).exists():
+        return ("resume", *flags), {ARCHIVE: (folder / ARCHIVE).read_bytes()}
     given = {"model": job.model, "base-url": job.base_url, "agent": job.agent}
     given |= {"backend": job.backend or "", "script": job.script and f"../{SCRIPT}"}
     flags += [f"--{flag}={value}" for flag, value in given.items() if value]
@@ -53,14 +53,14 @@ def drop_results(folder: Path) -> None:
 
 
 def conclude(attempt: Attempt, reply: Reply, folder: Path) -> None:
-    """Keep the reply's files, and bring the record up to date."""
+    """Store the reply's files, and bring the record up to date."""
     record, result = attempt.record, reply.result
     # Bad usage is found before any call. After another error, what was spent is not known.
     if result or reply.exit_status == errors.USAGE:
         for unit, amount in attempt.allowance.items():
             record.held[unit] = max(record.held[unit] - amount, 0)
     for name, content in reply.files.items():
-        records.keep(folder / Path(name).name, content)
+        records.write_durably(folder / Path(name).name, content)
     if not result:
         record.status, record.detail = "error", reply.error
     elif attempt.job.kind == "gate":
@@ -68,20 +68,20 @@ def conclude(attempt: Attempt, reply: Reply, folder: Path) -> None:
         statuses: dict[str, Status] = {"pass": "done", "fail": "failed", "review": "review"}
         record.status = statuses[verdict.verdict]
         why = describe(verdict.findings[0]) if verdict.findings else "passed the gate"
-        record.detail = f"{record.commit[:10]}: {why}" + (
-            "" if verdict.confined else ", unconfined"
-        )
+        record.detail = f"{record.commit[:10]}: {why}"
+        if not verdict.confined:
+            record.detail += ", unconfined"
     else:
         record.branch, record.turns = result["branch"], result["usage"]["turns"]
         record.spent = {unit: result["usage"][unit] for unit in ("tokens", "cost")}
         record.status = _status_of_run(result["stopped"], attempt.capped)
         closed = f"{count(len(result['closed']), 'milestone')} closed on {record.branch}"
-        remark = {
+        advice = {
             "done": "",
             "budget": "; its share of the batch's budget is spent",
             "waiting": f"; see `casel pending` in {folder / CHECKOUT}",
         }
-        record.detail = closed + remark.get(record.status, f"; {result['detail']}")
+        record.detail = closed + advice.get(record.status, f"; {result['detail']}")
 
 
 def _status_of_run(stopped: str, capped: tuple[str, ...]) -> Status:
@@ -91,11 +91,11 @@ def _status_of_run(stopped: str, capped: tuple[str, ...]) -> Status:
     return statuses.get(stopped, "failed")
 
 
-def bring_here(bundle: bytes, folder: Path) -> None:
+def check_out_waiting_run(bundle: bytes, folder: Path) -> None:
     """Adopt a waiting run. What a person then approves runs on this machine, and so only once."""
     if not (folder / CHECKOUT).exists():
         worker.check_out(bundle, folder / CHECKOUT)
-    archive.unpack(Workspace.open(str(folder / CHECKOUT)), str(folder / CARRY))
+    archive.unpack(Workspace.open(str(folder / CHECKOUT)), str(folder / ARCHIVE))
 
 
 def take_answers(record: Record, folder: Path) -> bool:
@@ -103,5 +103,5 @@ def take_answers(record: Record, folder: Path) -> bool:
     ws = Workspace.open(str(folder / CHECKOUT))
     if ws.journal.waiting():
         return False
-    archive.pack(ws, store.load(ws.state, record.branch), str(folder / CARRY))
+    archive.pack(ws, store.load(ws.state, record.branch), str(folder / ARCHIVE))
     return True

@@ -39,7 +39,7 @@ class Batch:
             return errors.FAILED
         return errors.WAITING if statuses else errors.DONE
 
-    def work(self, pool: Pool, tell: Callable[[Record], None]) -> None:
+    def work(self, pool: Pool, on_change: Callable[[Record], None]) -> None:
         for job in self.plan.job:
             record = self.records[job.name]
             if record.status == "running":
@@ -47,34 +47,34 @@ class Batch:
             elif record.status not in records.FINISHED or job.kind == "gate":
                 self._queue.append(job)
             if record.status in records.FINISHED and job.kind == "run":
-                tell(record)
+                on_change(record)
         # What some runs leave of their shares goes to those that ran out.
         while self._queue:
             before = self._progress()
-            self._drain(pool, tell)
+            self._drain(pool, on_change)
             if self._progress() != before:
                 self._queue += [j for j in self.plan.job if self.records[j.name].status == "budget"]
 
     def _progress(self) -> list[int]:
         return [record.turns for record in self.records.values()]
 
-    def _drain(self, pool: Pool, tell: Callable[[Record], None]) -> None:
+    def _drain(self, pool: Pool, on_change: Callable[[Record], None]) -> None:
         running: dict[Future[Reply | None], Attempt] = {}
         while self._queue or running:
             # One task waits at a cluster that has no worker yet, so an adaptive one grows.
             slots = max(pool.slots(), 1)
             while self._queue and len(running) < slots:
                 record = self.records[(job := self._queue.popleft()).name]
-                with self._recorded(record, tell):
+                with self._recorded(record, on_change):
                     if prepared := self._prepare(job, record):
                         running[pool.submit(prepared[1])] = prepared[0]
             for future in wait(running, _LOOK_FOR_WORKERS, FIRST_COMPLETED).done:
                 attempt = running.pop(future)
-                with self._recorded(attempt.record, tell):
+                with self._recorded(attempt.record, on_change):
                     self._conclude(attempt, future)
 
     @contextmanager
-    def _recorded(self, record: Record, tell: Callable[[Record], None]) -> Iterator[None]:
+    def _recorded(self, record: Record, on_change: Callable[[Record], None]) -> Iterator[None]:
         """One job's error stops no other job."""
         try:
             yield
@@ -82,7 +82,7 @@ class Batch:
             record.status, record.detail = "error", one_line(str(error), 400)
         if record.status != "running":
             records.save(self.folder, record)
-        tell(record)
+        on_change(record)
 
     def _prepare(self, job: Job, record: Record) -> tuple[Attempt, Task] | None:
         """Put an attempt on record. None if the job has nothing to do now."""
@@ -131,13 +131,13 @@ class Batch:
         attempts.conclude(attempt, reply, self.folder / job.name)
         if record.status == "waiting":
             bundle = self._sources.bundle(job.repository, record.commit)
-            attempts.bring_here(bundle, self.folder / job.name)
+            attempts.check_out_waiting_run(bundle, self.folder / job.name)
 
     def _lose(self, job: Job, record: Record, cause: str) -> None:
         self._losses[job.name] += 1
         if not record.repeatable:
             record.status = "lost"
-            record.detail = f"{cause}, and a standing rule may have let it act outside already"
+            record.detail = f"{cause}, and a standing rule may have let it push or deploy already"
         elif self._losses[job.name] == _LOSSES:
             record.status, record.detail = "error", f"{cause}, {_LOSSES} times"
         else:

@@ -22,9 +22,9 @@ class Pool(NamedTuple):
 @contextmanager
 def local(workers: int) -> Iterator[Pool]:
     """Each job is a process of its own, and is ended when the context is left."""
-    held, holder = os.pipe()
-    with open(held, "rb"), ThreadPoolExecutor(workers) as waiters, open(holder, "wb"):
-        yield Pool(lambda task: waiters.submit(perform, task, held), lambda: workers)
+    reader, writer = os.pipe()
+    with open(reader, "rb"), ThreadPoolExecutor(workers) as waiters, open(writer, "wb"):
+        yield Pool(lambda task: waiters.submit(perform, task, reader), lambda: workers)
 
 
 @contextmanager

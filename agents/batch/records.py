@@ -16,6 +16,8 @@ FINISHED = ("done", "failed", "review", "lost")
 
 
 class Record(pydantic.BaseModel):
+    """The schema of `job.json`: its field names are the file's keys."""
+
     version: Literal[1] = 1
     name: str
     definition: str  # a hash, because a repository's URL may hold a password
@@ -25,15 +27,22 @@ class Record(pydantic.BaseModel):
     base: str = ""
     branch: str = ""
     attempts: int = 0
-    repeatable: bool = True  # no standing rule lets it act outside its sandbox
+    repeatable: bool = True  # no standing rule lets it act beyond its sandbox
     turns: int = 0
     spent: dict[str, float] = {}  # "tokens" and "cost"
     held: dict[str, float] = {}  # the allowances of attempts that have not reported back
 
 
+def _definition(job: Job) -> str:
+    """Stored records hold this hash, so a key that is added here must be empty by default."""
+    keys = ["name", "repository", "kind", "ref", "base", "task"]
+    keys += ["model", "base_url", "agent", "script", "backend"]
+    given = sorted((key, value) for key in keys if (value := getattr(job, key)))
+    return hashlib.sha256(ascii(given).encode()).hexdigest()[:16]
+
+
 def load(folder: Path, job: Job) -> Record:
-    given = {key: value for key, value in job._asdict().items() if value}
-    definition = hashlib.sha256(ascii(sorted(given.items())).encode()).hexdigest()[:16]
+    definition = _definition(job)
     path = folder / job.name / FILE
     if not path.exists():
         return Record(name=job.name, definition=definition)
@@ -52,10 +61,10 @@ def load(folder: Path, job: Job) -> Record:
 
 
 def save(folder: Path, record: Record) -> None:
-    keep(folder / record.name / FILE, record.model_dump_json(indent=2).encode())
+    write_durably(folder / record.name / FILE, record.model_dump_json(indent=2).encode())
 
 
-def keep(path: Path, content: bytes) -> None:
+def write_durably(path: Path, content: bytes) -> None:
     """A crash leaves the old file or the new one."""
     path.parent.mkdir(exist_ok=True)
     with open(draft := path.with_suffix(".draft"), "wb") as file:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from casel.agents.batch.worker import BUNDLED
 from casel.gates import trees
-from casel.gates.verdicts.notes import transport
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 MAX_BUNDLE = 1_000_000_000
 
@@ -20,8 +19,7 @@ class Sources:
     def mirror(self, repository: str) -> str:
         if repository not in self._mirrors:
             folder = str(self._scratch / f"{len(self._mirrors)}.git")
-            clone = ("clone", "-q", "--mirror", "--", os.path.expanduser(repository), folder)
-            git.raw(str(self._start), *clone, env=transport())
+            Repository(self._start).remotes.mirror(os.path.expanduser(repository), folder)
             self._mirrors[repository] = folder
         if Path(self._mirrors[repository], "shallow").exists():
             raise UsageError("a shallow clone cannot be sent: run `git fetch --unshallow` in it")
@@ -38,8 +36,9 @@ class Sources:
     def bundle(self, repository: str, commit: str) -> bytes:
         file = self._scratch / f"{commit}.bundle"
         if not file.exists():
-            git.raw(self.mirror(repository), "update-ref", BUNDLED, commit)
-            git.raw(self.mirror(repository), "bundle", "create", str(file), BUNDLED)
+            mirror = Repository(self.mirror(repository))
+            mirror.refs.update(BUNDLED, commit)
+            mirror.remotes.write_bundle(str(file), [BUNDLED])
         if file.stat().st_size > MAX_BUNDLE:
             raise UsageError(f"its history is larger than the limit of {MAX_BUNDLE:,} bytes")
         return file.read_bytes()

@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 from casel.gates.verdicts import notes
 from casel.harness import home
 from casel.harness.text import one_line
-from casel.sandboxes import errors, git
+from casel.sandboxes import errors
 from casel.sandboxes.files import remove_tree
+from casel.sandboxes.git.repository import Repository
 
 BUNDLED = "refs/casel/job"
-CARRY, SCRIPT = "run.casel", "script.jsonl"
+ARCHIVE, SCRIPT = "run.casel", "script.jsonl"
 RESULT, TIMELINE, REPORT, BUNDLE = "result.json", "timeline.jsonl", "report.html", "result.bundle"
 # Ends the job's process group when the pipe on its input closes. The kernel closes that pipe
 # even for a worker that was killed outright, so no job goes on spending alone.
-_TETHER = 'exec 3<&0 </dev/null; (read _ <&3; kill 0) & exec "$@" 3<&-'
+_END_WITH_WORKER = 'exec 3<&0 </dev/null; (read _ <&3; kill 0) & exec "$@" 3<&-'
 
 
 class Task(NamedTuple):
@@ -38,8 +39,8 @@ class Reply(NamedTuple):
     files: Mapping[str, bytes] = {}
 
 
-def perform(task: Task, line: int) -> Reply:
-    """`line` is the reading end of a pipe. The job is ended when the other end closes."""
+def perform(task: Task, pipe: int) -> Reply:
+    """The job is ended when the writing end of `pipe` closes."""
     with _scratch() as folder:
         try:
             commit = check_out(task.bundle, folder / "project")
@@ -47,14 +48,14 @@ def perform(task: Task, line: int) -> Reply:
             return Reply(errors.USAGE, {}, str(error))
         for file, content in task.files.items():
             (folder / file).write_bytes(content)
-        status, said = _casel(folder, line, RESULT, *task.arguments)
+        status, stderr = _casel(folder, pipe, RESULT, *task.arguments)
         try:
             result = json.loads((folder / RESULT).read_bytes())
         except ValueError:
-            cause = said.strip().rpartition("\n")[2].removeprefix("casel: ")
+            cause = stderr.strip().rpartition("\n")[2].removeprefix("casel: ")
             return Reply(status, {}, one_line(cause, 400) or f"casel ended with status {status}")
-        _collect(folder, line, commit, result.get("branch", ""))
-        paths = (folder / file for file in (RESULT, TIMELINE, REPORT, BUNDLE, CARRY))
+        _collect(folder, pipe, commit, result.get("branch", ""))
+        paths = (folder / file for file in (RESULT, TIMELINE, REPORT, BUNDLE, ARCHIVE))
         return Reply(status, result, "", {p.name: p.read_bytes() for p in paths if p.exists()})
 
 
@@ -71,34 +72,33 @@ def _scratch() -> Iterator[Path]:
 
 def check_out(bundle: bytes, project: Path) -> str:
     """Make a repository with no remote whose `main` is the bundled commit."""
-    project.mkdir()
-    git.raw(str(project), "init", "-q", "-b", "main")
+    repo = Repository.create(project, "main")
     file = project / ".git" / "job.bundle"
     file.write_bytes(bundle)
-    commit = git.git(str(project), "bundle", "unbundle", str(file)).split()[0]
+    commit = repo.remotes.read_bundle(str(file))[BUNDLED]
     file.unlink()
-    git.raw(str(project), "reset", "-q", "--hard", commit)
+    repo.refs.update("HEAD", commit)
+    repo.index.check_out(commit)
     return commit
 
 
-def _collect(folder: Path, line: int, commit: str, branch: str) -> None:
-    project = str(folder / "project")
-    _casel(folder, line, TIMELINE, "log", "--json")
+def _collect(folder: Path, pipe: int, commit: str, branch: str) -> None:
+    _casel(folder, pipe, TIMELINE, "log", "--json")
     if branch:
-        _casel(folder, line, os.devnull, "report", "--output", str(folder / REPORT))
-    news = ("for-each-ref", "--format=%(refname)", "--no-merged", commit, "refs/heads", notes.REF)
-    if refs := git.git(project, *news).split():
-        git.raw(project, "bundle", "create", str(folder / BUNDLE), *refs, f"^{commit}")
+        _casel(folder, pipe, os.devnull, "report", "--output", str(folder / REPORT))
+    repo = Repository(folder / "project")
+    if refs := repo.refs.all("refs/heads", notes.REF, not_merged_into=commit):
+        repo.remotes.write_bundle(str(folder / BUNDLE), [*refs, f"^{commit}"])
 
 
-def _casel(folder: Path, line: int, output: str, *arguments: str) -> tuple[int, str]:
-    """Run casel in the clone. Gives its status and remarks."""
+def _casel(folder: Path, pipe: int, output: str, *arguments: str) -> tuple[int, str]:
+    """Run casel in the clone. Returns its status and the end of its standard error."""
     with open(folder / output, "wb") as stdout, tempfile.TemporaryFile() as stderr:
         process = subprocess.Popen(
-            ["sh", "-c", _TETHER, "sh", sys.executable, "-Pm", "casel.cli", *arguments],
+            ["sh", "-c", _END_WITH_WORKER, "sh", sys.executable, "-Pm", "casel.cli", *arguments],
             cwd=folder / "project",
             env={**os.environ, "GITHUB_ACTIONS": ""},
-            stdin=line,
+            stdin=pipe,
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,

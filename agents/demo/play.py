@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from casel.agents.models import scripted
-from casel.agents.runs import checkout, start, store
+from casel.agents.runs import start, store
 from casel.agents.runs.run import Observer, Person
 from casel.agents.state import RunState, Source
 from casel.harness.actions import Request
 from casel.harness.workspace import Workspace
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 _MARK = ".casel-demo"
 
@@ -54,24 +54,26 @@ def create(folder: str) -> None:
             (root / _MARK).touch()
         except OSError as error:
             raise UsageError(f"{folder} cannot be made: {error.strerror}") from None
-    elif (root / ".git").is_dir() and checkout.resolve(str(root), "HEAD"):
+    elif (root / ".git").is_dir() and Repository(root).refs.commit("HEAD"):
         return
     for name, text in story()["files"].items():
         (root / name).write_text(_with_python(text), encoding="utf-8")
     for stale in root.glob("*.git/**/*.lock"):
         stale.unlink()
-    git.git(str(root), "init", "-q", "--template=", "--bare", "-b", "main", "remote.git")
-    git.git(str(root), "init", "-q", "--template=", "-b", "main")
-    git.git(str(root), "config", "remote.origin.url", str(root / "remote.git"))
-    git.git(str(root), "add", "--force", *story()["files"])
-    git.git(str(root), "commit", "-qm", "Set the mission and the milestones")
+    remote = Repository.create(root / "remote.git", "main", bare=True)
+    repo = Repository.create(root, "main")
+    if not repo.config.values("remote.origin.url"):
+        repo.config.add("remote.origin.url", remote.folder)
+    repo.index.add(story()["files"])
+    commit = repo.objects.commit(repo.index.write_tree(), [], "Set the mission and the milestones")
+    repo.refs.update("HEAD", commit)
 
 
 def play(ws: Workspace, observer: Observer) -> RunState:
     if store.names(ws.state):
         known = store.load(ws.state)
         # The journal outlives a folder that was deleted and made again.
-        if known.source.demo and checkout.resolve(ws.root, known.ref):
+        if known.source.demo and Repository(ws.root).refs.commit(known.ref):
             return start.resume(ws, known.id, observer, person(observer))
     # Its commands are fixed and harmless, so the demo may run where nothing confines them.
     backend = None if ws.sandbox.runner.confined else "worktree"
@@ -85,10 +87,10 @@ def person(observer: Observer) -> Person:
     def settle(ws: Workspace, request: Request) -> None:
         words = story()["person"]
         if request.kind == "question":
-            observer.remark(f"the scripted person answers: {words['answer']}")
+            observer.notify(f"the scripted person answers: {words['answer']}")
             ws.answer(request.id, words["answer"])
         elif request.summary == words["approve"]:
-            observer.remark(f"the scripted person types: casel approve {request.id}")
+            observer.notify(f"the scripted person types: casel approve {request.id}")
             ws.approve(request.id)
 
     return settle

@@ -10,7 +10,7 @@ import shlex
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from casel.agents.hosts.notes import Notes
+from casel.agents.hosts.store import JsonStore
 from casel.harness.actions import Action, Route, Situation
 from casel.harness.home import find_root, state_folder, state_home
 from casel.harness.router.command_parts import Survey
@@ -60,8 +60,8 @@ def replacement(command: str) -> Reply:
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
 
 
-def session_notes(root: str, trajectory: str) -> Notes:
-    return Notes(os.path.join(state_folder(root), "hosts"), f"{trajectory}-")
+def session_store(root: str, trajectory: str) -> JsonStore:
+    return JsonStore(os.path.join(state_folder(root), "hosts"), f"{trajectory}-")
 
 
 class Call:
@@ -73,7 +73,7 @@ class Call:
         for folder in (state_home(), state_folder(self.root)):
             os.makedirs(folder, 0o700, exist_ok=True)
         self.trajectory = f"{host}-{text_of(payload, 'session_id', '')}"
-        self.notes = session_notes(self.root, self.trajectory)
+        self.session = session_store(self.root, self.trajectory)
 
     @cached_property
     def ws(self) -> "Workspace":
@@ -101,10 +101,10 @@ class Call:
     def is_confined(self) -> bool:
         """A yes is remembered for the session, and tested again before each command runs."""
         chosen = [self.settings.sandbox.backend, self.settings.sandbox.image]
-        if self.notes.get("confined") == chosen:
+        if self.session.get("confined") == chosen:
             return True
         if confined := self.ws.sandbox.runner.confined:
-            self.notes.put("confined", chosen)
+            self.session.put("confined", chosen)
         return confined
 
     def argument(self, key: str) -> str:
@@ -123,8 +123,8 @@ class Call:
     def turn(self) -> str:
         """The host's id of the person's latest message. Without one, a turn lasts until a stop."""
         turn = self.payload.get("prompt_id") or self.payload.get("turn_id")
-        if not (turn := turn or self.notes.get("turn")):
-            self.notes.put("turn", turn := os.urandom(8).hex())
+        if not (turn := turn or self.session.get("turn")):
+            self.session.put("turn", turn := os.urandom(8).hex())
         return f"{self.trajectory}-{turn}"
 
 
@@ -144,6 +144,7 @@ def _root_for(host: str, cwd: str) -> str:
     if not is_within(root, project):
         # Claude Code stays in folders that the user named. Codex's model may name any.
         return root if host == "claude" else project
-    from casel.sandboxes import git
+    from casel.sandboxes.git.folders import common_folder, own_folder
 
-    return project if git.own_folder(root) == git.common_folder(root) else root
+    is_worktree = own_folder(root) != common_folder(root)
+    return root if is_worktree else project

@@ -7,7 +7,7 @@ import shlex
 from casel.agents.hosts import background, ticket
 from casel.agents.hosts.call import Call, Reply, decision, text_of
 from casel.agents.hosts.held import describe, held_outcome, remember
-from casel.agents.hosts.shell import only_reads, remark_on
+from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action, Route
 from casel.harness.home import is_agent
@@ -21,31 +21,31 @@ def before_tool(call: Call, tool: str) -> Reply:
     from casel.agents.hosts import edits
 
     key = "notebook_path" if tool == "NotebookEdit" else "file_path"
-    guarded = edits.before(call, [call.argument(key)])
-    return decision("ask", guarded) if guarded else {}
+    protected = edits.before(call, [call.argument(key)])
+    return decision("ask", protected) if protected else {}
 
 
 def _before_command(call: Call, tool: str) -> Reply:
     if tool == "Monitor" and not text_of(call.payload.get("tool_input"), "command", ""):
         return {}
     action = call.command()
-    wants_out = call.payload["tool_input"].get("dangerouslyDisableSandbox") is True
-    action = action._replace(on_host=wants_out)
+    on_host = call.payload["tool_input"].get("dangerouslyDisableSandbox") is True
+    action = action._replace(on_host=on_host)
     route = call.route(action)
     if route.mode == "abstain":
         return decision("deny", f"refused: {call.ws.execute(action).reason}")
     if problem := _syntax_problem(action.command):
         return decision("deny", f"bash cannot read this command: {problem}")
     reads = only_reads(route)
-    lasting = tool == "Monitor" or call.payload["tool_input"].get("run_in_background")
-    if background.has_ampersand(action.command) or (lasting and not reads):
+    in_background = tool == "Monitor" or call.payload["tool_input"].get("run_in_background")
+    if background.has_ampersand(action.command) or (in_background and not reads):
         return _in_background(call, action, route)
 
     follows_cd = _mentions(action.command, "cd", "pushd")
     plain = Ticket(call.root, action, follows_cd=follows_cd, can_ask=not is_agent())
     if held := _held(call, action, route):
         return _rewritten(call, plain._replace(approves=held[0]), "ask", held[1])
-    plain = plain._replace(remark=remark_on(call, action))
+    plain = plain._replace(note=note_for(call, action))
     if not call.is_confined():
         # Claude Code judges it. As a read has nothing to undo, it keeps its familiar text.
         return {} if reads else _rewritten(call, plain)
@@ -57,7 +57,7 @@ def _before_command(call: Call, tool: str) -> Reply:
 def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
     """The id and the description of what a person must approve for this command.
 
-    A hold on measured effects comes after the hook, so it is put when the command is repeated.
+    A hold on measured effects comes after the hook, so the prompt waits for a repeat.
     """
     if is_agent():
         return None  # Under another agent, nobody is at the prompt.
@@ -65,7 +65,7 @@ def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
     if outcome is None and route.mode == "approve":
         # Nothing runs. The request is stored, for a session that cannot prompt.
         outcome = call.ws.execute(action)
-        remember(call.notes, action, outcome)
+        remember(call.session, action, outcome)
     if outcome is None:
         return None
     elsewhere = f"If you cannot be asked here, run `casel approve {outcome.id}` in a terminal."
@@ -75,13 +75,13 @@ def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
 def _in_background(call: Call, action: Action, route: Route) -> Reply:
     if route.mode == "clarify":
         return decision("deny", route.reason)
-    lasting = Ticket(call.root, action, background=True)
+    job = Ticket(call.root, action, background=True)
     if background.is_allowed(call, action, route):
         planning = call.payload.get("permission_mode") == "plan"
-        return _rewritten(call, lasting, "" if planning else "allow", route.reason)
+        return _rewritten(call, job, "" if planning else "allow", route.reason)
     advice = "If it ends by itself, it can run in the foreground without a prompt."
     reason = route.reason if route.mode == "approve" else advice
-    return _rewritten(call, lasting, "ask", f"{background.WARNING}. {reason}")
+    return _rewritten(call, job, "ask", f"{background.WARNING}. {reason}")
 
 
 def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Reply:
@@ -90,7 +90,7 @@ def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Re
     start = shlex.join([*ticket.program(), "hook", "run", token])
     if what.follows_cd:
         start += f" && cd -P {shlex.quote(ticket.folder_link(token))}"
-    # Claude Code puts its deny and ask rules to the rewritten text alone. The original stays in
+    # Claude Code applies its deny and ask rules to the rewritten text alone. The original stays in
     # it as dead code, so that they fire wherever they were set, and the person can read it.
     command = f"if false; then :\n{what.action.command}\n\nfi; {start}"
     output = decision(kind, reason)["hookSpecificOutput"] if kind else {}

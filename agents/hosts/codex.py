@@ -8,7 +8,7 @@ import shlex
 from casel.agents.hosts import background, codex_rules, ticket
 from casel.agents.hosts.call import Call, Reply, decision, replacement, text_of
 from casel.agents.hosts.held import remember
-from casel.agents.hosts.shell import only_reads, remark_on
+from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action, Route
 from casel.harness.text import one_line
@@ -23,8 +23,8 @@ def before_tool(call: Call, tool: str) -> Reply:
 
     lines = (line.strip() for line in call.argument("command").split("\n"))
     names = [line.partition(":")[2].strip() for line in lines if line.startswith(_FILE_HEADS)]
-    if guarded := edits.before(call, names):
-        return decision("deny", f"{guarded}: ask the user to make this change")
+    if protected := edits.before(call, names):
+        return decision("deny", f"{protected}: ask the user to make this change")
     return {}
 
 
@@ -33,8 +33,8 @@ def _before_command(call: Call) -> Reply:
     route = call.route(action)
     if route.mode == "abstain":
         return _held(call, action)
-    if (ruled := codex_rules.ruling(call, action)) is not None:
-        call.notes.put("changed", True)
+    if (ruled := codex_rules.reply_for(call, action)) is not None:
+        call.session.put("changed", True)
         return ruled
     sandbox = _sandbox_of(call)
     if background.has_ampersand(action.command):
@@ -44,10 +44,11 @@ def _before_command(call: Call) -> Reply:
         if route.mode in ("approve", "clarify"):
             return _held(call, action)
         if sandbox == "writing" and not only_reads(route):
-            call.notes.put("changed", True)
+            call.session.put("changed", True)
         return {}
-    leaves, remark = sandbox == "writing", remark_on(call, action)
-    return _rewritten(Ticket(call.root, action, confined=leaves, remark=remark), outside=leaves)
+    leaves_sandbox = sandbox == "writing"
+    what = Ticket(call.root, action, confined=leaves_sandbox, note=note_for(call, action))
+    return _rewritten(what, leaves_sandbox)
 
 
 def _held(call: Call, action: Action) -> Reply:
@@ -55,7 +56,7 @@ def _held(call: Call, action: Action) -> Reply:
     from casel.harness.messages import messages_for
 
     outcome = call.ws.execute(action)
-    remember(call.notes, action, outcome)
+    remember(call.session, action, outcome)
     return decision("deny", "\n".join(messages_for(outcome)))
 
 
@@ -64,12 +65,12 @@ def _in_background(call: Call, action: Action, route: Route, sandbox: str) -> Re
         return decision("deny", f"{background.WARNING}. {background.ADVICE}")
     # Codex keeps a command alive for as long as its shell is, and lets the model go on meanwhile.
     waiting = action._replace(command=f"{action.command}\nwait")
-    return _rewritten(Ticket(call.root, waiting, background=True), outside=sandbox == "writing")
+    return _rewritten(Ticket(call.root, waiting, background=True), sandbox == "writing")
 
 
-def _rewritten(what: Ticket, outside: bool) -> Reply:
+def _rewritten(what: Ticket, leaves_sandbox: bool) -> Reply:
     """Codex lets a command out of its sandbox by a rule, which matches plain words only."""
-    words = ["hook", "run", *(["--outside"] if outside else []), ticket.issue(what)]
+    words = ["hook", "run", *(["--outside"] if leaves_sandbox else []), ticket.issue(what)]
     label = ["--", one_line(what.action.command, 1000)]
     return replacement(shlex.join([*ticket.program(), *words, *label]))
 

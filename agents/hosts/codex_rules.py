@@ -1,4 +1,4 @@
-"""The user's own Codex rules, which Codex would put only to the rewritten command."""
+"""The user's own Codex rules, which Codex would apply only to the rewritten command."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from casel.harness.text import one_line
 from casel.sandboxes.errors import CaselError
 
 
-def ruling(call: Call, action: Action) -> Reply | None:
+def reply_for(call: Call, action: Action) -> Reply | None:
     """The hook's answer where a rule forbids a part of the command or prompts for it."""
     files = dict(_strict_files(call.root, action))
     if not files:

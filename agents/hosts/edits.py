@@ -1,4 +1,4 @@
-"""The hosts' own file tools: keep them off casel's switches, and journal what they change."""
+"""The hosts' own file tools: keep them off protected settings, and journal what they change."""
 
 import os
 from collections.abc import Sequence
@@ -15,44 +15,44 @@ def before(call: Call, names: Sequence[str]) -> str:
     """Save the files' present versions. Returns why a person must agree, if one must."""
     named = [os.path.join(call.cwd, os.path.expanduser(name)) for name in names]
     # A host may replace a link, or write through it.
-    paths = sorted({form(path) for path in named for form in (_keeping_last, os.path.realpath)})
+    paths = sorted({form(path) for path in named for form in (_resolve_folder, os.path.realpath)})
     if any(is_within(path, state_home()) for path in paths):
         raise RefusedError("casel's own state is not for an agent to edit")
     inside = [os.path.relpath(path, call.root) for path in paths if is_within(path, call.root)]
     if inside:
-        call.notes.put(_note(call), call.ws.capture(inside))
-        call.notes.put("changed", True)
+        call.session.put(_key(call), call.ws.capture(inside))
+        call.session.put("changed", True)
     for path in (*map(os.path.normpath, named), *paths):
-        if _is_switch(call.root, path):
+        if _is_protected(call.root, path):
             return f"{one_line(path)} decides what runs or rules outside the sandbox"
     return ""
 
 
 def after(call: Call) -> None:
-    if versions := call.notes.take(_note(call)):
+    if versions := call.session.take(_key(call)):
         summary = f"{text_of(call.payload, 'tool_name')} {' '.join(versions)}"
         action = call.action(kind="import", paths=tuple(versions), content=summary)
         call.ws.record(action, versions)
-        call.notes.take("held")
+        call.session.take("held")
 
 
-def _note(call: Call) -> str:
+def _key(call: Call) -> str:
     return f"edit-{text_of(call.payload, 'tool_use_id', '')}"
 
 
-def _keeping_last(path: str) -> str:
+def _resolve_folder(path: str) -> str:
     folder, name = os.path.split(os.path.normpath(path))
     return os.path.join(os.path.realpath(folder), name)
 
 
-def _is_switch(root: str, path: str) -> bool:
+def _is_protected(root: str, path: str) -> bool:
     claude = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     codex = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
-    switches = [
+    host_settings = [
         *(f"{claude}/{name}" for name in ("settings.json", "settings.local.json")),
         *(f"{codex}/{name}" for name in ("config.toml", "hooks.json", "rules")),
         os.path.expanduser("~/.claude.json"),
     ]
-    if any(is_within(path, os.path.realpath(switch)) for switch in switches):
+    if any(is_within(path, os.path.realpath(file)) for file in host_settings):
         return True
     return is_within(path, root) and bool(what_is_controlled(root, os.path.relpath(path, root)))

@@ -11,8 +11,8 @@ from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Event
 from casel.harness.settings.gate import Moment
 from casel.harness.workspace import Workspace
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 _REFS = "refs/casel/milestones"
 
@@ -34,14 +34,14 @@ def close_milestone(ws: Workspace, name: str, role: str) -> Verdict:
             f"casel.toml has no milestone {name!r}; it has {', '.join(names) or 'none'}"
         )
     milestone = ws.settings.milestone[names.index(name)]
-    start = default_base(ws.root)
+    repo, start = Repository(ws.root), default_base(ws.root)
     closed = (f"{_REFS}/{earlier}" for earlier in reversed(names[: names.index(name)]))
-    base = next((ref for ref in closed if trees.is_ancestor(ws.root, start, ref)), start)
+    base = next((ref for ref in closed if repo.history.is_ancestor(start, ref)), start)
     base, tree = trees.commit_of(ws.root, base), trees.working_tree(ws.root)
     verdict = Gate(ws).judge(tree, base, when="milestone", rules=ws.settings, milestone=milestone)
     if verdict.verdict == "pass":
-        commit = git.git(ws.root, "commit-tree", tree, "-p", base, "-m", milestone.goal)
-        git.git(ws.root, "update-ref", f"{_REFS}/{name}", commit)
+        commit = repo.objects.commit(tree, [base], milestone.goal)
+        repo.refs.update(f"{_REFS}/{name}", commit)
         notes.write(ws.root, verdict)
         data = {"milestone": name, "commit": commit}
         ws.journal.log(Event("milestone", name, role=role, status="closed", data=data))

@@ -1,26 +1,26 @@
-"""What a session's actions leave behind: a hold to put to the person, and work to be gated."""
+"""What a session remembers of its actions: a hold to ask the person about, and work to gate."""
 
 from casel.agents.hosts.call import Call
-from casel.agents.hosts.notes import Notes
+from casel.agents.hosts.store import JsonStore
 from casel.harness.actions import Action, Outcome
 from casel.harness.text import count, one_line
 
 SHOWN = 12
 
 
-def remember(notes: Notes, action: Action, outcome: Outcome) -> None:
+def remember(session: JsonStore, action: Action, outcome: Outcome) -> None:
     if outcome.status == "pending" and outcome.mode == "approve":
-        notes.put("held", [action.command, action.cwd, outcome.id])
+        session.put("held", [action.command, action.cwd, outcome.id])
     elif outcome.mode != "direct":
-        notes.take("held")  # It may have saved what was at stake, so a repeat is tried anew.
+        session.take("held")  # It may have saved what was at stake, so a repeat is tried anew.
     # A pending change may be approved in another terminal, where no hook sees it.
     if outcome.changes or outcome.status == "pending":
-        notes.put("changed", True)
+        session.put("changed", True)
 
 
 def held_outcome(call: Call, action: Action) -> Outcome | None:
     """The outcome of this same command, if it was just held and still waits."""
-    held = call.notes.get("held")
+    held = call.session.get("held")
     if held is None or held[:2] != [action.command, action.cwd]:
         return None
     request = call.ws.journal.request(held[2])

@@ -31,20 +31,20 @@ def answer(host: str, event: str, payload: Reply) -> Reply:
 
 def _stop(call: Call) -> Reply:
     """Send the agent back while the `turn` checks are red, but not for ever."""
-    remark = ""
-    if call.notes.get("changed") and any("turn" in one.when for one in call.settings.check):
+    note = ""
+    if call.session.get("changed") and any("turn" in one.when for one in call.settings.check):
         from casel.agents.hosts.finish import judge
 
         verdict = judge(call.ws, "turn")
         # A turn that the person interrupted has left its count behind.
-        times = (call.notes.get("sent-back") or {}).get(call.turn(), 0)
+        times = (call.session.get("sent-back") or {}).get(call.turn(), 0)
         if verdict.verdict == "fail" and times < SEND_BACKS:
-            call.notes.put("sent-back", {call.turn(): times + 1})
+            call.session.put("sent-back", {call.turn(): times + 1})
             return {"decision": "block", "reason": f"casel: not done yet.\n{verdict.report()}"}
         if verdict.verdict != "pass":
-            remark = f"casel: the agent stopped, and the gate has not passed.\n{verdict.report()}"
+            note = f"casel: the agent stopped, and the gate has not passed.\n{verdict.report()}"
     for name in ("changed", "sent-back", "turn"):
-        call.notes.take(name)
-    call.notes.sweep()
-    ticket.tickets().sweep()
-    return {"systemMessage": remark} if remark else {}
+        call.session.take(name)
+    call.session.remove_expired()
+    ticket.tickets().remove_expired()
+    return {"systemMessage": note} if note else {}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from casel.agents.hosts import DEADLINES
+from casel.agents.hosts.ticket import MODULES
 from casel.sandboxes.errors import UsageError
 
 MAX_BYTES = 1_000_000
@@ -36,9 +37,6 @@ _OBSTACLES = {
     "disableAllHooks": "casel will not be called",
     "sandbox.enabled": "casel cannot reach its journal, and no command will run",
 }
-_OURS = re.compile(
-    r"(\S*/|'[^']*/)?(casel'?|\S+ -P -m casel\.(harness\.)?cli) hook (claude|codex)\b"
-)
 
 
 class Edit(NamedTuple):
@@ -146,10 +144,10 @@ def _merged(path: Path, old: str, ours: dict[str, dict[str, Any]]) -> str:
 
 
 def _replaced(groups: list[Any], ours: dict[str, Any] | None) -> list[Any]:
-    """The user's groups, and ours. Codex trusts a hook by its place, so ours keeps its own."""
+    """The user's groups, and ours. Codex trusts a hook by its position, so ours is not moved."""
     kept = []
     for group in groups:
-        hooks = [hook for hook in group["hooks"] if not _OURS.match(str(hook.get("command")))]
+        hooks = [hook for hook in group["hooks"] if not _is_ours(str(hook.get("command")))]
         if hooks == group["hooks"]:
             kept.append(group)
         elif hooks:
@@ -158,6 +156,20 @@ def _replaced(groups: list[Any], ours: dict[str, Any] | None) -> list[Any]:
             kept.append(ours)
             ours = None
     return [*kept, ours] if ours else kept
+
+
+def _is_ours(command: str) -> bool:
+    """Whether any version of `casel install` could have written this hook."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return False
+    match words:
+        case [program, "hook", host, *_]:
+            return os.path.basename(program) == "casel" and host in SETTINGS
+        case [_, "-P", "-m", module, "hook", host, *_]:
+            return module in MODULES and host in SETTINGS
+    return False
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class Session:
                 raise UsageError(f"{id!r} is no change of this session; the user can undo others")
             reversal = ws.undo(id)
         self._undoable.remove(id)
-        changes = [change._asdict() for change in reversal.changes]
+        changes = [{"path": change.path, "kind": change.kind} for change in reversal.changes]
         return {"id": id, "summary": reversal.summary, "changes": changes, "notes": reversal.notes}
 
     def _latest(self, ws: Workspace) -> str:
@@ -111,7 +111,7 @@ class Session:
 def build(root: str) -> MCPServer:
     server, session = MCPServer("casel", instructions=INSTRUCTIONS), Session(root)
     _add_actions(server, session)
-    _add_judges(server, session)
+    _add_gates(server, session)
     return server
 
 
@@ -144,7 +144,7 @@ def _add_actions(server: MCPServer, session: Session) -> None:
         cwd: str = "",
         timeout: Annotated[float, Field(gt=0, le=86400, description="seconds")] = 600,
     ) -> Reply:
-        """Run a bash command in a sandbox, and keep what it did unless that loses work."""
+        """Run a bash command in a sandbox, and apply what it did unless that loses work."""
         return session.settle(outcome, answer)
 
     @server.tool()
@@ -176,7 +176,7 @@ def _add_actions(server: MCPServer, session: Session) -> None:
         return session.undo(id)
 
 
-def _add_judges(server: MCPServer, session: Session) -> None:
+def _add_gates(server: MCPServer, session: Session) -> None:
     @server.tool(annotations=_READS)
     def gate() -> Reply:
         """Run the project's checks on the working tree, and say what to mend."""

@@ -1,10 +1,10 @@
-"""`casel hook run`: carry out, in the host's shell, the command that a ticket names."""
+"""`casel hook run`: run, in the host's shell, the command that a ticket names."""
 
 import os
 from typing import NoReturn
 
 from casel.agents.hosts import background, held, ticket, working_folder
-from casel.agents.hosts.call import session_notes
+from casel.agents.hosts.call import session_store
 from casel.harness.actions import Action, Event, Outcome
 from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Listener
@@ -13,15 +13,15 @@ from casel.sandboxes.errors import RefusedError
 _REPEAT = "if this is what the user wants, repeat the exact command: they will then be asked"
 
 
-def carry_out(token: str, listener: Listener) -> Outcome:
-    what = ticket.redeem(token)
+def execute(token: str, listener: Listener) -> Outcome:
+    what = ticket.consume(token)
     ws, action = Workspace.open(what.root), what.action
-    notes = session_notes(ws.root, action.trajectory)
+    session = session_store(ws.root, action.trajectory)
     if what.background:
-        notes.put("changed", True)
-        _become(ws, action)
+        session.put("changed", True)
+        _exec_unconfined(ws, action)
     if what.confined and not ws.sandbox.runner.confined:
-        notes.take("confined")
+        session.take("confined")
         raise RefusedError("commands are no longer confined, so nothing ran: run this one again")
     if "apply_patch" in action.command:
         _show_codex()
@@ -31,11 +31,11 @@ def carry_out(token: str, listener: Listener) -> Outcome:
     else:
         prelude = working_folder.PRELUDE if what.follows_cd else ""
         outcome = ws.execute(action, keep_on_failure="always", listener=listener, prelude=prelude)
-    held.remember(notes, action, outcome)
+    held.remember(session, action, outcome)
     if what.follows_cd:
         start = os.path.join(ws.root, action.cwd)
         os.symlink(working_folder.final(start, outcome.stderr), ticket.folder_link(token))
-    advice = [what.remark] if what.remark and outcome.exit_code is not None else []
+    advice = [what.note] if what.note and outcome.exit_code is not None else []
     if what.can_ask and (outcome.status, outcome.mode) == ("pending", "approve"):
         advice.append(_REPEAT)
     return outcome._replace(notes=(*outcome.notes, *advice))
@@ -49,7 +49,7 @@ def _show_codex() -> None:
         os.environ["PATH"] += f":{os.path.dirname(os.path.realpath(link))}"
 
 
-def _become(ws: Workspace, action: Action) -> NoReturn:
+def _exec_unconfined(ws: Workspace, action: Action) -> NoReturn:
     """Replace this process by the command, so that the host can watch and stop it."""
     reason = background.WARNING
     ws.journal.log(Event("background", action.command, "", action.role, "direct", reason=reason))

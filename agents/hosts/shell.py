@@ -14,7 +14,7 @@ def only_reads(route: Route) -> bool:
     return route.assessment.reversibility == "read-only" and route.mode in ("direct", "sandbox")
 
 
-def remark_on(call: Call, action: Action) -> str:
+def note_for(call: Call, action: Action) -> str:
     """Where a trial's output would mislead an agent that expects a plain shell."""
     if "&" not in action.command and "casel" not in action.command:
         return ""

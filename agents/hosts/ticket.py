@@ -6,12 +6,16 @@ command is never quoted, and what a person approved in the host's prompt cannot 
 
 import os
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from casel.agents.hosts.notes import Notes
+from casel.agents.hosts.store import JsonStore
 from casel.harness.actions import Action
 from casel.harness.home import state_home
 from casel.sandboxes.errors import CaselError, RefusedError
+
+_ACTION_KEYS = ("command", "cwd", "on_host", "role", "trajectory", "turn")
+_OLD_MODULE = "casel.harness.cli"
+MODULES = ("casel.cli", _OLD_MODULE)  # what `python -m` may name in a user's hooks
 
 
 class Ticket(NamedTuple):
@@ -21,21 +25,46 @@ class Ticket(NamedTuple):
     background: bool = False  # runs as it is: no sandbox and no undo
     follows_cd: bool = False
     can_ask: bool = False  # the host would put a hold to the person
-    confined: bool = False  # the hook spared it a prompt because it would be
-    remark: str = ""  # for the agent, once it has run
+    confined: bool = False  # the hook skipped the host's prompt, so it must run confined
+    note: str = ""  # for the agent, once it has run
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "root": self.root,
+            "action": {key: getattr(self.action, key) for key in _ACTION_KEYS},
+            "approves": self.approves,
+            "background": self.background,
+            "follows_cd": self.follows_cd,
+            "can_ask": self.can_ask,
+            "confined": self.confined,
+            "remark": self.note,
+        }
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> "Ticket":
+        return cls(
+            root=stored["root"],
+            action=Action(**{key: stored["action"][key] for key in _ACTION_KEYS}),
+            approves=stored["approves"],
+            background=stored["background"],
+            follows_cd=stored["follows_cd"],
+            can_ask=stored["can_ask"],
+            confined=stored["confined"],
+            note=stored["remark"],
+        )
 
 
-def tickets() -> Notes:
-    return Notes(os.path.join(state_home(), "tickets"))
+def tickets() -> JsonStore:
+    return JsonStore(os.path.join(state_home(), "tickets"))
 
 
 def issue(ticket: Ticket) -> str:
     token = os.urandom(12).hex()
-    tickets().put(token, {**ticket._asdict(), "action": ticket.action._asdict()})
+    tickets().put(token, ticket.dump())
     return token
 
 
-def redeem(token: str) -> Ticket:
+def consume(token: str) -> Ticket:
     try:
         fields = tickets().take(token)
     except OSError as error:
@@ -46,7 +75,7 @@ def redeem(token: str) -> Ticket:
         ) from None
     if fields is None:
         raise RefusedError("this ticket is used up or unknown: run the original command again")
-    return Ticket(**{**fields, "action": Action(**{**fields["action"], "paths": ()})})
+    return Ticket.parse(fields)
 
 
 def folder_link(token: str) -> str:
@@ -58,4 +87,6 @@ def program() -> list[str]:
     """The words that start this very casel, whatever the host's PATH."""
     if os.path.basename(sys.argv[0]) == "casel":
         return [os.path.abspath(sys.argv[0])]
-    return [sys.executable, "-P", "-m", "casel.cli"]
+    # The rule that `install` wrote for Codex matches only the module that its hooks name.
+    started_as = getattr(sys.modules["__main__"].__spec__, "name", "")
+    return [sys.executable, "-P", "-m", _OLD_MODULE if started_as == _OLD_MODULE else "casel.cli"]

@@ -1,4 +1,4 @@
-"""Carry a command's `cd` out of the sandbox, for a host whose shell keeps its folder."""
+"""Learn in which folder a sandboxed command ended, for a host whose shell keeps its folder."""
 
 import os
 
@@ -20,8 +20,8 @@ def without_report(listener: Listener) -> Listener:
     return filtered
 
 
-def own_words(stderr: str) -> str:
-    """What the command itself said."""
+def without_folder(stderr: str) -> str:
+    """The command's own standard error."""
     return stderr.partition(_MARK)[0]
 
 

@@ -11,8 +11,7 @@ import openai
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from casel.agents.models import replies
-from casel.agents.runs.budget import estimate_tokens
-from casel.agents.runs.prompt import Prompt
+from casel.agents.models.prompt import Prompt, estimate_tokens
 from casel.agents.state import Answer, Stopped
 from casel.harness.settings.run import RunSettings
 from casel.harness.text import one_line
@@ -55,7 +54,7 @@ class _Completion(BaseModel):
 
 
 class Client:
-    def __init__(self, base_url: str, limits: RunSettings, remark: Callable[[str], None]) -> None:
+    def __init__(self, base_url: str, limits: RunSettings, notify: Callable[[str], None]) -> None:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
         at_openai = _host(base_url) == "api.openai.com"
         self._key = os.environ.get(KEY, "").strip()
@@ -64,7 +63,7 @@ class Client:
         if not (self._key.isascii() and self._key.isprintable()):
             raise UsageError(f"{KEY} holds characters that no key has")
         self._api = openai.OpenAI(api_key=self._key or "none", base_url=base_url, max_retries=0)
-        self._limits, self._remark = limits, remark
+        self._limits, self._notify = limits, notify
         # OpenAI's reasoning models refuse `max_tokens`; Ollama and others ignore anything else.
         self._cap = "max_completion_tokens" if at_openai else "max_tokens"
         self._format: Any = {
@@ -97,7 +96,7 @@ class Client:
             wait, failures = min(wait, LONGEST_WAIT), failures + 1
             if failures > self._limits.retries or time.monotonic() + wait >= deadline:
                 raise Stopped("model_error", f"{cause}; gave up after try {failures}")
-            self._remark(f"{cause}; trying again in {wait:g} s")
+            self._notify(f"{cause}; trying again in {wait:g} s")
             time.sleep(wait)
 
     def _ask(self, model: str, prompt: Prompt, deadline: float) -> Answer:
@@ -165,7 +164,7 @@ class Client:
             return True
         about_schema = "response_format" in error.message or "json_schema" in error.message
         if self._format["type"] == "json_schema" and about_schema:
-            self._remark("the server takes no JSON schema, so replies are checked only by casel")
+            self._notify("the server takes no JSON schema, so replies are checked only by casel")
             self._format = {"type": "json_object"}
             return True
         return False

@@ -16,13 +16,14 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _a_few(actions: list[Any]) -> list[Any]:
+def _within_limit(actions: list[Any]) -> list[Any]:
     if not 1 <= len(actions) <= MAX_ACTIONS:
         raise ValueError(f"must hold 1 to {MAX_ACTIONS} actions")
     return actions
 
 
-Words = Annotated[str, AfterValidator(_not_blank)]
+Text = Annotated[str, AfterValidator(_not_blank)]
+ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 
 
 class _Strict(BaseModel):
@@ -33,7 +34,7 @@ class Read(_Strict):
     """Show a file. `line` is where to start in a long one, or null."""
 
     type: Literal["read"]
-    path: Words
+    path: Text
     line: int | None = None
 
 
@@ -41,7 +42,7 @@ class Write(_Strict):
     """Create or replace a whole file."""
 
     type: Literal["write"]
-    path: Words
+    path: Text
     content: str
 
 
@@ -49,7 +50,7 @@ class Edit(_Strict):
     """Replace the one occurrence of `old` in a file."""
 
     type: Literal["edit"]
-    path: Words
+    path: Text
     old: str
     new: str
 
@@ -58,21 +59,21 @@ class Shell(_Strict):
     """Run bash in the project's root, with no input."""
 
     type: Literal["run"]
-    command: Words
+    command: Text
 
 
 class Raise(_Strict):
     """Raise a design question for the architect."""
 
     type: Literal["raise"]
-    question: Words
+    question: Text
 
 
 class Decide(_Strict):
     """Record a decision and its reason; every later turn sees it."""
 
     type: Literal["decide"]
-    decision: Words
+    decision: Text
 
 
 class Review(_Strict):
@@ -87,7 +88,7 @@ class ProposeRole(_Strict):
     """Ask for another role; casel decides who joins."""
 
     type: Literal["propose_role"]
-    role: Words
+    role: Text
     reason: str
 
 
@@ -95,7 +96,7 @@ class Ask(_Strict):
     """Ask the person. The run waits, perhaps for hours, so ask only what you cannot find out."""
 
     type: Literal["ask"]
-    question: Words
+    question: Text
 
 
 class Done(_Strict):
@@ -119,22 +120,32 @@ class GiveUp(_Strict):
     reason: str
 
 
+class Files(_Strict):
+    """An external agent turned the git tree `base` into `tree`. No model is offered this."""
+
+    type: Literal["files"]
+    base: ObjectId
+    tree: ObjectId
+
+
 class Patch(_Strict):
-    """An outside agent's files, as a binary git diff in base64. No model is offered this."""
+    """`Files` as a recording holds it: a binary git diff in base64."""
 
     type: Literal["patch"]
     diff: str
 
 
 ToolUse = Read | Write | Edit | Shell | Ask
-Speech = Raise | Decide | Review | ProposeRole | Done | Complete | GiveUp
-Proposal = ToolUse | Speech | Patch
+Control = Raise | Decide | Review | ProposeRole | Done | Complete | GiveUp
+AgentFiles = Files | Patch
+Proposal = ToolUse | Control | AgentFiles
 
 
 class Reply(_Strict):
     note: str = ""
     actions: Annotated[
-        list[Annotated[ToolUse | Speech, Field(discriminator="type")]], AfterValidator(_a_few)
+        list[Annotated[ToolUse | Control, Field(discriminator="type")]],
+        AfterValidator(_within_limit),
     ]
 
 
@@ -144,7 +155,7 @@ class Line(_Strict):
     role: str = "founder"
     note: str = ""
     actions: Annotated[
-        list[Annotated[Proposal, Field(discriminator="type")]], AfterValidator(_a_few)
+        list[Annotated[Proposal, Field(discriminator="type")]], AfterValidator(_within_limit)
     ]
 
 
@@ -161,8 +172,8 @@ def parse(text: str | bytes, schema: type[Reply] | type[Line]) -> Line:
         first = error.errors()[0]
         if first["type"] == "json_invalid":
             raise BadReply(f"it was not JSON ({first['ctx']['error']})") from None
-        place = ".".join(map(str, first["loc"])) or "the reply"
-        wrong = f"{place}: {first['msg'].removeprefix('Value error, ')}"
+        location = ".".join(map(str, first["loc"])) or "the reply"
+        wrong = f"{location}: {first['msg'].removeprefix('Value error, ')}"
         raise BadReply(f"it did not fit the schema ({one_line(wrong, 300)})") from None
 
 

@@ -57,7 +57,7 @@ class Facts(NamedTuple):
             found.append("Commands and checks ran unconfined.")
         if state.source.agent:
             routed = "were" if state.agent_routed else "were not"
-            found.append(f"The outside agent's single commands {routed} routed by casel.")
+            found.append(f"The external agent's single commands {routed} routed by casel.")
             found += filter(None, [state.agent_confinement])
         if state.source.script:
             found.append("A script played the roles, not a model.")

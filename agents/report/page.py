@@ -13,6 +13,7 @@ from casel.agents.report import facts as reading
 from casel.agents.report.facts import Facts
 from casel.agents.report.titles import title
 from casel.harness.actions import Event
+from casel.harness.messages import status_text
 from casel.harness.text import count, cut_middle, one_line, printable
 from casel.harness.workspace import Workspace
 
@@ -42,6 +43,7 @@ def render(ws: Workspace, facts: Facts) -> str:
         next_step=reading.next_step,
         one_line=one_line,
         risk=reading.risk,
+        status_text=status_text,
         title_of=title,
     )
     script = templates.get_template("filters.js.j2").render()

@@ -24,7 +24,8 @@ def render(facts: Facts) -> str:
 def _parts(facts: Facts) -> Iterator[str]:
     state, usage = facts.state, facts.state.usage
     yield f"## Run {words(state.id)}: {state.headline}"
-    yield f"Mission: {words(state.mission, 1000)}" if state.mission else ""
+    if state.mission:
+        yield f"Mission: {words(state.mission, 1000)}"
     why = "" if state.stopped == "done" else words(state.detail, 500)
     yield f"Status: **{facts.ending}**. {why}".rstrip()
     yield "\n".join(f"> - {words(caution, 600)}" for caution in facts.cautions)
@@ -73,12 +74,17 @@ def _parts(facts: Facts) -> Iterator[str]:
 
 def _row(milestone: Milestone) -> tuple[str, ...]:
     progress, verdict = milestone.progress, milestone.verdict
+    result = evidence = ""
+    if verdict:
+        result, evidence = verdict.verdict, listing(verdict.evidence, 2)
+        if verdict.approved:
+            result += " (review approved)"
     return (
         progress.milestone.id,
         progress.milestone.goal,
         progress.status,
-        verdict.verdict + " (review approved)" * bool(verdict.approved) if verdict else "",
-        listing(verdict.evidence, 2) if verdict else "",
+        result,
+        evidence,
         progress.commit[:10],
     )
 

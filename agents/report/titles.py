@@ -1,7 +1,7 @@
 """What an event is about, for a run's progress and its report."""
 
-import re
-from itertools import takewhile
+from collections.abc import Mapping
+from typing import Any
 
 from casel.harness.actions import Event
 
@@ -10,15 +10,18 @@ def title(event: Event) -> str:
     """What an event is about, in words that stand without its kind."""
     if (event.kind, event.status) == ("milestone", "refused"):
         return f"close {event.summary}"
-    if event.kind != "gate":
-        return event.summary
-    # The lines under the report's headline, one for each check.
-    lines = str(event.data.get("report", "")).splitlines()[1:]
-    checks = [text.strip() for text in takewhile(lambda text: text[:1] == " ", lines)]
-    return ", ".join(map(_brief, checks)) or event.summary
+    if event.kind == "gate" and (checks := event.data.get("checks")):
+        return ", ".join(map(_brief, checks))
+    return event.summary
 
 
-def _brief(check: str) -> str:
-    """Of "tests: failed (1 failed, 2 passed; 0.3 s)", only "tests: 1 failed, 2 passed"."""
-    counted = re.sub(r"\w+ \((\d[^;()]*); [\d.]+ s\)$", r"\1", check)
-    return re.sub(r" \(exit status \d+; [\d.]+ s\)$", "", counted)
+def _brief(check: Mapping[str, Any]) -> str:
+    """Such as "tests: 1 failed, 2 passed", or "lint: passed"."""
+    tests = check["tests"]
+    order = ("failed", "flaky", "passed", "skipped")
+    result = ", ".join(f"{tests[status]:,} {status}" for status in order if status in tests)
+    if not result:
+        result = "not run" if check["status"] == "skipped" else check["status"]
+    if check["timed_out"]:
+        result += " (timed out)"
+    return f"{check['name']}: {result}"

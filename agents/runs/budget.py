@@ -17,11 +17,6 @@ def flag(limit: str) -> str:
     return "--" + limit.replace("_", "-")
 
 
-def estimate_tokens(text: str) -> int:
-    """On the high side: code averages more than three bytes a token."""
-    return len(text.encode(errors="replace")) // 3 + 1
-
-
 def cost_of(answer: Answer, price: Price | None) -> float:
     if price is None:
         return 0.0

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from casel.gates.checks.inputs import ExternalInputs, site_packages
 from casel.harness.settings import Settings
-from casel.sandboxes import git
 from casel.sandboxes.files import is_within, remove_tree
+from casel.sandboxes.git.repository import Repository
 
 
-def copy(home: str, target: str, settings: Settings, env: Mapping[str, str] = {}) -> None:
-    """`env` is that of the git which decides what is taken from `target`."""
+def copy(project: str, checkout: Repository, settings: Settings) -> None:
+    target = checkout.folder
     # The gate's `setup` serves only the gate: an agent's commands need the packages all the same.
     rules = settings._replace(gate=settings.gate._replace(setup=""))
-    around = ExternalInputs(home, rules, "", on_host=True)
+    inputs = ExternalInputs(project, rules, "", on_host=True)
     draft = Path(target).with_name("dependency.draft")  # so that a kill leaves no half copy
-    for path, source in {**around.dependencies, **around.extra_files}.items():
+    for path, source in {**inputs.dependencies, **inputs.extra_files}.items():
         new = Path(target, path)
         if os.path.lexists(new) or not is_within(os.path.realpath(new), os.path.realpath(target)):
             continue
@@ -28,33 +28,32 @@ def copy(home: str, target: str, settings: Settings, env: Mapping[str, str] = {}
         else:
             shutil.copy(source, draft)
         if (draft / "pyvenv.cfg").exists():
-            _relocate(draft, {source: str(new), **dict.fromkeys(around.dependency_sources, target)})
+            _relocate(draft, {source: str(new), **dict.fromkeys(inputs.dependency_sources, target)})
         new.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(new)
         # The line that ignores it may be uncommitted, and then a secret would be committed.
-        untracked = ("ls-files", "--others", "--exclude-standard", "--", f":(literal){path}")
-        if git.raw(target, *untracked, env=env):
+        if checkout.index.untracked(path):
             remove_tree(str(new))
 
 
-def activation(home: str, target: str) -> dict[str, str]:
+def activation(project: str, target: str) -> dict[str, str]:
     """Where the user has activated the project's virtual environment, its copy takes over."""
     active = os.environ.get("VIRTUAL_ENV", "")
     real = os.path.realpath(active)
-    own = os.path.join(target, os.path.relpath(real, home))
-    if not active or home == target or not is_within(real, home) or not os.path.isdir(own):
+    own = os.path.join(target, os.path.relpath(real, project))
+    if not active or project == target or not is_within(real, project) or not os.path.isdir(own):
         return {}
     return {"VIRTUAL_ENV": own, "PATH": os.pathsep.join([f"{own}/bin", *os.get_exec_path()])}
 
 
 def _relocate(environment: Path, moves: Mapping[str, str]) -> None:
-    """Scripts and editable installs name their place, and would run the user's checkout."""
-    places = {os.fsencode(old): os.fsencode(new) for old, new in moves.items()}
-    choices = b"|".join(map(re.escape, sorted(places, key=len, reverse=True)))
+    """Scripts and editable installs hold their own path, and would run the user's checkout."""
+    paths = {os.fsencode(old): os.fsencode(new) for old, new in moves.items()}
+    choices = b"|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
     pattern = re.compile(b"(?:%b)(?=[/'\"\\n]|$)" % choices)
     files = list(environment.glob("bin/*"))
     for site in site_packages(environment):
         files += [*site.glob("*.pth"), *site.glob("_*editable*.py"), *site.glob("*.egg-link")]
     for file in files:
         if file.is_file() and not file.is_symlink() and b"\0" not in (text := file.read_bytes()):
-            file.write_bytes(pattern.sub(lambda found: places[found[0]], text))
+            file.write_bytes(pattern.sub(lambda found: paths[found[0]], text))

@@ -1,12 +1,10 @@
 """Any command-line agent as the founder. It works in a private clone, and only its files count."""
 
-import base64
-import functools
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
+
+from pathspec import GitIgnoreSpec
 
 from casel.agents.runs import budget, dependencies, rollback
 from casel.agents.runs.run import Run
@@ -14,36 +12,25 @@ from casel.agents.state import Answer, Stopped
 from casel.harness.home import state_home
 from casel.harness.journal.timeline import Journal
 from casel.harness.text import count, cut_middle, one_line
-from casel.sandboxes import git
-from casel.sandboxes.base import Command, Result
+from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.files import remove_tree
-from casel.sandboxes.runners import process
+from casel.sandboxes.git.folders import common_folder
+from casel.sandboxes.git.objects import SUBMODULE
+from casel.sandboxes.git.repository import Repository
+from casel.sandboxes.runners import bubblewrap, process
 
-MAX_PATCH_BYTES = 50_000_000
+MAX_CHANGED_BYTES = 50_000_000
 _HISTORY = 50
 _NOT_STARTED = (126, 127)
-_NAMES_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OLDPWD")
-# What running tests and agents leaves about, in a project that has not told git to ignore it.
-_LITTER = (
-    "**/__pycache__/**",
-    "**/node_modules/**",
-    ".aider.chat*",
-    ".aider.input*",
-    ".aider.tags*/**",
+_LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OLDPWD")
+# What tests and agents generate, in a project that has not told git to ignore it.
+_GENERATED = GitIgnoreSpec.from_lines(
+    ["__pycache__/", "node_modules/", "/.aider.chat*", "/.aider.input*", "/.aider.tags*/"]
 )
-_PLAIN = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
-_BUBBLEWRAP = ("bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc")
-
-
-@functools.cache
-def _has_bubblewrap() -> bool:
-    if not shutil.which("bwrap"):
-        return False
-    return subprocess.run([*_BUBBLEWRAP, "true"], capture_output=True).returncode == 0
 
 
 def confinement() -> str:
-    if _has_bubblewrap():
+    if bubblewrap.with_mounts(["true"], "/", []):
         return (
             "the agent works in a private clone; your checkout and repository are read-only to it "
             "and casel's state is hidden, but it has your network, your keys and your other files"
@@ -55,12 +42,12 @@ def confinement() -> str:
 
 
 def attempt(run: Run, task: str) -> Answer:
-    """Run the agent once. Its reply is a patch, and the claim that the milestone is complete."""
+    """Run the agent once. The reply holds its files, and asks to close the milestone."""
     state, limits = run.state, run.settings.run
     if state.work.attempts >= limits.max_attempts:
         used = f"the agent has had {count(state.work.attempts, 'attempt')} at {run.milestone}"
         raise budget.spent("max_attempts", used)
-    rollback.take_stock(run)
+    rollback.snapshot(run)
     clone, number = Clone(run), state.work.attempts + 1
     clone.prepare()
     state.agent_confinement = confinement()
@@ -68,21 +55,23 @@ def attempt(run: Run, task: str) -> Answer:
     result = _launch(run, clone, task, number)
     if result.timed_out:
         raise budget.out_of_time(limits)
-    patch, output = clone.patch(), cut_middle(result.stdout + result.stderr, 20_000)
-    said = one_line(output.strip().rpartition("\n")[2], 200)
-    if result.exit_code in _NOT_STARTED and not patch:
-        raise Stopped("agent_error", f"the agent did not start (status {result.exit_code}): {said}")
+    tree, output = clone.tree(), cut_middle(result.stdout + result.stderr, 20_000)
+    last_line = one_line(output.strip().rpartition("\n")[2], 200)
+    if result.exit_code in _NOT_STARTED and tree == state.tree:
+        cause = f"the agent did not start (status {result.exit_code}): {last_line}"
+        raise Stopped("agent_error", cause)
     state.work.attempts = number
     state.agent_routed |= clone.was_routed()
-    if len(patch) > MAX_PATCH_BYTES:
-        problem = f"its changes were larger than the limit of {MAX_PATCH_BYTES:,} bytes"
+    if len(run.repo.objects.binary_patch(state.tree, tree)) > MAX_CHANGED_BYTES:
+        problem = f"its changes were larger than the limit of {MAX_CHANGED_BYTES:,} bytes"
         return Answer(problem=problem, output=output)
-    files = [{"type": "patch", "diff": base64.b64encode(patch).decode()}] if patch else []
+    actions = [{"type": "complete"}]
+    if tree != state.tree:
+        actions.insert(0, {"type": "files", "base": state.tree, "tree": tree})
     note = f"attempt {number}: the agent exited with status {result.exit_code}"
-    if result.exit_code and said:  # such as a bad key or a spent plan
-        note += f": {said}"
-    reply = {"note": note, "actions": [*files, {"type": "complete"}]}
-    return Answer(text=json.dumps(reply), output=output)
+    if result.exit_code and last_line:  # such as a bad key or a spent plan
+        note += f": {last_line}"
+    return Answer(text=json.dumps({"note": note, "actions": actions}), output=output)
 
 
 class Clone:
@@ -93,47 +82,44 @@ class Clone:
         self.shared = run.folder / "agent"  # all of casel's state that the agent sees
         self.root = self.shared / "clone"
         self.home = self.shared / "state"  # for casel's hook, where the agent has it
-        self._env = {
-            "GIT_DIR": git.own_folder(run.home.root),
-            "GIT_WORK_TREE": str(self.root),
-            "GIT_INDEX_FILE": str(run.folder / "agent.index"),
-        }
+        self._index = run.folder / "agent.index"
+        # The clone's files, seen through the user's repository.
+        self._files = run.repo.with_files(self.root).with_index(self._index)
 
     def prepare(self) -> None:
-        """Show the run's files. An attempt that was cut off goes on from what it had done."""
+        """Check out the run's files. An attempt that was cut off goes on from what it had done."""
         run, mark = self._run, self._run.folder / "agent.turn"
         turn = f"{run.state.usage.turns} {run.state.tree}"
-        Path(self._env["GIT_INDEX_FILE"] + ".lock").unlink(missing_ok=True)
+        Path(f"{self._index}.lock").unlink(missing_ok=True)
         if not self._is_there():
             self.discard()
-            Path(self._env["GIT_INDEX_FILE"]).unlink(missing_ok=True)
+            self._index.unlink(missing_ok=True)
             self.root.mkdir(parents=True)
         elif mark.exists() and mark.read_text() == turn:
             return
         remove_tree(str(self.root / ".git"))
-        self._git("read-tree", "--reset", "-u", run.state.tree)
-        root, source = str(self.root), git.common_folder(run.home.root)
-        hashes = git.git(run.home.root, "rev-parse", "--show-object-format")
-        git.git(root, "init", "-q", "--template=", f"--object-format={hashes}", "-b", "work")
-        fetch = ("-q", "--no-tags", "--no-write-fetch-head", f"--depth={_HISTORY}")
-        git.git(root, "fetch", *fetch, source, run.state.ref)
-        git.git(root, "reset", "-q", run.checkout.head())
-        dependencies.copy(run.home.root, root, run.settings, self._env)
+        self._files.index.check_out(run.state.tree)
+        clone = Repository.create(self.root, "work", hash_name=run.repo.objects.hash_name())
+        clone.remotes.fetch(common_folder(run.project.root), run.state.ref, depth=_HISTORY)
+        clone.refs.update("HEAD", run.checkout.head())
+        clone.index.read_tree("HEAD")
+        clone.index.refresh()
+        dependencies.copy(run.project.root, self._files, run.settings)
         mark.write_text(turn)
 
-    def patch(self) -> bytes:
+    def tree(self) -> str:
+        """The agent's files, without nested repositories and what tools generate."""
+        repo, before = self._run.repo, self._run.state.tree
         if not self._is_there():
-            return b""
-        # A nested repository without a commit is an error to git, and must not cost the rest.
-        git.call(str(self.root), *_PLAIN, "add", "--all", "--ignore-errors", env=self._env)
-        home, before, after = self._run.home.root, self._run.state.tree, self._git("write-tree")
-        listed = git.records(home, "diff-tree", "-r", "-z", before, after)
-        nested = [
-            p for info, p in zip(listed[::2], listed[1::2], strict=True) if "160000 " in info[:15]
-        ]
-        left_out = [f":(exclude,glob){pattern}" for pattern in _LITTER]
-        left_out += [f":(exclude,literal){path}" for path in nested]
-        return git.raw(home, "diff-tree", "-r", "-p", "--binary", before, after, "--", *left_out)
+            return before
+        self._files.index.add_readable()
+        changes = {
+            path: new
+            for path, old, new in repo.objects.differences(before, self._files.index.write_tree())
+            if not _GENERATED.match_file(path)
+            and not any(entry and entry.mode == SUBMODULE for entry in (old, new))
+        }
+        return repo.edited_tree(before, changes)
 
     def discard(self) -> None:
         remove_tree(str(self.root))
@@ -148,24 +134,27 @@ class Clone:
     def _is_there(self) -> bool:
         return self.root.is_dir() and not self.root.is_symlink()
 
-    def _git(self, *arguments: str) -> str:
-        return git.git(str(self.root), *_PLAIN, *arguments, env=self._env)
-
 
 def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
     root = str(clone.root)
-    env = {name: value for name, value in os.environ.items() if name not in _NAMES_A_REPOSITORY}
+    env = {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
     env |= {
         "CASEL_AGENT": "1",
         "CASEL_ATTEMPT": str(number),
         "CASEL_HOME": str(clone.home),
         "GIT_CEILING_DIRECTORIES": str(clone.shared),
         "PWD": root,
-        **dependencies.activation(run.home.root, root),
+        **dependencies.activation(run.project.root, root),
     }
     argv = ("bash", "-c", run.state.source.agent)
+    read_only = (run.project.root, common_folder(run.project.root))
+    mounts = [
+        *(Mount(folder, folder, "read") for folder in read_only),
+        Mount(state_home(), state_home(), "hide"),
+        Mount(str(clone.shared), str(clone.shared)),
+    ]
     command = Command(
-        (*_walls(run, clone), *argv) if _has_bubblewrap() else argv,
+        tuple(bubblewrap.with_mounts(argv, root, mounts) or argv),
         root,
         timeout=budget.seconds_left(run.state.usage, run.settings.run),
         stdin=lambda: iter([task.encode(errors="replace")]),
@@ -173,11 +162,3 @@ def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
     child = process.start(command.argv, root, env, command)
     with process.if_casel_dies("kill", "-9", f"-{child.pid}"):
         return process.finish(child, command, lambda: process.kill_session(child.pid), False)
-
-
-def _walls(run: Run, clone: Clone) -> list[str]:
-    options = [*_BUBBLEWRAP, "--die-with-parent"]
-    for folder in (run.home.root, git.common_folder(run.home.root)):
-        options += ["--ro-bind", folder, folder]
-    shared = str(clone.shared)
-    return [*options, "--tmpfs", state_home(), "--bind", shared, shared, "--chdir", str(clone.root)]

@@ -1,20 +1,20 @@
 """The run loop. Each step is chosen from the stored state alone, so resuming is just going on."""
 
 from casel.agents.runs import external_agent, milestones, rollback, turn
-from casel.agents.runs.responders import Cast
+from casel.agents.runs.responders import Responders
 from casel.agents.runs.run import Run
 from casel.agents.state import Stopped
 from casel.agents.team import schedule
 from casel.harness.text import count
 
 
-def drive(run: Run, cast: Cast) -> None:
+def drive(run: Run, responders: Responders) -> None:
     """Work until the milestones are closed or something stops the run."""
     state = run.state
     state.stopped, state.detail, state.waiting = None, "", []
     try:
         while state.remaining:
-            _step(run, cast)
+            _step(run, responders)
             run.save()
         run.checkout.finish()
         external_agent.Clone(run).discard()
@@ -28,17 +28,17 @@ def drive(run: Run, cast: Cast) -> None:
     run.doing("")
 
 
-def _step(run: Run, cast: Cast) -> None:
+def _step(run: Run, responders: Responders) -> None:
     state = run.state
     if state.turn:
-        turn.finish(run, cast, state.turn)
+        turn.finish(run, responders, state.turn)
     elif rollback.is_due(run):
         rollback.roll_back(run)
     else:
         _begin_milestone(run)
-        _update_team(run, cast)
+        _update_team(run, responders)
         if role := schedule.next_role(state, run.roles):
-            turn.begin(run, cast, role)
+            turn.begin(run, responders, role)
         else:
             milestones.close(run)
 
@@ -51,11 +51,11 @@ def _begin_milestone(run: Run) -> None:
         run.log("milestone", milestone.id, "", "started", milestone.goal)
 
 
-def _update_team(run: Run, cast: Cast) -> None:
+def _update_team(run: Run, responders: Responders) -> None:
     """The runtime decides who joins. A role that nobody plays never does."""
     state = run.state
     for role in run.roles.values():
-        present, played = role.name in state.roles, cast.plays(role, state)
+        present, played = role.name in state.roles, responders.plays(role, state)
         if present and not played:
             state.roles.remove(role.name)
         elif played and not present and (reason := schedule.reason_to_join(role, state)):

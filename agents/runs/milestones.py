@@ -2,11 +2,10 @@
 
 import hashlib
 
-from casel.agents.runs import checkout, rollback
+from casel.agents.runs import rollback
 from casel.agents.runs.run import Run
 from casel.agents.state import Progress, Stopped, Work
 from casel.agents.team import schedule
-from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.gates.verdicts import notes
 from casel.gates.verdicts.plain_text import listing
@@ -18,14 +17,17 @@ TRAILER = "Casel-Milestone"
 
 
 def mark_of(milestone: Milestone) -> str:
-    """In a commit's message, it tells a later run that this very milestone is done."""
-    digest = hashlib.sha256(ascii(tuple(milestone)).encode()).hexdigest()[:12]
-    return f"{TRAILER}: {milestone.id} {digest}"
+    """The value of the trailer that tells a later run that this milestone is done.
+
+    Users' commits hold it: hashing anything else here would reopen their closed milestones.
+    """
+    text = (milestone.id, milestone.goal, milestone.criteria, milestone.accept, milestone.evidence)
+    return f"{milestone.id} {hashlib.sha256(ascii(text).encode()).hexdigest()[:12]}"
 
 
 def close(run: Run) -> None:
     state, progress = run.state, run.state.remaining[0]
-    if rollback.take_stock(run):
+    if rollback.snapshot(run):
         rollback.check(run)
         return
     if state.broken:
@@ -46,7 +48,7 @@ def close(run: Run) -> None:
 
 
 def _judge(run: Run, progress: Progress, tree: str, base: str) -> Verdict:
-    ws = run.home.at(run.checkout.root, run.settings)
+    ws = run.project.at(run.checkout.root, run.settings)
     verdict = Gate(ws).judge(
         tree,
         base,
@@ -72,17 +74,16 @@ def _refuse(run: Run, reason: str, report: str) -> None:
 def _commit(run: Run, progress: Progress, verdict: Verdict) -> None:
     state, milestone = run.state, progress.milestone
     in_review = verdict.verdict == "review"
-    progress.reason = _findings(verdict) if in_review else _why_closed(verdict, milestone)
-    trailers = [mark_of(milestone), f"Casel-Run: {state.id}"]
+    trailers = [f"{TRAILER}: {mark_of(milestone)}", f"Casel-Run: {state.id}"]
     if in_review:
-        progress.request = verdict.id
+        progress.reason, progress.request = _findings(verdict), verdict.id
         trailers.append(f"Casel-Review: {verdict.id}")
+    else:
+        progress.reason = _why_closed(verdict, milestone)
     message = "\n\n".join([one_line(milestone.goal, 72), progress.reason, "\n".join(trailers)])
-    notes.write(run.home.root, verdict)
+    notes.write(run.project.root, verdict)
     progress.base = state.tip
-    progress.commit = checkout.commit(
-        run.home.root, state.tree, run.checkout.head(), message + "\n"
-    )
+    progress.commit = run.repo.objects.commit(state.tree, [run.checkout.head()], message)
     progress.closed_by = state.work.asked_by
     _log(run, progress, "review" if in_review else "closed", progress.reason, verdict.report())
     progress.status = "review" if in_review else "closed"
@@ -96,12 +97,12 @@ def settle_reviews(run: Run) -> None:
     """Close the milestones that were left for review, as far as a person has decided on them."""
     state = run.state
     for progress in state.milestones:
-        request = run.home.journal.request(progress.request) if progress.request else None
+        request = run.project.journal.request(progress.request) if progress.request else None
         if progress.status != "review" or request is None or request.state == "waiting":
             continue
-        tree = trees.tree_of(run.home.root, progress.commit)
+        tree = run.repo.objects.tree_of(progress.commit)
         if request.state == "approved":
-            notes.write(run.home.root, _judge(run, progress, tree, progress.base))
+            notes.write(run.project.root, _judge(run, progress, tree, progress.base))
         progress.status = "closed" if request.state == "approved" else "denied"
         progress.reason = f"a person {request.state} the review: {progress.reason}"
         _log(run, progress, progress.status, progress.reason, "")
@@ -125,9 +126,12 @@ def _findings(verdict: Verdict) -> str:
     found = []
     for finding in sorted(verdict.findings, key=lambda finding: finding.level != "fail")[:3]:
         names = listing([*finding.tests, *finding.paths], 3)
-        where = f"{one_line(finding.check, 60)}: " if finding.check and not names else ""
         message = one_line(finding.message, 200).rstrip(".")
-        found.append(where + message + (f" ({names})" if names else ""))
+        if names:
+            message += f" ({names})"
+        elif finding.check:
+            message = f"{one_line(finding.check, 60)}: {message}"
+        found.append(message)
     return "; ".join(found)
 
 

@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from casel.agents.models import replies
+from casel.agents.models.prompt import Prompt
 from casel.agents.state import RunState
 from casel.agents.team.roles import FOUNDER, Role
 from casel.harness.settings import Settings
@@ -28,11 +29,6 @@ Answer with one JSON object and nothing else: {"note": "...", "actions": [...]}.
 The note says briefly what you have learnt and what you plan. Old results are dropped to save room.
 The actions run in order, and after one that is rejected the rest are skipped:
 """
-
-
-class Prompt(NamedTuple):
-    system: str
-    user: str
 
 
 class Context(NamedTuple):
@@ -65,8 +61,9 @@ def for_model(state: RunState, settings: Settings, role: Role, context: Context)
         _section("Changed in this milestone", "\n".join(state.work.changed), room // 40),
         _section("The changes", context.diff, room // 5),
         _section(returned, state.work.feedback, room // 12),
-        _section("Broken now", state.broken * (state.broken != state.work.feedback), room // 12),
     ]
+    if state.broken != state.work.feedback:
+        parts.append(_section("Broken now", state.broken, room // 12))
     ending = _section("Now", _now(state), room // 15)
     left = room - sum(map(len, parts)) - len(ending)
     history = _section("The latest turns", _latest(state.history, left - 100), left)
@@ -75,7 +72,7 @@ def for_model(state: RunState, settings: Settings, role: Role, context: Context)
 
 
 def for_agent(state: RunState, settings: Settings, role: Role) -> str:
-    """An outside agent has tools and instructions of its own: it gets the task and the report."""
+    """An external agent has tools and instructions of its own: it gets the task and the report."""
     how = (
         "Change the files in the current folder, then exit. The milestone closes when the checks "
         "pass on a clean checkout, and a test that did not pass at its start passes now. Deleting, "
@@ -112,10 +109,11 @@ def _checks(settings: Settings) -> str:
 
 def _milestone(state: RunState) -> str:
     milestone, total = state.remaining[0].milestone, len(state.milestones)
-    place = f"{milestone.id} ({total - len(state.remaining) + 1} of {total})"
+    position = f"{milestone.id} ({total - len(state.remaining) + 1} of {total})"
     accept = (f"This command succeeds: {command}" for command in milestone.accept)
     proof = ["No new test is needed."] if milestone.evidence == "gate" else []
-    return f"{place}: {milestone.goal}\n{_bullets([*milestone.criteria, *accept, *proof])}".strip()
+    criteria = _bullets([*milestone.criteria, *accept, *proof])
+    return f"{position}: {milestone.goal}\n{criteria}".strip()
 
 
 def _now(state: RunState) -> str:

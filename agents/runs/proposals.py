@@ -10,10 +10,10 @@ from casel.agents.team.roles import FOUNDER, Role
 from casel.harness.text import cut_middle, one_line
 
 PASS_OVER = "the pass was over"
-_KEPT = 12  # decisions and open questions in the prompt; the timeline has them all
+_IN_PROMPT = 12  # decisions and open questions in the prompt; the timeline has them all
 
 
-class Ruling(NamedTuple):
+class Decision(NamedTuple):
     kind: str  # of its event
     summary: str
     status: str = "accepted"
@@ -21,26 +21,26 @@ class Ruling(NamedTuple):
     ends_turn: bool = False
 
 
-def hear(run: Run, role: Role, proposal: replies.Speech, step: int) -> Result:
-    kind, summary, status, reason, ends_turn = _rule(run, role, proposal)
+def handle(run: Run, role: Role, proposal: replies.Control, step: int) -> Result:
+    kind, summary, status, reason, ends_turn = _decide(run, role, proposal)
     report = cut_middle(summary, 20_000) if len(summary) > 200 else ""
     run.log(kind, summary, role.name, status, reason, {"report": report}, step)
-    ruling = f"{status}: {reason}" if reason else status
-    return Result(f"> {one_line(summary, 300)}\n[{ruling}]", PASS_OVER if ends_turn else "")
+    decision = f"{status}: {reason}" if reason else status
+    return Result(f"> {one_line(summary, 300)}\n[{decision}]", PASS_OVER if ends_turn else "")
 
 
-def _rule(run: Run, role: Role, proposal: replies.Speech) -> Ruling:
+def _decide(run: Run, role: Role, proposal: replies.Control) -> Decision:
     state = run.state
     match proposal:
         case replies.Decide():
             entry = f"{role.name}: {one_line(proposal.decision, 400)}"
-            state.decisions = [*state.decisions, entry][-_KEPT:]
-            return Ruling("decision", proposal.decision)
+            state.decisions = [*state.decisions, entry][-_IN_PROMPT:]
+            return Decision("decision", proposal.decision)
         case replies.Raise():
             if role.duty == "decide":
-                return Ruling("question", proposal.question, "rejected", "it is yours to decide")
-            state.questions = [*state.questions, one_line(proposal.question, 400)][-_KEPT:]
-            return Ruling("question", proposal.question)
+                return Decision("question", proposal.question, "rejected", "it is yours to decide")
+            state.questions = [*state.questions, one_line(proposal.question, 400)][-_IN_PROMPT:]
+            return Decision("question", proposal.question)
         case replies.ProposeRole():
             return _propose(run, proposal)
         case replies.Review():
@@ -52,55 +52,55 @@ def _rule(run: Run, role: Role, proposal: replies.Speech) -> Ruling:
         case replies.GiveUp():
             if role.name != FOUNDER:
                 finish_pass(run, role, proposal.reason)
-            return Ruling("proposal", f"give up: {proposal.reason}", ends_turn=True)
+            return Decision("proposal", f"give up: {proposal.reason}", ends_turn=True)
 
 
-def _propose(run: Run, proposal: replies.ProposeRole) -> Ruling:
+def _propose(run: Run, proposal: replies.ProposeRole) -> Decision:
     summary = f"bring in the {proposal.role}: {proposal.reason}"
     wanted = run.roles.get(proposal.role)
     if wanted is None:
-        return Ruling("role", summary, "rejected", f"the roles are {', '.join(run.roles)}")
+        return Decision("role", summary, "rejected", f"the roles are {', '.join(run.roles)}")
     if wanted.name in run.state.roles:
-        return Ruling("role", summary, "rejected", "it has joined already")
+        return Decision("role", summary, "rejected", "it has joined already")
     if threshold := schedule.reason_to_join(wanted, run.state):
-        return Ruling("role", summary, reason=f"{threshold}; it joins if a model plays it")
-    return Ruling("role", summary, "rejected", "the run has not reached its threshold")
+        return Decision("role", summary, reason=f"{threshold}; it joins if a model plays it")
+    return Decision("role", summary, "rejected", "the run has not reached its threshold")
 
 
-def _review(run: Run, role: Role, review: replies.Review) -> Ruling:
+def _review(run: Run, role: Role, review: replies.Review) -> Decision:
     work, summary = run.state.work, review.comments or "no comments"
     if role.duty != "review":
-        return Ruling("review", summary, "rejected", f"the {role.name} does not review")
+        return Decision("review", summary, "rejected", f"the {role.name} does not review")
     if not review.accept and work.sent_back < schedule.SEND_BACKS:
         work.sent_back += 1
         feedback = f"The {role.name} sent it back:\n{cut_middle(summary, 4000)}"
         schedule.send_back(run.state, run.roles, feedback)
-        return Ruling("review", summary, "sent_back", ends_turn=True)
+        return Decision("review", summary, "sent_back", ends_turn=True)
     schedule.end_pass(run.state, role)
     if review.accept:
-        return Ruling("review", summary, ends_turn=True)
-    return Ruling("review", summary, "rejected", "it was sent back twice already", ends_turn=True)
+        return Decision("review", summary, ends_turn=True)
+    return Decision("review", summary, "rejected", "it was sent back twice already", ends_turn=True)
 
 
-def _complete(run: Run, role: Role, summary: str) -> Ruling:
+def _complete(run: Run, role: Role, summary: str) -> Decision:
     closers = schedule.closers(run.state, run.roles)
     if role.name in closers:
         run.state.work.asked_by = role.name
         schedule.end_pass(run.state, role)
-        return Ruling("proposal", summary, ends_turn=True)
+        return Decision("proposal", summary, ends_turn=True)
     if role.name == FOUNDER:
         schedule.end_pass(run.state, role)
         reason = f"handed to the {closers[0]} role"
-        return Ruling("proposal", summary, reason=reason, ends_turn=True)
+        return Decision("proposal", summary, reason=reason, ends_turn=True)
     reason = f"the {role.name} may not close this milestone; the {closers[0]} may"
-    return Ruling("proposal", summary, "rejected", reason)
+    return Decision("proposal", summary, "rejected", reason)
 
 
-def _done(run: Run, role: Role, summary: str) -> Ruling:
+def _done(run: Run, role: Role, summary: str) -> Decision:
     if role.name == FOUNDER:
-        return Ruling("proposal", summary, "rejected", "the founder ends a pass with `complete`")
+        return Decision("proposal", summary, "rejected", "the founder ends a pass with `complete`")
     finish_pass(run, role, summary)
-    return Ruling("proposal", summary, ends_turn=True)
+    return Decision("proposal", summary, ends_turn=True)
 
 
 def finish_pass(run: Run, role: Role, words: str) -> None:

@@ -1,4 +1,4 @@
-"""Who plays each role: a model, a script or an outside agent."""
+"""Who plays each role: a model, a script or an external agent."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -9,8 +9,8 @@ from casel.agents.runs.run import Run
 from casel.agents.state import Answer, RunState, Source, Stopped
 from casel.agents.team.roles import FOUNDER, Role
 from casel.harness.settings.run import Price, RunSettings
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 if TYPE_CHECKING:
     from casel.agents.models.chat import Client
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _LISTED_FILES = 150
 
 
-class Cast:
+class Responders:
     """Building it checks the keys, the prices and the script, before anything is changed."""
 
     def __init__(
@@ -27,7 +27,7 @@ class Cast:
         roles: Mapping[str, Role],
         limits: RunSettings,
         lines: Mapping[str, list[str]],
-        remark: Callable[[str], None],
+        notify: Callable[[str], None],
     ) -> None:
         self._source, self._limits, self._lines = source, limits, lines
         self._client: Client | None = None
@@ -40,7 +40,7 @@ class Cast:
         if models:
             from casel.agents.models import chat  # openai takes most of a second to import
 
-            self._client = chat.Client(source.base_url, limits, remark)
+            self._client = chat.Client(source.base_url, limits, notify)
 
     def model(self, role: Role) -> str:
         if self._source.script or (self._source.agent and role.name == FOUNDER):
@@ -75,15 +75,14 @@ class Cast:
 def _context(run: Run, role: Role) -> prompt.Context:
     state, diff = run.state, ""
     if role.name != FOUNDER:
-        patch = git.raw(run.home.root, "diff-tree", "-r", "-p", "-M", state.tip, state.tree)
-        diff = patch.decode(errors="replace")
-    return prompt.Context(_files(run.home.root, state.tip), diff)
+        diff = run.repo.objects.patch(state.tip, state.tree).decode(errors="replace")
+    return prompt.Context(_files(run.project.root, state.tip), diff)
 
 
 @lru_cache(maxsize=1)
 def _files(root: str, commit: str) -> str:
     """The files nearest to the root, which say most about a project's layout."""
-    paths = git.records(root, "ls-tree", "-r", "-z", "--name-only", commit)
+    paths = Repository(root).objects.tree_entries(commit)
     shown = sorted(sorted(paths, key=lambda path: path.count("/"))[:_LISTED_FILES])
     more = [f"... and {len(paths) - len(shown):,} more"] if len(paths) > len(shown) else []
     return "\n".join([*shown, *more])

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence, Set
 
-from casel.agents.runs import checkout, prompt, tools
+from casel.agents.runs import checkout, imports, prompt
 from casel.agents.runs.run import Run
 from casel.agents.team import roles, schedule
 from casel.agents.team.roles import FOUNDER, Role
-from casel.gates import trees
 from casel.gates.gate import Gate, regressions
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
@@ -16,13 +15,12 @@ _LISTED = 100
 
 
 def after_turn(run: Run, actions: Sequence[str]) -> None:
-    """Take stock of what the turn's actions changed, and run the `turn` checks on it."""
+    """Record what the turn's actions changed, and run the `turn` checks on it."""
     state = run.state
     outcomes = filter(None, map(run.ws.outcome, actions))
-    kept = [outcome for outcome in outcomes if outcome.status == "committed" and outcome.changes]
-    paths = {change.path for outcome in kept for change in outcome.changes}
-    changed = paths.intersection(take_stock(run, paths)) if paths else None
-    if not changed:
+    applied = [outcome for outcome in outcomes if outcome.status == "committed" and outcome.changes]
+    paths = {change.path for outcome in applied for change in outcome.changes}
+    if not paths or not (changed := paths.intersection(snapshot(run, paths))):
         return
     enough = max((role.joins and role.joins.files) or 0 for role in run.roles.values())
     state.written = sorted(changed.union(state.written))[:enough]
@@ -30,25 +28,25 @@ def after_turn(run: Run, actions: Sequence[str]) -> None:
     check(run)
     state.broken_turns += bool(state.broken)
     if state.broken_turns == 1:
-        for outcome in kept:
-            run.home.journal.mark_failed(outcome.id)  # for calibration: it turned the gate red
+        for outcome in applied:
+            run.project.journal.mark_failed(outcome.id)  # for calibration: it turned the gate red
 
 
-def take_stock(run: Run, own: Set[str] = frozenset()) -> Set[str]:
-    """Return the paths that changed since the last look.
+def snapshot(run: Run, own: Set[str] = frozenset()) -> Set[str]:
+    """Store the files as `state.tree`, and return the paths that changed since the last time.
 
     Those that are not the run's `own` were edited by a person. They become part of the green
     tree, so that no rollback takes them back.
     """
-    state, root = run.state, run.home.root
+    state = run.state
     before, state.tree = state.tree, run.checkout.files()
     if state.tree == before:
         return set()
-    changed = trees.changed_paths(root, before, state.tree).keys()
+    changed = set(run.changed_paths(before, state.tree))
     if foreign := changed - own:
-        state.green = checkout.with_paths(root, state.green, state.tree, foreign)
+        state.green = checkout.with_paths(run.repo, state.green, state.tree, foreign)
         state.touched = [path for path in state.touched if path not in foreign]
-    state.work.changed = list(trees.changed_paths(root, state.tip, state.tree))[:_LISTED]
+    state.work.changed = run.changed_paths(state.tip, state.tree)[:_LISTED]
     return changed
 
 
@@ -81,23 +79,23 @@ def is_due(run: Run) -> bool:
 def roll_back(run: Run) -> None:
     """Only the paths that the run itself changed go back, so the user's own edits stay."""
     state, name = run.state, run.id_for("rollback")
-    if not run.ws.outcome(name) and take_stock(run):
+    if not run.ws.outcome(name) and snapshot(run):
         check(run)
         return
-    differing = trees.changed_paths(run.home.root, state.green, state.tree)
+    differing = set(run.changed_paths(state.green, state.tree))
     paths = [path for path in state.touched if path in differing]
     # Several roles may have written them, so the founder's permit is widened to just these.
     role = Role(FOUNDER, writes=("*",))
     permit = roles.permit_for(role, [], run.ws.root, state.branch)
     action = Action("import", content="roll back to the last green tree", id=name)
-    outcome = tools.bring(run, role, permit, action, state.green, paths)
+    outcome = imports.import_paths(run, role, permit, action, state.green, paths)
     why = state.broken.partition("\n")[0]
     if outcome.status == "committed":
-        words = f"casel rolled back {listing(paths)}, which stayed broken. Try another way."
+        message = f"casel rolled back {listing(paths)}, which stayed broken. Try another way."
     else:
-        words = f"casel could not roll back {listing(paths)}: {outcome.reason}"
+        message = f"casel could not roll back {listing(paths)}: {outcome.reason}"
     run.log("rollback", listing(paths), "", outcome.status, why, {"report": state.broken})
-    schedule.send_back(state, run.roles, f"{words}\n{state.broken}")
-    prompt.remember(state, run.settings.run, f"## {words}")
-    take_stock(run, set(paths))
+    schedule.send_back(state, run.roles, f"{message}\n{state.broken}")
+    prompt.remember(state, run.settings.run, f"## {message}")
+    snapshot(run, set(paths))
     mark_green(run)

@@ -14,33 +14,36 @@ from casel.harness.actions import Action, Event, Outcome, Request
 from casel.harness.settings import Settings
 from casel.harness.text import one_line
 from casel.harness.workspace import Workspace
+from casel.sandboxes.git.repository import Repository
 
-# Puts a request to whoever is there. It may leave the request waiting.
+# Asks a person to decide on a request. It may leave the request waiting.
 Person = Callable[[Workspace, Request], object]
 
 
 class Observer(Protocol):
     def update(self, state: RunState, doing: str) -> None: ...
 
-    def remark(self, text: str) -> None: ...
+    def notify(self, text: str) -> None: ...
 
 
 class Run:
     def __init__(
         self,
-        home: Workspace,
+        project: Workspace,
         state: RunState,
         settings: Settings,
         observer: Observer,
         person: Person | None = None,
     ) -> None:
-        self.home, self.state, self.settings = home, state, settings
+        """`project` is the user's own checkout; `ws` is the one that the run works in."""
+        self.project, self.state, self.settings = project, state, settings
+        self.repo = Repository(project.root)
         self.observer, self._person = observer, person
         self.roles = roles.load_roles(settings.role)
-        self.folder = store.folder(home.state, state.id)
-        self.checkout = Checkout(home, state)
+        self.folder = store.folder(project.state, state.id)
+        self.checkout = Checkout(project, state)
         self.checkout.prepare(settings)
-        self.ws = home.at(self.checkout.root, settings)
+        self.ws = project.at(self.checkout.root, settings)
         self._clock = time.monotonic()
 
     @property
@@ -51,7 +54,7 @@ class Run:
         now = time.monotonic()
         self.state.usage.seconds += now - self._clock
         self._clock = now
-        store.save(self.home.state, self.state)
+        store.save(self.project.state, self.state)
 
     def doing(self, what: str) -> None:
         self.observer.update(self.state, what)
@@ -72,11 +75,14 @@ class Run:
         step: int = 0,
     ) -> None:
         name = self.id_for(kind, summary, role, status, step)
-        if next(self.home.journal.events(id=name), None) is None:
+        if next(self.project.journal.events(id=name), None) is None:
             data = {"milestone": self.milestone, "turn": self.state.usage.turns, **data}
             summary, reason = one_line(summary, 500), one_line(reason, 500)
             event = Event(kind, summary, name, role, "", status, reason, self.state.id, data)
-            self.home.journal.log(event)
+            self.project.journal.log(event)
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return [change.path for change in self.repo.objects.differences(old, new)]
 
     def permit(self, role: Role) -> Permit:
         team = schedule.team(self.state, self.roles)
@@ -94,7 +100,7 @@ class Run:
         )
         self.doing(f"{role.name}: {action.summary}")
         in_image = self.ws.sandbox.name == "docker"
-        env = {} if in_image else dependencies.activation(self.home.root, self.ws.root)
+        env = {} if in_image else dependencies.activation(self.project.root, self.ws.root)
         while True:
             outcome = self.ws.execute(
                 action, permit=permit, keep_on_failure="always", timeout=timeout, env=env
@@ -106,13 +112,13 @@ class Run:
 
     def wait_for(self, name: str) -> None:
         """Return once a person has settled the request; stop the run if nobody is there."""
-        request = self.home.journal.request(name)
+        request = self.project.journal.request(name)
         if request and request.state == "waiting" and self._person:
             self.doing("")
             asked = time.monotonic()
-            self._person(self.home, request)
+            self._person(self.project, request)
             self._clock += time.monotonic() - asked
-            request = self.home.journal.request(name)
+            request = self.project.journal.request(name)
             if request and request.state != "waiting":
                 return
         self.state.waiting = [name]

@@ -1,4 +1,4 @@
-"""Start a run, or take one up again. All that can be wrong is checked before anything is made."""
+"""Start a run, or resume one. All that can be wrong is checked before anything is made."""
 
 import os
 import time
@@ -7,8 +7,8 @@ from typing import Any
 
 from casel.agents.models import scripted
 from casel.agents.models.scripted import Script
-from casel.agents.runs import budget, checkout, external_agent, loop, milestones, store
-from casel.agents.runs.responders import Cast
+from casel.agents.runs import budget, external_agent, loop, milestones, store
+from casel.agents.runs.responders import Responders
 from casel.agents.runs.run import Observer, Person, Run
 from casel.agents.state import Progress, RunState, Source
 from casel.agents.team import roles
@@ -19,8 +19,8 @@ from casel.harness.journal import new_id
 from casel.harness.settings import Settings, load
 from casel.harness.settings.run import Milestone
 from casel.harness.workspace import Workspace
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 
 def plan(ws: Workspace, source: Source, task: str | None = None, **options: Any) -> RunState:
@@ -30,12 +30,13 @@ def plan(ws: Workspace, source: Source, task: str | None = None, **options: Any)
     settings = load.parse(rules)
     if not any("milestone" in check.when for check in settings.check):
         raise UsageError(f"{load.FILE} has no check to close a milestone by: run `casel init`")
-    if not options.get("in_place") and checkout.resolve(ws.root, "refs/heads/casel"):
+    repo = Repository(ws.root)
+    if not options.get("in_place") and repo.refs.commit("refs/heads/casel"):
         raise UsageError(
             "git cannot make the branch casel/ID beside the branch casel: "
             "rename it with `git branch -m casel NAME`"
         )
-    origin = checkout.resolve(ws.root, "HEAD")
+    origin = repo.refs.commit("HEAD")
     return RunState(
         id=new_id(),
         started=time.time(),
@@ -43,39 +44,40 @@ def plan(ws: Workspace, source: Source, task: str | None = None, **options: Any)
         rules=rules.decode("utf-8-sig"),
         source=source,
         origin=origin,
-        milestones=[Progress(milestone=each) for each in _milestones(ws, settings, task, origin)],
+        milestones=[Progress(milestone=each) for each in _milestones(repo, settings, task, origin)],
         **options,
     )
 
 
-def _milestones(ws: Workspace, settings: Settings, task: str | None, head: str) -> list[Milestone]:
+def _milestones(
+    repo: Repository, settings: Settings, task: str | None, head: str
+) -> list[Milestone]:
     if task is not None:
         if not task.strip():
             raise UsageError("the task is empty")
         return [Milestone("task", task.encode(errors="replace").decode())]
     if not settings.milestone:
         raise UsageError(f'{load.FILE} has no [[milestone]]: add one, or run `casel run "a task"`')
-    # Last night's milestones are in the history once their branch is merged.
-    search = ("--format=%B", "--fixed-strings", f"--grep={milestones.TRAILER}")
-    history = git.git(ws.root, "log", *search, head, "--") if head else ""
-    marks = {line.strip() for line in history.split("\n")}
+    # An earlier run's milestones are in the history once their branch is merged.
+    commits = repo.history.with_trailer(milestones.TRAILER, head) if head else []
+    marks = {mark for commit in commits for mark in commit.trailers}
     return [each for each in settings.milestone if milestones.mark_of(each) not in marks]
 
 
 def begin(
-    ws: Workspace, state: RunState, lines: Script | None, observer: Observer, person: Person | None
+    ws: Workspace, state: RunState, script: Script | None, observer: Observer, person: Person | None
 ) -> RunState:
-    """Store a planned run and drive it. `lines` is its script, if it has one."""
+    """Store a planned run and drive it."""
     settings = _settings(ws, state)
-    cast = _check(ws, state, settings, lines, observer)
+    responders = _check(ws, state, settings, script, observer)
     _choose_base(ws, state, observer)
     if not state.milestones:
-        observer.remark(f"the milestones of {load.FILE} are all in the history of HEAD already")
+        observer.notify(f"the milestones of {load.FILE} are all in the history of HEAD already")
     with store.locked(ws.state, state.id):
-        if lines:
-            (store.folder(ws.state, state.id) / store.SCRIPT).write_bytes(lines.content)
+        if script:
+            (store.folder(ws.state, state.id) / store.SCRIPT).write_bytes(script.content)
         store.save(ws.state, state)
-        return _drive(Run(ws, state, settings, observer, person), cast, "started")
+        return _drive(Run(ws, state, settings, observer, person), responders, "started")
 
 
 def resume(
@@ -95,25 +97,26 @@ def resume(
         state.limits |= limits
         state.source = state.source.model_copy(update=source)
         copy = store.folder(ws.state, name) / store.SCRIPT
-        lines = scripted.read(copy) if state.source.script else None
+        script = scripted.read(copy) if state.source.script else None
         settings = _settings(ws, state)
-        cast = _check(ws, state, settings, lines, observer)
+        responders = _check(ws, state, settings, script, observer)
         _replace_pruned(ws, state, observer)
-        return _drive(Run(ws, state, settings, observer, person), cast, "resumed")
+        return _drive(Run(ws, state, settings, observer, person), responders, "resumed")
 
 
 def _replace_pruned(ws: Workspace, state: RunState, observer: Observer) -> None:
     """No ref holds the trees of an open milestone, so `git gc` takes them after some weeks."""
-    if any(git.call(ws.root, "cat-file", "-e", t).returncode for t in (state.tree, state.green)):
-        observer.remark("git has pruned the run's snapshots: it goes on from the files it finds")
-        state.tree = state.green = trees.tree_of(ws.root, state.tip)
+    objects = Repository(ws.root).objects
+    if not (objects.exists(state.tree) and objects.exists(state.green)):
+        observer.notify("git has pruned the run's snapshots: it goes on from the files it finds")
+        state.tree = state.green = objects.tree_of(state.tip)
 
 
-def _drive(run: Run, cast: Cast, how: str) -> RunState:
+def _drive(run: Run, responders: Responders, how: str) -> RunState:
     state = run.state
     where = "in place" if state.in_place else f"on {state.branch}"
     run.log("run", f"{state.id} {where}", "", how, state.mission, step=state.revision)
-    loop.drive(run, cast)
+    loop.drive(run, responders)
     return state
 
 
@@ -130,13 +133,13 @@ def _settings(ws: Workspace, state: RunState) -> Settings:
 
 
 def _check(
-    ws: Workspace, state: RunState, settings: Settings, lines: Script | None, observer: Observer
-) -> Cast:
-    by_role = lines.by_role if lines else {}
+    ws: Workspace, state: RunState, settings: Settings, script: Script | None, observer: Observer
+) -> Responders:
+    by_role = script.by_role if script else {}
     team = roles.load_roles(settings.role)
     if unknown := sorted(by_role.keys() - team.keys()):
-        observer.remark(f"the script's lines for {listing(unknown)} are not used: no such role")
-    cast = Cast(state.source, team, settings.run, by_role, observer.remark)
+        observer.notify(f"the script's lines for {listing(unknown)} are not used: no such role")
+    responders = Responders(state.source, team, settings.run, by_role, observer.notify)
     if settings.gate.holdout:
         holdout.folder_of(settings.gate.holdout)  # or the first gate would find it missing
     sandbox = ws.at(ws.root, settings).sandbox
@@ -147,21 +150,25 @@ def _check(
                 "image with --image, or accept that with `--backend worktree`"
             )
         state.confined = False
-        observer.remark(f"commands are not confined on the {sandbox.name} backend")
+        observer.notify(f"commands are not confined on the {sandbox.name} backend")
     if state.source.agent:
-        observer.remark(external_agent.confinement())
+        observer.notify(external_agent.confinement())
         if settings.run.max_cost is not None or "max_tokens" in state.limits:
-            observer.remark("max_cost and max_tokens do not cover what the outside agent spends")
-    return cast
+            observer.notify("max_cost and max_tokens do not cover what the external agent spends")
+    return responders
 
 
 def _choose_base(ws: Workspace, state: RunState, observer: Observer) -> None:
-    committed = trees.tree_of(ws.root, state.origin) if state.origin else git.git(ws.root, "mktree")
+    repo = Repository(ws.root)
+    if state.origin:
+        committed, parents = repo.objects.tree_of(state.origin), [state.origin]
+    else:
+        committed, parents = repo.objects.write_empty_tree(), []
     state.tree, state.base = committed, state.origin
     if state.in_place:
         state.tree = trees.working_tree(ws.root)
-    elif git.git(ws.root, "status", "--porcelain", "--", f":(exclude){load.FILE}"):
-        observer.remark("the run starts from the last commit, without your uncommitted changes")
+    elif not repo.index.is_clean(but_for=load.FILE):
+        observer.notify("the run starts from the last commit, without your uncommitted changes")
     if state.tree != committed or not state.origin:
-        state.base = checkout.commit(ws.root, state.tree, state.origin, "Start a run\n")
+        state.base = repo.objects.commit(state.tree, parents, "Start a run")
     state.green = state.tree

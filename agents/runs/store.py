@@ -1,4 +1,4 @@
-"""Where runs are kept: one folder each, in the workspace's state."""
+"""Where runs are stored: one folder each, in the workspace's state."""
 
 import fcntl
 import json
@@ -26,10 +26,14 @@ def save(state_folder: str, state: RunState) -> None:
     state.revision += 1
     path = folder(state_folder, state.id) / STATE
     with open(draft := path.with_name(_DRAFT), "w") as file:
-        file.write(json.dumps(state.model_dump()))
+        file.write(dump(state))
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def dump(state: RunState) -> str:
+    return json.dumps(state.model_dump())
 
 
 def parse(content: bytes, name: str) -> RunState:
@@ -70,11 +74,11 @@ def locked(state_folder: str, run: str) -> Iterator[None]:
             stack.enter_context(files.locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
         except BlockingIOError:
             raise FailedError(f"run {run} is still going in another process") from None
-        _keep_draft(folder(state_folder, run) / _DRAFT)
+        _finish_save(folder(state_folder, run) / _DRAFT)
         yield
 
 
-def _keep_draft(draft: Path) -> None:
+def _finish_save(draft: Path) -> None:
     """Finish a save that was killed while it waited for the disk: it may hold a paid reply."""
     with suppress(FileNotFoundError, UsageError):
         parse(draft.read_bytes(), str(draft))

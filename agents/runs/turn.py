@@ -1,10 +1,18 @@
 """One turn: get a reply, store it, and only then act on it."""
 
-import json
-
 from casel.agents.models import replies
-from casel.agents.runs import budget, prompt, proposals, repetition, rollback, store, tools
-from casel.agents.runs.responders import Cast
+from casel.agents.runs import (
+    budget,
+    imports,
+    prompt,
+    proposals,
+    recording,
+    repetition,
+    rollback,
+    store,
+    tools,
+)
+from casel.agents.runs.responders import Responders
 from casel.agents.runs.run import Run
 from casel.agents.state import Stopped, Turn
 from casel.agents.team import schedule
@@ -12,27 +20,27 @@ from casel.agents.team.roles import FOUNDER, Role
 from casel.harness.text import cut_middle, one_line
 
 BAD_REPLIES = 3
-_CHANGING = (replies.Write, replies.Edit, replies.Shell, replies.Patch)
+_CHANGING = (replies.Write, replies.Edit, replies.Shell, replies.Files, replies.Patch)
 _REPEATING = "[casel: this repeats earlier turns, with the same results. Try something else.]"
 
 
-def begin(run: Run, cast: Cast, role: Role) -> None:
+def begin(run: Run, responders: Responders, role: Role) -> None:
     state = run.state
-    answer = cast.answer(run, role)
-    budget.charge(state.usage, answer, cast.price(role))
+    answer = responders.answer(run, role)
+    budget.charge(state.usage, answer, responders.price(role))
     state.replies[role.name] = state.replies.get(role.name, 0) + 1
     state.turn = Turn(role=role.name, answer=answer)
 
 
-def finish(run: Run, cast: Cast, turn: Turn) -> None:
+def finish(run: Run, responders: Responders, turn: Turn) -> None:
     """Act on the stored reply, from the first action that has no result yet."""
     state, role = run.state, run.roles[turn.role]
-    reply = _accept(run, cast, turn)
+    reply = _accept(run, responders, turn)
     if reply is None:
         return
     untouched = not turn.results and not run.ws.outcome(run.id_for(0))
     if untouched and any(isinstance(action, _CHANGING) for action in reply.actions):
-        rollback.take_stock(run)  # a person may have edited the files while the model thought
+        rollback.snapshot(run)  # a person may have edited the files while the model thought
         run.save()
     for step in range(len(turn.results), len(reply.actions)):
         proposal = reply.actions[step]
@@ -54,20 +62,22 @@ def finish(run: Run, cast: Cast, turn: Turn) -> None:
         raise Stopped("repeating", f"the same actions keep giving the same results{last}")
 
 
-def _accept(run: Run, cast: Cast, turn: Turn) -> replies.Line | None:
+def _accept(run: Run, responders: Responders, turn: Turn) -> replies.Line | None:
     state, role, answer = run.state, run.roles[turn.role], turn.answer
-    bill = {
-        "model": cast.model(role),
+    usage = {
+        "model": responders.model(role),
         "input_tokens": answer.input_tokens,
         "output_tokens": answer.output_tokens,
-        "cost": budget.cost_of(answer, cast.price(role)),
+        "cost": budget.cost_of(answer, responders.price(role)),
     }
     try:
         if answer.problem:
             raise replies.BadReply(answer.problem)
-        reply = replies.parse(answer.text, replies.Reply if cast.model(role) else replies.Line)
+        reply = replies.parse(
+            answer.text, replies.Reply if responders.model(role) else replies.Line
+        )
     except replies.BadReply as error:
-        facts = {**bill, "report": cut_middle(answer.text, 4000)}
+        facts = {**usage, "report": cut_middle(answer.text, 4000)}
         run.log("turn", "a reply that ran nothing", role.name, "rejected", str(error), facts)
         state.turn = None
         state.bad_replies.append(str(error))
@@ -79,18 +89,10 @@ def _accept(run: Run, cast: Cast, turn: Turn) -> replies.Line | None:
         return None
     state.bad_replies.clear()
     summary = reply.note or f"turn {state.usage.turns}"
-    run.log("turn", summary, role.name, "accepted", data={**bill, "report": answer.output})
+    run.log("turn", summary, role.name, "accepted", data={**usage, "report": answer.output})
     if not turn.results:
-        _record(run, role, reply)
+        recording.append(run, role.name, reply)
     return reply
-
-
-def _record(run: Run, role: Role, reply: replies.Line) -> None:
-    """Add the reply to the run's recording, in place of whatever a kill left of it."""
-    line = json.dumps({**reply.model_dump(), "role": role.name}) + "\n"
-    with open(run.folder / store.RECORDING, "ab") as file:
-        file.truncate(run.state.recorded_bytes)
-        file.write(line.encode())
 
 
 def _perform(
@@ -102,11 +104,11 @@ def _perform(
             summary = tools.action_for(proposal).summary
         run.log("proposal", summary, role.name, "skipped", halted, step=step)
         return tools.Result(f"> {one_line(summary)}\n[skipped: {halted}]")
-    if isinstance(proposal, replies.Patch):
-        return tools.take(run, role, proposal, run.id_for(step))
+    if isinstance(proposal, replies.AgentFiles):
+        return imports.import_agent_files(run, role, proposal, run.id_for(step))
     if isinstance(proposal, replies.ToolUse):
         return tools.use(run, role, proposal, run.id_for(step))
-    return proposals.hear(run, role, proposal, step)
+    return proposals.handle(run, role, proposal, step)
 
 
 def _count_turn(run: Run, role: Role, turn: Turn) -> None:
@@ -121,7 +123,7 @@ def _count_turn(run: Run, role: Role, turn: Turn) -> None:
 
 
 def _remember(run: Run, turn: Turn, reply: replies.Line) -> float:
-    """Add the turn to what later prompts show, and say how often the run has gone round."""
+    """Add the turn to what later prompts show, and say how often the run has repeated itself."""
     state, results = run.state, "\n".join(turn.results)
     # A claim in new words is no new work.
     work = [

@@ -13,9 +13,9 @@ from casel.harness.actions import Action
 from casel.harness.settings import load
 from casel.harness.settings.run import Joins, RoleSettings
 from casel.harness.text import count
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within
+from casel.sandboxes.git.folders import common_folder, own_folder
 
 FOUNDER = "founder"
 Permit = Callable[[Action, Sequence[str]], str | None]
@@ -84,8 +84,8 @@ def why_not(role: Role, team: Iterable[Role], path: str) -> str | None:
 
 def permit_for(role: Role, team: Sequence[Role], root: str, branch: str) -> Permit:
     """The pipeline's `permit`. It judges paths, so a command is held to what it really did."""
-    git_folders = (git.own_folder(root), git.common_folder(root))
-    # What a push of the run's own branch leaves behind.
+    git_folders = (own_folder(root), common_folder(root))
+    # What a push of the run's own branch writes.
     harmless = (*_GIT_SCRATCH, f"refs/remotes/*/{branch}", f"logs/refs/remotes/*/{branch}")
 
     def judge(path: str) -> str | None:

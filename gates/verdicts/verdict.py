@@ -1,5 +1,6 @@
 """What the gate says about one tree."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -48,6 +49,16 @@ class CheckResult(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         return {**self._asdict(), "tests": [case._asdict() for case in self.tests]}
+
+    def as_brief_json(self) -> dict[str, Any]:
+        """For the timeline: the tests are only counted, by status."""
+        tests = dict(Counter(case.status for case in self.tests))
+        return {
+            "name": self.name,
+            "status": self.status,
+            "timed_out": self.timed_out,
+            "tests": tests,
+        }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "CheckResult":

@@ -17,7 +17,7 @@ class RunSettings(NamedTuple):
     max_tokens: int = 3_000_000
     max_cost: float | None = None  # unset: a default that applies where prices are known
     max_minutes: float = 300.0
-    max_attempts: int = 5  # of an outside agent, on each milestone
+    max_attempts: int = 5  # of an external agent, on each milestone
     on_review: Literal["wait", "continue"] = "wait"
     mend_turns: int = 3
     command_timeout: float = 600.0

@@ -82,6 +82,11 @@ class Index:
         which = "--all" if removals else "--ignore-removal"
         self._git.using("core.safecrlf=false").output("add", which, ".")
 
+    def add(self, paths: Iterable[str]) -> None:
+        """Stage these files, even if they are ignored."""
+        data = terminated(list(paths), "\0")
+        self._git.output("update-index", "--add", "-z", "--stdin", data=data)
+
     def add_readable(self) -> None:
         """As `add_all`, but what git cannot take, such as an empty repository, is passed over."""
         self._git.run("add", "--all", "--ignore-errors")
@@ -95,6 +100,10 @@ class Index:
         self.remove([path for path, entry in entries.items() if not entry])
         lines = [f"{entry.mode} {entry.id}\t{path}" for path, entry in entries.items() if entry]
         self._git.output("update-index", "-z", "--index-info", data=terminated(lines, "\0"))
+
+    def apply(self, patch: bytes) -> None:
+        """No file is touched. Raises GitError if the patch does not fit."""
+        self._git.output("apply", "--cached", "--whitespace=nowarn", data=patch)
 
     def read_tree(self, tree: str) -> None:
         """Make the index that tree. No file is touched."""

@@ -82,6 +82,9 @@ class Objects:
         """git knows this tree without storing it."""
         return self._git.text("hash-object", "-t", "tree", "--stdin")
 
+    def write_empty_tree(self) -> str:
+        return self._git.text("mktree")
+
     def tree_entries(self, tree: str) -> dict[str, TreeEntry]:
         found = {}
         for record in self._git.records("ls-tree", "-r", "-z", "--full-tree", tree):
@@ -98,6 +101,10 @@ class Objects:
         """For reading: it shows renames, and leaves out what is binary."""
         style = "--stat" if with_summary else "-M"
         return self._git.output("diff-tree", "-r", "-p", style, old, new)
+
+    def binary_patch(self, old: str, new: str) -> bytes:
+        """For `Index.apply`: it holds every byte."""
+        return self._git.output("diff-tree", "-r", "-p", "--binary", old, new)
 
     def commit(self, tree: str, parents: Sequence[str], message: str, time: int = 0) -> str:
         """No ref is moved. With a `time`, the same arguments always give the same commit."""

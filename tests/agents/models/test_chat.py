@@ -1,7 +1,7 @@
 import pytest
 
 from casel.agents.models import chat
-from casel.agents.runs.prompt import Prompt
+from casel.agents.models.prompt import Prompt
 from casel.agents.state import Stopped
 from casel.harness.settings.run import RunSettings
 from casel.sandboxes.errors import UsageError

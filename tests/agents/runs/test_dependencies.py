@@ -5,7 +5,7 @@ from support import casel_json, sh
 
 
 def seen_by(who, root, command):
-    """What the command prints in the checkout of a run, or in an outside agent's clone."""
+    """What the command prints in the checkout of a run, or in an external agent's clone."""
     command = f"({command}) > seen"
     if who == "agent":
         status, report = casel_json(root, "run", "--agent", f"{command}; {SED}")

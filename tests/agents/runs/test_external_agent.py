@@ -106,7 +106,7 @@ def test_in_place_it_cannot_destroy_uncommitted_work_unasked(tmp_path):
     assert (status, (root / "notes").read_text()) == (75, "the only copy\n")
 
 
-def test_a_model_can_review_an_outside_agent(tmp_path):
+def test_a_model_can_review_an_external_agent(tmp_path):
     root = project(tmp_path, 'role.reviewer = { model = "r", joins.files = 1 }\n' + QUICK)
     verdicts = [
         reply({"type": "review", "accept": a, "comments": "Add NOTES."}) for a in (False, True)

@@ -116,9 +116,9 @@ def test_a_run_outlasts_the_removal_of_its_worktree_and_snapshots(tmp_path):
     assert (done.returncode, "pruned" in done.stderr) == (0, True)
 
 
-def test_a_budget_that_cannot_hold_an_outside_agent_is_named(tmp_path):
+def test_a_budget_that_cannot_hold_an_external_agent_is_named(tmp_path):
     done = casel(project(tmp_path), "run", "--agent=true", "--max-cost=5", "--max-turns=0")
-    assert "do not cover what the outside agent spends" in done.stderr
+    assert "do not cover what the external agent spends" in done.stderr
 
 
 def test_a_mistyped_role_in_a_script_is_named(tmp_path):

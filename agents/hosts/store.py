@@ -12,7 +12,7 @@ FORMAT = 1
 LIFETIME = 7 * 24 * 3600
 
 
-class Notes:
+class JsonStore:
     """Small JSON values by name. Each is a file, so hooks that run at once need no lock."""
 
     def __init__(self, folder: str, prefix: str = "") -> None:
@@ -33,12 +33,12 @@ class Notes:
     def get(self, name: str) -> Any:
         try:
             with open(self.path(name), "rb") as file:
-                note = json.load(file)
+                stored = json.load(file)
         except FileNotFoundError:
             return None
-        if note["format"] != FORMAT:
+        if stored["format"] != FORMAT:
             raise CaselError(f"{self.path(name)} is from another version of casel: delete it")
-        return note["value"]
+        return stored["value"]
 
     def take(self, name: str) -> Any:
         """Read and remove. Of several takers, one gets the value."""
@@ -49,7 +49,7 @@ class Notes:
             return None
         return value
 
-    def sweep(self) -> None:
+    def remove_expired(self) -> None:
         """Remove what was left for calls that never came."""
         with suppress(FileNotFoundError), os.scandir(self._folder) as entries:
             for entry in entries:
