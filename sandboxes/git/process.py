@@ -67,7 +67,7 @@ class Git(NamedTuple):
         argv = ["git", "-C", self.folder, *flags, *arguments]
         # GitPython can add variables, but cannot take any away.
         if unwanted := [n for n in os.environ if n.startswith("GIT_") and n not in variables]:
-            argv = ["env", *(f"-u{name}" for name in unwanted), *argv]
+            argv = ["/usr/bin/env", *(f"-u{name}" for name in unwanted), *argv]
         with debug.timed("git", "%s in %s", arguments, self.folder):
             start = _by_subprocess if self.hot_path else _by_gitpython
             finished = start(argv, variables, data)
