@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness.home import find_root, require_person, state_folder
 from casel.harness.lab import require_libraries
-from casel.harness.router import failure
+from casel.harness.router import calibration_file, failure
 from casel.harness.router.choose import Policy, policy_for
 from casel.harness.text import count
 from casel.harness.workspace import Workspace
@@ -47,10 +47,13 @@ def run(args: argparse.Namespace) -> int:
             raise errors.UsageError(f"{flag} must be at least {SMALLEST:f} and less than 1")
     if not args.dry_run:
         require_person("changing the calibration")
-    own = os.path.join(state_folder(find_root()), failure.NAME)
+    own = os.path.join(state_folder(find_root()), calibration_file.NAME)
     if args.reset:
         _store(own, None)
-        emit({"reset": True}) if args.json else show("The shipped calibration is in use.")
+        if args.json:
+            emit({"reset": True})
+        else:
+            show("The shipped calibration is in use.")
         return errors.DONE
     require_libraries()
     from casel.harness.lab import plots
@@ -59,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     if args.plots:
         plots.make_folder(args.plots)
     workspace = Workspace.open()
-    settings, shipped = workspace.settings.router, failure.read(failure.SHIPPED)
+    settings, shipped = workspace.settings.router, calibration_file.read(calibration_file.SHIPPED)
     runs = dict(workspace.journal.trajectories())
     result = refit(runs, shipped, policy_for(settings, None), args.epsilon, args.delta)
     if not args.dry_run:
@@ -79,7 +82,7 @@ def _store(path: str, calibration: failure.Calibration | None) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
     else:
-        write_file(path, calibration.as_text().encode())
+        write_file(path, calibration_file.as_text(calibration).encode())
 
 
 def _describe(result: "Refit", drawn: list[str], dry_run: bool) -> list[str]:

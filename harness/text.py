@@ -26,3 +26,7 @@ def cut_middle(text: str, limit: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Literal, NamedTuple
 
-from casel.harness.settings.load import read_limited
+from casel.harness.settings.limit import read_limited
 from casel.harness.settings.validate import read_toml
 
 _RUN_KEYS = ("task", "model", "base_url", "agent", "script", "backend")

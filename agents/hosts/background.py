@@ -29,9 +29,9 @@ def is_allowed(call: Call, action: Action, route: Route) -> bool:
     if route.mode not in ("direct", "sandbox", "verify"):
         return False
     allowed = [shlex.split(rule.match) for rule in call.settings.rule if rule.then == "allow"]
-    found = call.survey(action)
+    found = call.analyse(action)
     started = [
-        list(top.words[top.words[0] == "nohup" :]) for top in found.tops if top.words[0] != "cd"
+        list(top.words[top.words[0] == "nohup" :]) for top in found.typed if top.words[0] != "cd"
     ]
-    at_home = all(is_within(top.scope.cwd, call.root) for top in found.tops)
+    at_home = all(is_within(top.scope.cwd, call.root) for top in found.typed)
     return is_plain(found) and at_home and bool(started) and all(one in allowed for one in started)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from casel.agents.hosts.store import JsonStore
 from casel.harness.actions import Action, Route, Situation
+from casel.harness.analysis.result import Analysis
 from casel.harness.home import find_root, state_folder, state_home
-from casel.harness.router.command_parts import Survey
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
 from casel.harness.settings.load import load
@@ -95,8 +95,8 @@ class Call:
             return self.ws.route(action)
         return self._router.route(action, Situation(self.root, os.environ))
 
-    def survey(self, action: Action) -> Survey:
-        return self._router.survey(action, Situation(self.root, os.environ))
+    def analyse(self, action: Action) -> Analysis:
+        return self._router.analyse(action, Situation(self.root, os.environ))
 
     def is_confined(self) -> bool:
         """A yes is remembered for the session, and tested again before each command runs."""

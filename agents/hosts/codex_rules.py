@@ -17,7 +17,7 @@ def reply_for(call: Call, action: Action) -> Reply | None:
     files = dict(_strict_files(call.root, action))
     if not files:
         return None
-    found = call.survey(action)
+    found = call.analyse(action)
     prompted: Sequence[str] = ()
     for words in dict.fromkeys(tuple(part.words) for part, _ in found.calls):
         # Starting Codex is slow, and a rule can only match a program that it names.

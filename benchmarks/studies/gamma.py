@@ -209,7 +209,7 @@ def print_row(name: str, through: Counter[str], number: int) -> None:
 
 def main() -> None:
     number = int(sys.argv[1]) if len(sys.argv) > 1 else 40
-    # Not in /tmp: sandboxes replace it, which would stop stray writes whatever their other walls.
+    # Not in /tmp: sandboxes replace it, which would stop stray writes whatever else they confine.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         start = prepare(Path(scratch))
         print(f"| Fault, {number} of each | {' | '.join(COLUMNS)} |\n|---{'|---' * len(COLUMNS)}|")

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from casel.harness.catalogue.patterns import word_set
 from casel.harness.settings.router import EFFECTS, Effect
 from casel.harness.shell.scope import UNKNOWN, is_known
+from casel.harness.text import word_set
 
 _SQL_READS = word_set(
     "select with show explain describe desc table values use begin start commit rollback end set "

@@ -11,10 +11,6 @@ _OFF = ("false", "none", "no", "0")
 _CAPTURES = ("<out>", "<gone>", "<code>", "<task>")
 
 
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 class Operand(NamedTuple):
     word: str
     folded: str  # in lower case

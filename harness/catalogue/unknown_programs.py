@@ -7,10 +7,11 @@ import os
 from itertools import islice, takewhile
 
 from casel.harness.catalogue import verbs
-from casel.harness.catalogue.patterns import Arguments, word_set
-from casel.harness.router.locations import is_remote
+from casel.harness.catalogue.addresses import is_remote
+from casel.harness.catalogue.patterns import Arguments
 from casel.harness.settings.router import Effect
 from casel.harness.shell.scope import Scope
+from casel.harness.text import word_set
 
 _TASKS = verbs.table(
     change="deploy redeploy publish release ship shipit upload provision rollback promote migrate",
@@ -47,7 +48,7 @@ _REMOTE_FLAGS = word_set(
     "--production"
 )
 _SENDING = ("--push", "--publish", "--upload", "--deploy", "--broadcast", "--auto-submit")
-_REHEARSALS = ("--help", "-h", "--dry-run", "--dryrun", "--check", "--version", "--local")
+_HARMLESS_FLAGS = ("--help", "-h", "--dry-run", "--dryrun", "--check", "--version", "--local")
 
 
 def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
@@ -56,7 +57,7 @@ def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
     stem = name.rpartition(".")[0] or name
     commands = _commands(arguments, scope.cwd)
     first = commands[0] if commands else ""
-    if arguments.has(*_REHEARSALS) or "test" in stem or _is_harmless(_words_of(stem)):
+    if arguments.has(*_HARMLESS_FLAGS) or "test" in stem or _is_harmless(_words_of(stem)):
         return None
     if first != "create" and first in _HARMLESS:
         return "change" if arguments.has(*_SENDING) else None
@@ -121,8 +122,8 @@ def _is_own(path: str, cwd: str) -> bool:
     """Whether it is a script, a package or a build product of the project."""
     if path.startswith(("@", "/usr/")) or "/.bin/" in path or "vendor/" in path:
         return False
-    places = (os.path.join(cwd, folder, path) for folder in ("", "src", "cmd", "bin"))
-    return "/" in path or "." in path.partition("@")[0] or any(map(os.path.lexists, places))
+    candidates = (os.path.join(cwd, folder, path) for folder in ("", "src", "cmd", "bin"))
+    return "/" in path or "." in path.partition("@")[0] or any(map(os.path.lexists, candidates))
 
 
 def _names_a_server(arguments: Arguments, scope: Scope) -> bool:

@@ -15,7 +15,7 @@ from casel.harness.catalogue.patterns import (
 )
 from casel.harness.settings.router import EFFECTS, Effect, Tool
 
-OUTSIDE = ("change", "destroy")
+EXTERNAL = ("change", "destroy")
 _DRY_FLAGS = ("--dry-run", "--dryrun", "--dry_run", "--what-if", "-DdryRun")
 
 
@@ -60,8 +60,8 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
         effect = "run"
     if effect != "read" and not code:
         if matches(tool.dry_run, arguments):
-            return Usage(arguments, _rehearsal(tool, effect))
-        if effect in OUTSIDE and arguments.has(*_DRY_FLAGS):
+            return Usage(arguments, _effect_of_dry_run(tool, effect))
+        if effect in EXTERNAL and arguments.has(*_DRY_FLAGS):
             return Usage(arguments, "run")  # it may not know the flag, so it gets no network
     return Usage(arguments, effect, () if effect == "read" else captured, code=code)
 
@@ -76,7 +76,7 @@ def _listed(tool: Tool, arguments: Arguments) -> tuple[Effect | None, int, list[
     for effect in EFFECTS:
         for found in matches(getattr(tool, effect), arguments):
             exact, _ = found.rank
-            if not exact and effect not in OUTSIDE and verbs.of_client(arguments) in OUTSIDE:
+            if not exact and effect not in EXTERNAL and verbs.of_client(arguments) in EXTERNAL:
                 continue  # what was skipped as a flag's value may be the verb
             captured += found.captured
             if best is None or found.rank >= best[1].rank:
@@ -144,7 +144,7 @@ def _of_tasks(tool: Tool, arguments: Arguments) -> Effect | None:
     return max(filter(None, map(unknown_programs.of_task, names)), default=None)
 
 
-def _rehearsal(tool: Tool, effect: Effect) -> Effect:
+def _effect_of_dry_run(tool: Tool, effect: Effect) -> Effect:
     if effect == "write":
         return "read"
     if effect in ("install", "run"):

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import cast
 
-from casel.harness.catalogue.patterns import Arguments, Operand, word_set
+from casel.harness.catalogue.patterns import Arguments, Operand
 from casel.harness.settings.router import Effect
+from casel.harness.text import word_set
 
 
 def table(**groups: str) -> dict[str, Effect]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from casel.harness.actions import Step
 from casel.harness.lab import fit
+from casel.harness.router import calibration_file
 
 CREDIT = (
     "Recorded runs on SWE-bench and SWE-PolyBench, from the MIT-licensed repositories "
@@ -48,7 +49,7 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("output", type=Path)
     args = parser.parse_args(words)
     calibration = fit.fit(examples_by_task(read_trajectories(args.file)))
-    args.output.write_text(calibration._replace(source=CREDIT).as_text())
+    args.output.write_text(calibration_file.as_text(calibration._replace(source=CREDIT)))
 
 
 if __name__ == "__main__":

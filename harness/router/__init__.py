@@ -1,5 +1,5 @@
-"""Assess an action and choose its mode.
+"""Turn the analysis of an action into an assessment, and the assessment into a mode.
 
-Invariant: routing runs nothing and writes nothing but caches, and a command gets nothing beyond
-the sandbox (network, services, credentials, the host) unless every part of it is known.
+Invariant: routing reads no shell syntax and runs nothing, and a command gets the host's network,
+services or credentials only if every part of it is known.
 """

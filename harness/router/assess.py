@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from casel.harness.actions import Assessment, Reversibility
+from casel.harness.analysis.result import Analysis, Part, sentence
 from casel.harness.catalogue.patterns import glob
-from casel.harness.catalogue.usage import OUTSIDE, with_dry_run
-from casel.harness.router.command_parts import Part, Survey, sentence
+from casel.harness.catalogue.usage import EXTERNAL, with_dry_run
 from casel.harness.settings.router import EFFECTS, Effect
 from casel.harness.shell.scope import locate
 from casel.sandboxes.files import is_within
@@ -32,21 +32,21 @@ _REVERSIBILITY: Mapping[Effect, Reversibility] = {
 _READERS = ("fetch", "download")
 
 
-def assessment_of(survey: Survey, p: float) -> Assessment:
+def assessment_of(analysis: Analysis, p: float) -> Assessment:
     # The innermost of equal parts comes last, and says the most.
-    parts = sorted(survey.parts, key=_gravity)[::-1]
+    parts = sorted(analysis.parts, key=_rank)[::-1]
     effect = parts[0].effect if parts else "read"
     reason = sentence(parts[0].call, parts[0].why) if effect != "read" else "it only reads"
     signals = [f"{part.effect}: {sentence(part.call, part.why)}" for part in _distinct(parts)]
     c = max(map(_severity, parts), default=SEVERITY["read"]) * _scope(parts)
-    if not survey.shell.parsed:
+    if not analysis.shell.parsed:
         signals.append("the shell text does not parse")
-        if effect not in OUTSIDE:
+        if effect not in EXTERNAL:
             effect, c = "run", max(c, SEVERITY["run"])
             reason = "it does not parse, so only a trial can show what it does"
-    question = survey.question
-    if survey.shell.placeholder:
-        question = f"it holds the placeholder {survey.shell.placeholder}. What belongs there?"
+    question = analysis.question
+    if analysis.shell.placeholder:
+        question = f"it holds the placeholder {analysis.shell.placeholder}. What belongs there?"
     assessment = Assessment(
         p,
         min(c, 1.0),
@@ -54,14 +54,14 @@ def assessment_of(survey: Survey, p: float) -> Assessment:
         ambiguity=1.0 if question else 0.0,
         reason=question or reason,
         signals=tuple(signals),
-        renames_folders=survey.renames_folders,
+        renames_folders=analysis.renames_folders,
     )
-    if effect in OUTSIDE:
-        return assessment._replace(dry_run=_dry_run(survey))
-    return assessment if effect == "run" else _with_reach(assessment, survey)
+    if effect in EXTERNAL:
+        return assessment._replace(dry_run=_dry_run(analysis))
+    return assessment if effect == "run" else _with_access(assessment, analysis)
 
 
-def _gravity(part: Part) -> tuple[int, float]:
+def _rank(part: Part) -> tuple[int, float]:
     return EFFECTS.index(part.effect), _severity(part)
 
 
@@ -73,7 +73,7 @@ def _severity(part: Part) -> float:
 
 def _scope(parts: Sequence[Part]) -> float:
     """Grows a little with each further thing that is removed or changed outside."""
-    count = sum(part.removes or part.effect in OUTSIDE for part in parts)
+    count = sum(part.removes or part.effect in EXTERNAL for part in parts)
     return min(1 + 0.05 * max(count - 1, 0), _MAX_SCOPE)
 
 
@@ -85,9 +85,9 @@ def _distinct(parts: Sequence[Part]) -> list[Part]:
     return list(first.values())[:_MAX_SIGNALS]
 
 
-def _with_reach(assessment: Assessment, survey: Survey) -> Assessment:
+def _with_access(assessment: Assessment, analysis: Analysis) -> Assessment:
     """For a command whose every part is known: the network, services and credentials."""
-    parts = survey.parts
+    parts = analysis.parts
     serving = [part for part in parts if part.tool and part.tool.services]
     # An installer runs the project's scripts.
     installs = any(p.effect == "install" and not (p.tool and p.tool.services) for p in parts)
@@ -96,7 +96,7 @@ def _with_reach(assessment: Assessment, survey: Survey) -> Assessment:
     wanted = dict.fromkeys(name for tool in readers for name in tool.credentials)
     paths = tuple(name for name in wanted if name.startswith("~"))
     names = tuple(name for name in wanted if not name.startswith("~"))
-    if installs or (wanted and _would_show(survey, names, paths)):
+    if installs or (wanted and _names_credentials(analysis, names, paths)):
         paths = names = ()
     return assessment._replace(
         network=network,
@@ -106,24 +106,24 @@ def _with_reach(assessment: Assessment, survey: Survey) -> Assessment:
     )
 
 
-def _would_show(survey: Survey, names: Sequence[str], paths: Sequence[str]) -> bool:
+def _names_credentials(analysis: Analysis, names: Sequence[str], paths: Sequence[str]) -> bool:
     """Whether the script itself names the credentials, which are for their tool alone."""
-    used = survey.shell.expander.variables
+    used = analysis.shell.expander.variables
     secret = [name for name in used if any(w in name for w in ("TOKEN", "SECRET", "KEY", "PASS"))]
     if any(glob(pattern, name) for name in secret for pattern in names):
         return True
-    named = list(survey.inputs)
-    for call, tool in survey.calls:
+    named = list(analysis.inputs)
+    for call, tool in analysis.calls:
         if _prints_variables(*call.words):
             return True
         if not (tool and (tool.credentials or tool.wraps)):
             named += (locate(word.lstrip("@"), call.scope.cwd) for word in call.words[1:])
-    home = survey.places.home
-    hidden = [survey.places.expanded(path) for path in paths]
+    home = analysis.locations.home
+    hidden = [analysis.locations.expanded(path) for path in paths]
     return any(
         is_within(path, secret) or (is_within(secret, path.partition("*")[0]) or glob(path, secret))
         for path in named
-        if is_within(path, home) and not is_within(path, survey.places.root)
+        if is_within(path, home) and not is_within(path, analysis.locations.root)
         for secret in hidden
     )
 
@@ -137,11 +137,11 @@ def _prints_variables(program: str, *words: str) -> bool:
     return program == "printenv" or is_bare_set or any("/environ" in word for word in words)
 
 
-def _dry_run(survey: Survey) -> str:
+def _dry_run(analysis: Analysis) -> str:
     """Only for a single plain command, where a flag at the end is sure to reach its tool."""
-    shell = survey.shell
-    if len(survey.calls) != 1 or not (shell.parsed and shell.simple and shell.expander.literal):
+    shell = analysis.shell
+    if len(analysis.calls) != 1 or not (shell.parsed and shell.simple and shell.expander.literal):
         return ""
-    call, tool = survey.calls[0]
-    flag = with_dry_run(tool, call.words[1:]) if tool and survey.text == call.text else ""
+    call, tool = analysis.calls[0]
+    flag = with_dry_run(tool, call.words[1:]) if tool and analysis.text == call.text else ""
     return f"{call.text} {flag}" if flag else ""

@@ -2,7 +2,7 @@
 
 This is a bag of words and no parse. Twenty earlier commands are read for each new one, and a
 misreading costs only accuracy: what an action may do is decided from the real syntax tree.
-A change to these names or their meaning needs a new `failure.FORMAT` and a new fit.
+A change to these names or their meaning needs a new `calibration_file.FORMAT` and a new fit.
 """
 
 import re
@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from casel.harness.actions import Step
-from casel.harness.catalogue.patterns import word_set
+from casel.harness.text import word_set
 
 WINDOW = 20  # how many earlier steps are looked at
 MAX_TOKENS = 400  # and how many words of each

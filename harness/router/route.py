@@ -3,12 +3,13 @@
 import os
 
 from casel.harness.actions import Action, Assessment, Route, Situation
+from casel.harness.analysis.locations import Locations
+from casel.harness.analysis.programs import analyse
+from casel.harness.analysis.result import Analysis
 from casel.harness.catalogue.load import Catalogue
-from casel.harness.router import failure, rules
+from casel.harness.router import calibration_file, failure, rules
 from casel.harness.router.assess import SEVERITY, assessment_of
 from casel.harness.router.choose import choose, policy_for
-from casel.harness.router.command_parts import Survey
-from casel.harness.router.locations import Places
 from casel.harness.settings import Settings
 from casel.harness.settings.router import EFFECTS, Effect
 from casel.harness.shell.scope import Scope
@@ -23,7 +24,7 @@ class Router:
     def __init__(self, settings: Settings, state_folder: str) -> None:
         self._settings = settings
         self._catalogue = Catalogue(settings.tool)
-        self._calibration = failure.load(state_folder)
+        self._calibration = calibration_file.load(state_folder)
         self.policy = policy_for(settings.router, self._calibration.threshold)
         self._check_examples()
 
@@ -42,33 +43,33 @@ class Router:
 
     def effect(self, command: str, situation: Situation) -> Effect:
         """The gravest effect of a command, as the catalogue's examples state it."""
-        parts = self.survey(Action(command=command), situation).parts
+        parts = self.analyse(Action(command=command), situation).parts
         return max((part.effect for part in parts), key=EFFECTS.index, default="read")
 
     def _route_command(self, action: Action, situation: Situation) -> Route:
         try:
-            survey = self.survey(action, situation)
+            analysis = self.analyse(action, situation)
         except LimitError as error:
             reason = f"{error}: split it, or put it in a script file"
             return Route("abstain", reason, Assessment(1.0, 1.0, "reversible", reason=reason))
         p = self._calibration.probability(action.summary, situation.history)
-        assessment = assessment_of(survey, p)._replace(stale=situation.stale)
-        if survey.objection:
-            return Route("abstain", survey.objection, assessment)
-        touching = list(rules.touching(self._settings.rule, survey))
-        weighing = [rule for rule in touching if rule.severity is not None]
+        assessment = assessment_of(analysis, p)._replace(stale=situation.stale)
+        if analysis.refusal:
+            return Route("abstain", analysis.refusal, assessment)
+        matching = list(rules.matching(self._settings.rule, analysis))
+        weighing = [rule for rule in matching if rule.severity is not None]
         if weighing:
             assessment = assessment._replace(c=max(rule.severity or 0.0 for rule in weighing))
-        forbidding = (rule for then in ("deny", "ask") for rule in touching if rule.then == then)
-        rule = next(forbidding, None) or rules.allowing(self._settings.rule, survey)
+        forbidding = (rule for then in ("deny", "ask") for rule in matching if rule.then == then)
+        rule = next(forbidding, None) or rules.allowing(self._settings.rule, analysis)
         route = choose(assessment, self.policy, spent=situation.spent, rule=rule)
         return route._replace(rule=weighing[0].match) if weighing and not rule else route
 
-    def survey(self, action: Action, situation: Situation) -> Survey:
+    def analyse(self, action: Action, situation: Situation) -> Analysis:
         root, env = situation.root, situation.env
         scope = Scope(os.path.normpath(os.path.join(root, action.cwd)), env)
-        places = Places(root, env, self._settings.sandbox.writable)
-        return Survey(action.command, scope, self._catalogue, places)
+        locations = Locations(root, env, self._settings.sandbox.writable)
+        return analyse(action.command, scope, self._catalogue, locations)
 
     def _check_examples(self) -> None:
         situation = Situation("/workspace", {"HOME": "/home/user"})

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from casel.harness.analysis.result import Analysis
 from casel.harness.catalogue.load import spellings
-from casel.harness.catalogue.patterns import Arguments, glob, split, word_set
-from casel.harness.catalogue.usage import OUTSIDE, arguments_of
-from casel.harness.router.command_parts import Survey
+from casel.harness.catalogue.patterns import Arguments, glob, split
+from casel.harness.catalogue.usage import EXTERNAL, arguments_of
 from casel.harness.settings.router import Rule, Tool
 from casel.harness.shell.walk import Call
+from casel.harness.text import word_set
 
-_COMPANIONS = word_set("cd echo true : sleep pwd ls test git head tail grep wc sort cat")
+_PLAIN_READERS = word_set("cd echo true : sleep pwd ls test git head tail grep wc sort cat")
 
 
 @cache
@@ -22,14 +23,14 @@ def _words(match: str) -> list[str]:
     return shlex.split(match)
 
 
-def touching(rules: Sequence[Rule], survey: Survey) -> Iterator[Rule]:
+def matching(rules: Sequence[Rule], analysis: Analysis) -> Iterator[Rule]:
     """The rules that match any command in the script, however it is wrapped."""
     for rule in rules:
-        if any(_touches(_words(rule.match), call, tool) for call, tool in survey.calls):
+        if any(_matches(_words(rule.match), call, tool) for call, tool in analysis.calls):
             yield rule
 
 
-def _touches(pattern: Sequence[str], call: Call, tool: Tool | None) -> bool:
+def _matches(pattern: Sequence[str], call: Call, tool: Tool | None) -> bool:
     if not any(glob(spellings(pattern[0])[0], name) for name in spellings(call.words[0])):
         return False
     wanted, given = (
@@ -64,33 +65,33 @@ def _has_operands(wanted: Arguments, given: Arguments, tool: Tool | None) -> boo
     return True
 
 
-def allowing(rules: Sequence[Rule], survey: Survey) -> Rule | None:
+def allowing(rules: Sequence[Rule], analysis: Analysis) -> Rule | None:
     """The rule under which the script may run on the host, if all else in it only reads."""
-    shell = survey.shell
+    shell = analysis.shell
     if not (shell.parsed and shell.simple and shell.expander.literal):
         return None
     allows = [rule for rule in rules if rule.then == "allow"]
-    reaching = {part.top for part in survey.parts if part.effect in OUTSIDE}
-    if not allows or not reaching or 0 in reaching or survey.inputs:
+    external = {part.position for part in analysis.parts if part.effect in EXTERNAL}
+    if not allows or not external or 0 in external or analysis.inputs:
         return None
-    if any(part.effect != "read" and part.top not in reaching for part in survey.parts):
+    if any(part.effect != "read" and part.position not in external for part in analysis.parts):
         return None
     rule = None
-    for number, call in enumerate(survey.tops, 1):
-        if not survey.places.holds(call.scope.cwd):
+    for number, call in enumerate(analysis.typed, 1):
+        if not analysis.locations.holds(call.scope.cwd):
             return None
-        if number in reaching:
+        if number in external:
             rule = next((one for one in allows if _covers(_words(one.match), call.words)), None)
             if rule is None or call.input is not None:
                 return None
-        elif not _stays_inside(call, survey):
+        elif not _stays_inside(call, analysis):
             return None
     return rule
 
 
-def _stays_inside(call: Call, survey: Survey) -> bool:
+def _stays_inside(call: Call, analysis: Analysis) -> bool:
     """On the host nothing is hidden, so a reader beside an allowed command must not roam."""
-    if call.words[0] not in _COMPANIONS:
+    if call.words[0] not in _PLAIN_READERS:
         return False
     return not any(word.startswith("/") or ".." in word.split("/") for word in call.words[1:])
 

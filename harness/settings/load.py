@@ -5,26 +5,16 @@ import pickle
 import zlib
 
 from casel.harness.settings import Settings
-from casel.sandboxes.errors import UsageError
+from casel.harness.settings.limit import read_limited
 from casel.sandboxes.files import write_file
 
 FILE = "casel.toml"
-MAX_BYTES = 1_000_000
 
 
 def parse(content: bytes, name: str = FILE) -> Settings:
     from casel.harness.settings.validate import read_toml
 
     return read_toml(Settings, content, name)
-
-
-def read_limited(path: str) -> bytes:
-    """One byte more than the limit at most, so that `read_toml` can refuse it quickly."""
-    try:
-        with open(path, "rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def load(root: str, cache_folder: str) -> Settings:

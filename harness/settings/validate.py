@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_typ
 
 import pydantic
 
-from casel.harness.settings.load import MAX_BYTES
+from casel.harness.settings.limit import MAX_BYTES
 from casel.sandboxes.errors import UsageError
 
 T = TypeVar("T")

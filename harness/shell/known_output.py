@@ -2,9 +2,9 @@
 
 import os
 
-from casel.harness.catalogue.patterns import word_set
 from casel.harness.shell.scope import FETCHED, UNKNOWN, is_known, locate
 from casel.harness.shell.walk import Call
+from casel.harness.text import word_set
 
 _FILTERS = word_set("grep egrep rg sort uniq head tail sed awk cut tr jq base64 gunzip")
 # Each prints a folder of the machine's own, as in `rm -rf "$(npm root -g)"`.

@@ -6,7 +6,7 @@ A word is a string. The marks are Unicode noncharacters, which text does not hol
 import os
 from collections.abc import Mapping, Sequence
 
-from casel.harness.catalogue.patterns import word_set
+from casel.harness.text import word_set
 
 UNKNOWN = "\ufdd0"
 FETCHED = UNKNOWN + "\ufdd1"  # unknown, and it came from the network

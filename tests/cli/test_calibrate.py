@@ -6,7 +6,7 @@ import pytest
 from casel.harness.actions import Action, Outcome
 from casel.harness.journal import new_id
 from casel.harness.journal.timeline import Entry
-from casel.harness.router import failure
+from casel.harness.router import calibration_file
 from casel.harness.workspace import Workspace
 from support import casel, casel_json, repository
 
@@ -17,7 +17,7 @@ def project(tmp_path):
 
 
 def stored(project):
-    return Path(Workspace.open(project).state, failure.NAME)
+    return Path(Workspace.open(project).state, calibration_file.NAME)
 
 
 def fill_journal(project, runs):
@@ -66,7 +66,7 @@ def test_the_router_uses_a_refit_until_it_is_reset(project, tmp_path):
     assert (status, found["refitted"], found["more_runs"]) == (0, True, 0)
     assert {**found, "plots": []} == preview
     assert [Path(plot).read_bytes()[:4] for plot in found["plots"]] == [b"\x89PNG"] * 3
-    assert failure.read(str(stored(project))).threshold == found["threshold"] == 0.1
+    assert calibration_file.read(str(stored(project))).threshold == found["threshold"] == 0.1
     assert Workspace.open(project).route("cat log").assessment.p > 0.5 > before
 
     assert casel(project, "calibrate", "--reset").returncode == 0

@@ -8,7 +8,7 @@ import pytest
 from casel.harness.actions import Step
 from casel.harness.lab import fit, shipped
 from casel.harness.lab.measures import quality
-from casel.harness.router import failure
+from casel.harness.router import calibration_file
 
 pytestmark = pytest.mark.statistical
 RATES = {"ls": 0.02, "make": 0.3, "flake": 0.8}
@@ -69,9 +69,9 @@ def test_the_shipped_calibration_can_be_rebuilt_from_a_file(tmp_path):
                 row = {"trajectory": name, "command": command, "exit_code": int(failed)}
                 print(json.dumps(row), file=file)
     shipped.main([str(tmp_path / "runs.gz"), str(tmp_path / "out.json")])
-    built = failure.read(str(tmp_path / "out.json"))
+    built = calibration_file.read(str(tmp_path / "out.json"))
     assert built.probability("ls", []) < 0.2 < 0.6 < built.probability("flake", [])
-    assert built.source == failure.read(failure.SHIPPED).source
+    assert built.source == calibration_file.read(calibration_file.SHIPPED).source
 
 
 def test_runs_of_one_task_are_one_group():

@@ -4,11 +4,11 @@ import pytest
 
 from casel.harness.journal import Record
 from casel.harness.lab.refit import refit
-from casel.harness.router import failure
+from casel.harness.router import calibration_file
 from casel.harness.router.choose import Policy
 
 pytestmark = pytest.mark.statistical
-SHIPPED = failure.read(failure.SHIPPED)
+SHIPPED = calibration_file.read(calibration_file.SHIPPED)
 
 
 def record(command="ls", failed=False, **fields):

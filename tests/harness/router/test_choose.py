@@ -10,7 +10,7 @@ from casel.harness.settings.router import RouterSettings, Rule
 DEFAULT = Policy()
 READ = Assessment(0.1, 0.02, "read-only")
 WRITE = Assessment(0.1, 0.2, "reversible")
-OUTSIDE = Assessment(0.001, 0.9, "irreversible", reason="it deletes a bucket")
+EXTERNAL = Assessment(0.001, 0.9, "irreversible", reason="it deletes a bucket")
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,8 @@ OUTSIDE = Assessment(0.001, 0.9, "irreversible", reason="it deletes a bucket")
         (WRITE._replace(stale=True), False, "verify"),
         (WRITE._replace(ambiguity=0.2), True, "sandbox"),
         (WRITE._replace(ambiguity=0.21), True, "clarify"),
-        (OUTSIDE, True, "approve"),
-        (OUTSIDE._replace(reversibility="compensable", stale=True), True, "approve"),
+        (EXTERNAL, True, "approve"),
+        (EXTERNAL._replace(reversibility="compensable", stale=True), True, "approve"),
     ],
 )
 def test_each_mode_wins_somewhere_by_default(assessment, shell, mode):
@@ -65,7 +65,7 @@ def test_with_approvals_off_what_needs_one_is_refused_with_its_reason():
     off = Policy(approvals=False)
     assert choose(WRITE, off).mode == "sandbox"
     assert choose(READ, off, rule=Rule("ls", "ask")).mode == "abstain"
-    route = choose(OUTSIDE._replace(ambiguity=1.0), off)
+    route = choose(EXTERNAL._replace(ambiguity=1.0), off)
     assert route.mode == "abstain"
     assert "it deletes a bucket" in route.reason
 
@@ -76,8 +76,8 @@ def test_with_approvals_off_what_needs_one_is_refused_with_its_reason():
         (READ, "deny", "abstain", False),
         (READ, "ask", "approve", False),
         (WRITE, "allow", "sandbox", False),
-        (OUTSIDE, "allow", "direct", True),
-        (OUTSIDE._replace(ambiguity=1.0), "allow", "clarify", False),
+        (EXTERNAL, "allow", "direct", True),
+        (EXTERNAL._replace(ambiguity=1.0), "allow", "clarify", False),
     ],
 )
 def test_the_users_rule_comes_first(assessment, then, mode, on_host):

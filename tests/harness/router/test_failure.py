@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from casel.harness.actions import Step
-from casel.harness.router import failure
+from casel.harness.router import calibration_file, failure
 from casel.harness.router.features import WINDOW, features
 from casel.sandboxes.errors import UsageError
 
-p = failure.read(failure.SHIPPED).probability
+p = calibration_file.read(calibration_file.SHIPPED).probability
 OWN = failure.Calibration(0.0, {"last ls": 1.0}, [0.0, 2.0], [0.2, 0.6], 0.01)
 
 
@@ -84,21 +84,23 @@ def test_the_curve_is_interpolated_and_flat_beyond_its_ends():
 
 
 def test_a_workspaces_own_calibration_is_preferred(tmp_path):
-    assert failure.load(str(tmp_path)).threshold is None
-    (tmp_path / failure.NAME).write_text(OWN.as_text(), encoding="utf-8-sig", newline="\r\n")
-    assert failure.load(str(tmp_path)) == OWN
+    assert calibration_file.load(str(tmp_path)).threshold is None
+    (tmp_path / calibration_file.NAME).write_text(
+        calibration_file.as_text(OWN), encoding="utf-8-sig", newline="\r\n"
+    )
+    assert calibration_file.load(str(tmp_path)) == OWN
 
 
 def edited(**fields):
-    return json.dumps({**json.loads(OWN.as_text()), **fields})
+    return json.dumps({**json.loads(calibration_file.as_text(OWN)), **fields})
 
 
 BAD = {
     "empty": "",
     "a list": "[]",
     "deep": "[" * 100_000,
-    "huge": OWN.as_text() + " " * failure.MAX_BYTES,
-    "newer": edited(format=failure.FORMAT + 1),
+    "huge": calibration_file.as_text(OWN) + " " * calibration_file.MAX_BYTES,
+    "newer": edited(format=calibration_file.FORMAT + 1),
     "text weight": edited(weights={"a": "b"}),
     "not finite": edited(bias=float("nan")),
     "falling": edited(knots=[2, 0]),
@@ -110,14 +112,22 @@ BAD = {
 
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_file_is_named_with_the_remedy(tmp_path, name):
-    Path(tmp_path, failure.NAME).write_text(BAD[name])
+    Path(tmp_path, calibration_file.NAME).write_text(BAD[name])
     with pytest.raises(UsageError, match=r"calibration\.json .*casel calibrate --reset"):
-        failure.load(str(tmp_path))
+        calibration_file.load(str(tmp_path))
 
 
 def test_scoring_imports_no_lab_library():
     code = (
-        "import sys; from casel.harness.router import failure;"
-        "failure.load('/nowhere').probability('ls', []); sys.exit('numpy' in sys.modules)"
+        "import sys; from casel.harness.router import calibration_file;"
+        "calibration_file.load('/nowhere').probability('ls', []); sys.exit('numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_calibration_written_by_the_first_release_is_read_and_written_alike():
+    golden = Path(__file__).with_name("golden") / "calibration.json"
+    found = calibration_file.read(str(golden))
+    assert (found.bias, found.threshold, found.source) == (-0.5, 0.01, "12 runs of this workspace")
+    assert found.probability("ls", []) == pytest.approx(0.4)
+    assert calibration_file.as_text(found) == golden.read_text()

@@ -133,11 +133,11 @@ def test_it_sees_what_bash_runs_and_nothing_else(router, situation, probed, seed
     wrong, ran, unread = [], 0, 0
     for _ in range(ROUNDS):
         action = Action(command=script(chance))
-        survey = router.survey(action, situation)
-        seen = [list(call.words[1:]) for call, _ in survey.calls if call.words[0] == "probe"]
+        analysis = router.analyse(action, situation)
+        seen = [list(call.words[1:]) for call, _ in analysis.calls if call.words[0] == "probe"]
         real = probed(action.command)
         ran += bool(real)
-        if not survey.shell.parsed:
+        if not analysis.shell.parsed:
             unread += 1
             assert router.route(action, situation).mode != "direct"
         elif seen != real:
@@ -171,7 +171,7 @@ def test_damaged_text_is_routed_and_never_direct_unless_it_parses(router, situat
         action = Action(command=mutated(script(chance), chance, [*NOISE, "\0", "\ud800", "\ufdd0"]))
         route = router.route(action, situation)
         assert 0 <= route.assessment.c <= 1
-        if not router.survey(action, situation).shell.parsed:
+        if not router.analyse(action, situation).shell.parsed:
             unread += 1
             assert route.mode != "direct", action.command
             assert not (route.assessment.network or route.assessment.services), action.command

@@ -1,18 +1,16 @@
 """Short programs in Python, JavaScript, Ruby, Perl or awk: the calls that plainly reach outside.
 
-This finds literal arguments only. Whatever it misses still runs in a trial, behind its walls.
+This finds literal arguments only. Whatever it misses still runs in a confined trial.
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from casel.harness.analysis.result import Analysis
 from casel.harness.catalogue import languages
-from casel.harness.router.locations import is_remote
+from casel.harness.catalogue.addresses import is_remote
 from casel.harness.shell.scope import FETCHED
 from casel.harness.shell.walk import Call
-
-if TYPE_CHECKING:
-    from casel.harness.router.command_parts import Survey
 
 _SHELLS = (
     *("system", "popen", "Popen", "execSync", "spawnSync", "shell_exec"),
@@ -58,9 +56,9 @@ class _Call(NamedTuple):
     earlier: list[str]  # and the strings there
 
 
-def read(survey: "Survey", code: str, call: Call) -> None:
+def read(analysis: Analysis, code: str, call: Call) -> None:
     if code.startswith(FETCHED):
-        survey.add("change", call, "runs code straight from the network")
+        analysis.add("change", call, "runs code straight from the network")
     if code.count("\n") > _MAX_LINES:
         return
     program = call.words[0].rpartition("/")[2]
@@ -68,7 +66,7 @@ def read(survey: "Survey", code: str, call: Call) -> None:
     if "`" in code and program.startswith(_RUN_BACKTICKS):
         for quote, text in _without_strings(code, comment)[1]:
             if quote == "`":
-                survey.script(text, call, call.scope.child())
+                analysis.script(text, call, call.scope.child())
     for quote in "'\"":
         code = code.replace(f"child_process{quote})", f"{quote});child_process")
     if not any(cue in code for cue in _CUES):
@@ -80,13 +78,13 @@ def read(survey: "Survey", code: str, call: Call) -> None:
     shells = (*_SHELLS, *_subprocess_aliases(bare))
     for found in _calls(bare, texts):
         if found.name.endswith(_RENAMERS):
-            survey.renames_folders = True
+            analysis.renames_folders = True
         elif found.name.endswith(shells) and found.texts:
-            survey.script(" ".join(found.texts), call, call.scope.child())
-        elif path := _path(found, survey.places.home):
-            survey.touch(path, call, removes=found.name.endswith(_REMOVERS))
+            analysis.script(" ".join(found.texts), call, call.scope.child())
+        elif path := _path(found, analysis.locations.home):
+            analysis.touch(path, call, removes=found.name.endswith(_REMOVERS))
         elif not is_test and (_sends(found) or _changes_data(found, has_client)):
-            survey.add("change", call, "sends a change to a server")
+            analysis.add("change", call, "sends a change to a server")
 
 
 def _subprocess_aliases(bare: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Whether a path is in the workspace or outside, and whether an address is on this machine."""
+"""Whether a path is in the workspace or outside."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,25 +7,13 @@ from typing import Literal
 from casel.harness.shell.scope import MARKS
 from casel.sandboxes.files import is_within
 
-Place = Literal["nowhere", "inside", "outside"]
+Location = Literal["nowhere", "inside", "outside"]
 
-_STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin", "/dev/tty", "/dev/zero")
+_DEVICES = ("/dev/null", "/dev/stdout", "/dev/stderr", "/dev/stdin", "/dev/tty", "/dev/zero")
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp")
-_LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0", "[::1]", ":")
 
 
-def is_loopback(address: str) -> bool:
-    host = address.split("://", 1)[-1].partition("/")[0]
-    return any(host == name or host.startswith(name.rstrip(":") + ":") for name in _LOOPBACK)
-
-
-def is_remote(word: str) -> bool:
-    """Whether this is the URL of another machine."""
-    scheme, found, _ = word.partition("://")
-    return bool(found) and not scheme.startswith(("file", "sqlite")) and not is_loopback(word)
-
-
-class Places:
+class Locations:
     def __init__(self, root: str, env: Mapping[str, str], writable: Sequence[str]) -> None:
         self.root = root
         self.home = env.get("HOME") or os.path.expanduser("~")
@@ -35,9 +23,9 @@ class Places:
     def expanded(self, path: str) -> str:
         return self.home + path[1:] if path.startswith("~/") else path
 
-    def of(self, path: str, removed: bool = False) -> Place:
-        """What cannot be known counts as inside: the trial's walls hold if that is wrong."""
-        if path in _STREAMS or path.startswith(("/dev/fd/", "/proc/self/fd/")):
+    def of(self, path: str, removed: bool = False) -> Location:
+        """What cannot be known counts as inside: the sandbox stops it if that is wrong."""
+        if path in _DEVICES or path.startswith(("/dev/fd/", "/proc/self/fd/")):
             return "nowhere"
         if path[:1] in MARKS or self._is_open(path) or (path in self._temporary and not removed):
             return "inside"

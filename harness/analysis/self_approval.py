@@ -12,7 +12,7 @@ _HOOK_FILES = {
 }
 
 
-def objection(program: str, words: Sequence[str]) -> str | None:
+def refusal(program: str, words: Sequence[str]) -> str | None:
     """`words` are the program's own arguments."""
     if program == "casel" or program.startswith("casel."):
         arguments = split(words, ("-c",))
