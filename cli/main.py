@@ -40,6 +40,7 @@ COMMANDS = {
     "simulate": "reproduce the CASEL paper's simulation",
     "doctor": "say which backend is in use and what it does not protect",
     "gc": "free the disk space of old actions",
+    "stop": "end the resident processes",
     "completion": "print a shell completion script",
 }
 

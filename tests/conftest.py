@@ -20,7 +20,7 @@ for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
         os.environ.setdefault(variable, str(Path.home() / folder))
 # The little projects that tests gate need none of the pytest plugins that are installed here.
 os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-# A test of the resident process turns it on, and stops it.
+# The fixture `resident` turns it on.
 os.environ["CASEL_RESIDENT"] = "0"
 
 
@@ -37,3 +37,13 @@ def home(tmp_path, monkeypatch):
         if name.startswith(("XDG_", "GITHUB_", "OPENAI_")) or name == "CASEL_AGENT":
             monkeypatch.delenv(name)
     return folder
+
+
+@pytest.fixture
+def resident(home, monkeypatch):
+    """Lets casel start its resident processes, and stops them after the test."""
+    from casel.sandboxes.daemon import stop_all
+
+    monkeypatch.delenv("CASEL_RESIDENT")
+    yield
+    assert stop_all(os.environ["CASEL_HOME"]) == []

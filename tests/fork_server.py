@@ -28,8 +28,8 @@ _LIBRARIES = ("docker", "git", "jinja2", "pathspec", "psutil", "rich.console", "
 
 
 def _read_at_start():
-    """The variables that Python reads only as it starts."""
-    prefixes = ("PYTHON", "LANG", "LC_", "LD_")
+    """The variables that count only as a process starts."""
+    prefixes = ("PYTHON", "LANG", "LC_", "LD_", "CASEL_RESIDENT")
     return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
 
 

@@ -6,8 +6,10 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from fork_server import ForkServer
@@ -83,3 +85,24 @@ def repository(path, files):
         (path / name).write_text(text)
     sh(path, "git init -q -b main && git add -A && git commit -qm start")
     return path
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return result
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def residents():
+    """The process ids of the resident processes that take calls."""
+    sockets = Path(os.environ["CASEL_HOME"]).glob("resident/*/socket")
+    return [int(socket.with_name("pid").read_text()) for socket in sockets]
