@@ -3,13 +3,22 @@
 import fcntl
 import itertools
 import os
+import signal
 import stat
+import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO
 
 # Mode, size, mtime, ctime and inode: enough to notice that a path was touched.
 Stamp = tuple[int, int, int, int, int]
+
+PAGE = 4096
+CHUNK = 1 << 20
+_ZEROS = bytes(PAGE)
+_FICLONE = 0x40049409
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -31,18 +40,113 @@ def stamp_of(found: os.stat_result) -> Stamp:
 
 
 def remove_tree(path: str) -> None:
-    """Remove whatever is there, read-only folders included."""
+    """Remove whatever is there: read-only folders too, and trees of any depth or length."""
     found = look(path)
     if found is None:
         return
     if not stat.S_ISDIR(found.st_mode):
         os.unlink(path)
         return
-    if found.st_mode & 0o700 != 0o700:
-        os.chmod(path, 0o700)
-    for name in os.listdir(path):
-        remove_tree(os.path.join(path, name))
+    # One folder is open at a time and names are relative to it, so no limit of the system is met.
+    current = _open_to_empty(path, None)
+    above: list[tuple[str, list[str], os.stat_result]] = []
+    try:
+        folders = _remove_files(current)
+        while folders or above:
+            left = current
+            if folders:
+                name = folders.pop()
+                above.append((name, folders, os.fstat(left)))
+                current = _open_to_empty(name, left)
+                os.close(left)
+                folders = _remove_files(current)
+                continue
+            name, folders, parent = above.pop()
+            current = os.open("..", _FOLDER, dir_fd=left)
+            os.close(left)
+            if not os.path.samestat(parent, os.fstat(current)):
+                raise OSError(f"a folder in {path} was moved while it was being removed")
+            os.rmdir(name, dir_fd=current)
+    finally:
+        os.close(current)
     os.rmdir(path)
+
+
+def _open_to_empty(name: str, parent: int | None) -> int:
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if stat.S_ISDIR(mode) and mode & 0o700 != 0o700:
+        os.chmod(name, 0o700, dir_fd=parent)
+    return os.open(name, _FOLDER, dir_fd=parent)
+
+
+def _remove_files(folder: int) -> list[str]:
+    """Returns the names of the folders that are left in it."""
+    with os.scandir(folder) as scan:
+        entries = [(entry.name, entry.is_dir(follow_symlinks=False)) for entry in scan]
+    for name, is_folder in entries:
+        if not is_folder:
+            os.unlink(name, dir_fd=folder)
+    return [name for name, is_folder in entries if is_folder]
+
+
+def open_elsewhere(path: str, *, for_writing: bool = False) -> bool:
+    """Whether any process has this file open or mapped, or has it so for writing.
+
+    False where the system does not tell: off Linux, and for a file of another owner.
+    """
+    found = look(path)
+    if sys.platform != "linux" or not found or not stat.S_ISREG(found.st_mode):
+        return False
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            # Opening a leased file signals its holder, by default with a signal that kills.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            lease = fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, lease)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def clone(source: int, target: int) -> bool:
+    """Give an empty file the blocks of another, if the disk has reflinks."""
+    try:
+        fcntl.ioctl(target, _FICLONE, source)
+    except OSError:
+        return False
+    return True
+
+
+def write_sparse(target: BinaryIO, chunks: Iterable[bytes]) -> None:
+    """Fill an empty file, and leave a hole for each page of zeros."""
+    for chunk in chunks:
+        if _ZEROS not in chunk:
+            target.write(chunk)
+        elif chunk == bytes(len(chunk)):
+            target.seek(len(chunk), os.SEEK_CUR)
+        else:
+            for start in range(0, len(chunk), PAGE):
+                if (page := chunk[start : start + PAGE]) == _ZEROS:
+                    target.seek(PAGE, os.SEEK_CUR)
+                else:
+                    target.write(page)
+    if target.tell() >= PAGE:
+        target.truncate()
+
+
+def copy_file(source: str, target: str) -> None:
+    """Copy a file's content: as a reflink if the disk has them, and with its holes."""
+    with open(source, "rb", buffering=0) as original, open(target, "wb") as copy:
+        if not clone(original.fileno(), copy.fileno()):
+            write_sparse(copy, chunks_of(original))
+
+
+def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK):
+        yield chunk
 
 
 def stamp_at(path: str) -> Stamp | None:
@@ -89,11 +193,32 @@ def path_key(path: str) -> str:
 
 def write_file(path: str, data: bytes) -> None:
     """Replace one of casel's own files, so that no reader sees half of it."""
-    with open(draft := f"{path}.{os.urandom(4).hex()}", "wb") as file:
-        file.write(data)
-    os.replace(draft, path)
+    draft = f"{path}.{os.urandom(4).hex()}"
+    try:
+        with open(draft, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    except BaseException:
+        remove_tree(draft)
+        raise
+
+
+def walk(top: str) -> Iterator[os.DirEntry[str]]:
+    """All that is under a folder, less what cannot be listed or has too long a path."""
+    waiting = [top]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as scan:
+            for entry in scan:
+                yield entry
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
 
 
 def tree_size(top: str) -> int:
-    paths = (os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
-    return sum(found.st_blocks * 512 for path in paths if (found := look(path)))
+    """The bytes that the files under a folder take on disk."""
+    total = 0
+    for entry in walk(top):
+        with suppress(OSError):
+            if not entry.is_dir(follow_symlinks=False):
+                total += entry.stat(follow_symlinks=False).st_blocks * 512
+    return total

@@ -19,6 +19,7 @@ from casel.agents.runs.checkout import Checkout
 from casel.agents.state import RunState
 from casel.gates.verdicts import notes
 from casel.gates.verdicts.verdict import Verdict
+from casel.harness.journal import transfer
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.git.repository import Repository
@@ -94,7 +95,7 @@ def pack(ws: Workspace, state: RunState, path: str) -> None:
         for stored in (store.STATE, *_FILES):
             if (folder / stored).exists():
                 shutil.copy(folder / stored, scratch)
-        ws.journal.export(state.id, str(scratch / "journal"))
+        transfer.export(ws.journal, state.id, str(scratch / "journal"))
         with zipfile.ZipFile(draft := f"{path}.draft", "w", zipfile.ZIP_DEFLATED) as archive:
             for file in sorted(scratch.rglob("*")):
                 archive.write(file, file.relative_to(scratch))
@@ -141,7 +142,9 @@ def unpack(ws: Workspace, path: str) -> RunState:
             for stored in _FILES:
                 if (scratch / stored).exists():
                     shutil.copy(scratch / stored, folder)
-            ws.journal.adopt(str(scratch / "journal"), roots={manifest.root: checkout.work_root})
+            transfer.adopt(
+                ws.journal, str(scratch / "journal"), roots={manifest.root: checkout.work_root}
+            )
             store.save(ws.state, state)
     return state
 

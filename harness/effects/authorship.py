@@ -5,83 +5,88 @@ from, or "" if casel created the file. It is casel's alone if that origin was co
 """
 
 import os
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
 
+from casel.harness.effects import Findings
+from casel.harness.effects.edit_set import MOVED_INTO_CACHE, EditSet
 from casel.harness.journal.paths import in_git
-from casel.sandboxes import git
-
-if TYPE_CHECKING:
-    from casel.harness.effects.measure import Effects
+from casel.sandboxes.git.folders import common_folder
 
 
-def origin(effects: "Effects", path: str, digest: str) -> str | None:
+def origin(edits: EditSet, path: str, digest: str) -> str | None:
     """None for a version that casel did not make."""
-    return effects.journal.fact("origin", effects.root, path, digest)
+    return edits.journal.fact("origin", edits.root, path, digest)
 
 
-def is_own_output(effects: "Effects", path: str, digest: str) -> bool:
+def is_casels(edits: EditSet, path: str, digest: str, *bases: str | None) -> bool:
+    """One of git's `bases`, or made from one or from nothing through casel alone."""
+    if digest in bases:
+        return True
+    first = origin(edits, path, digest)
+    if first is None:
+        return False
+    # A base may itself be one of casel's versions, committed on the way.
+    return first in ("", *bases) or any(origin(edits, path, b) == first for b in bases if b)
+
+
+def is_own_output(edits: EditSet, path: str, digest: str) -> bool:
     """This very command wrote the version, and a person has let it replace that file."""
-    return effects.journal.fact("output", effects.root, path, digest) == effects.command
+    return edits.journal.fact("output", edits.root, path, digest) == edits.command
 
 
-def stowed(effects: "Effects") -> set[str]:
-    """The edited paths where someone's file was moved in among caches."""
-    known = effects.journal.facts("stowed")
-    return {p for p, old, _ in effects.edits if old and (effects.root, p, old.digest) in known}
-
-
-def note(effects: "Effects") -> None:
-    """Learn from edits that have just been applied."""
-    origins = {path: origin(effects, path, old.digest) for path, old, _ in effects.work if old}
-    replaced = {p for p, old, _ in effects.work if old and is_own_output(effects, p, old.digest)}
-    note_approved(effects, replaced)
-    note_stowed(effects)
+def note_applied(edits: EditSet, findings: Findings) -> None:
+    origins = {path: origin(edits, path, old.digest) for path, old, _ in edits.work if old}
+    replaced = {p for p, old, _ in edits.work if old and is_own_output(edits, p, old.digest)}
+    note_approved(edits, replaced)
+    note_moved_into_caches(edits)
     # Content that left one place may have been moved into any of the others.
-    vanished = (p for p, old, new in effects.work if old and old.size and not (new and new.size))
-    if any(origins[p] != "" and p not in effects.findings.dispensable for p in vanished):
+    vanished = (p for p, old, new in edits.work if old and old.size and not (new and new.size))
+    if any(origins[path] != "" and path not in findings.dispensable for path in vanished):
         return
-    if len(effects.work) < 2 or not effects.findings.lines_moved:
-        _note_origins(effects, origins)
+    if len(edits.work) < 2 or not findings.lines_moved:
+        edits.journal.learn_each("origin", _new_origins(edits, origins))
 
 
-def note_stowed(effects: "Effects") -> None:
-    gone = {old.digest for _, old, new in effects.work if old and old.size and not new}
-    moved = [(p, new.digest) for p, _, new in effects.edits if new and new.digest in gone]
-    if keys := [(effects.root, path, digest) for path, digest in moved if path in effects.caches]:
-        effects.journal.learn("stowed", dict.fromkeys(keys, ""))
+def note_moved_into_caches(edits: EditSet) -> None:
+    """Someone's file is still theirs after `mv notes.txt build/`."""
+    gone = {old.digest for _, old, new in edits.work if old and old.size and not new}
+    moved = [(path, new.digest) for path, _, new in edits.edits if new and new.digest in gone]
+    if keys := [(edits.root, path, digest) for path, digest in moved if path in edits.caches]:
+        edits.journal.learn(MOVED_INTO_CACHE, dict.fromkeys(keys, ""))
 
 
-def note_approved(effects: "Effects", paths: Collection[str]) -> None:
+def note_approved(edits: EditSet, paths: Collection[str]) -> None:
     """A generator that may replace these files once may replace its own output from then on."""
-    keys = [(effects.root, p, new.digest) for p, _, new in effects.edits if new and p in paths]
-    if effects.command and keys:
-        effects.journal.learn("output", dict.fromkeys(keys, effects.command))
+    keys = [(edits.root, path, new.digest) for path, _, new in edits.edits if new and path in paths]
+    if edits.command and keys:
+        edits.journal.learn("output", dict.fromkeys(keys, edits.command))
 
 
-def _note_origins(effects: "Effects", origins: dict[str, str | None]) -> None:
-    of_git = [(edit, found) for edit in effects.edits if (found := in_git(edit.path))]
+def _new_origins(
+    edits: EditSet, origins: dict[str, str | None]
+) -> Iterator[tuple[tuple[str, ...], str]]:
+    of_git = [(edit, found) for edit in edits.edits if (found := in_git(edit.path))]
     # A stash or a merge brings in other people's work, mixed into versions that are new.
     if any(f.name.endswith("refs/stash") or (e.new and f.name == "AUTO_MERGE") for e, f in of_git):
         return
     # So does a checkout, or any version that git had before. What it hashed just now does not.
     checks_out = any(edit.new and found.name == "index" for edit, found in of_git)
-    hashed = {found.name[8:].replace("/", "") for edit, found in of_git if edit.new}
-    objects = f"{git.common_folder(effects.root)}/objects"
+    hashed = {f.name.removeprefix("objects/").replace("/", "") for edit, f in of_git if edit.new}
+    objects = f"{common_folder(edits.root)}/objects"
+    # Gates and imports store casel's own versions too, so being known proves nothing alone.
+    uses_git = "git" in edits.command
 
-    def is_new(digest: str) -> bool:
-        # Gates and imports store casel's own versions too, so being known proves nothing alone.
-        known = "git" in effects.command and os.path.exists(f"{objects}/{digest[:2]}/{digest[2:]}")
-        from_git = checks_out or known
-        return digest in hashed or not from_git
+    def came_from_git(digest: str) -> bool:
+        if digest in hashed:
+            return False
+        return checks_out or (uses_git and os.path.exists(f"{objects}/{digest[:2]}/{digest[2:]}"))
 
-    facts: dict[tuple[str, ...], str] = {}
-    for path, old, new in effects.work:
-        if new and new.digest and (not new.size or is_new(new.digest)):
-            earlier = origins.get(path)
-            first = (old.digest if old else "") if earlier is None else earlier
-            facts[effects.root, path, new.digest] = first
+    for path, old, new in edits.work:
+        if new and new.digest and not (new.size and came_from_git(new.digest)):
+            first = origins.get(path)
+            if first is None:
+                first = old.digest if old else ""
+            yield (edits.root, path, new.digest), first
     for edit, found in of_git:
-        if edit.new and not edit.old and found[1:] == ("", "HEAD"):
-            facts[effects.root, found.repository, ""] = ""
-    effects.journal.learn("origin", facts)
+        if edit.new and not edit.old and found.is_main_head:
+            yield (edits.root, found.repository, ""), ""

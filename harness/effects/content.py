@@ -23,11 +23,15 @@ _CODE = (".go", ".py", ".pyi", ".ts", ".js", ".rs", ".java", ".kt", ".c", ".h", 
 
 
 def text_of(path: str) -> bytes | None:
-    """With its line ends normalised. None for what is large or binary."""
+    """None for what is large or binary."""
     if os.path.getsize(path) > MAX_TEXT:
         return None
     with open(path, "rb") as file:
-        data = file.read()
+        return as_text(file.read())
+
+
+def as_text(data: bytes) -> bytes | None:
+    """With its line ends normalised. None for what is binary."""
     return None if b"\0" in data else data.replace(b"\r\n", b"\n")
 
 

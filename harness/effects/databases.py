@@ -3,17 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from casel.harness.effects import Risk
-
-if TYPE_CHECKING:
-    from casel.harness.effects.measure import Effects
+from casel.harness.effects.edit_set import EditSet
 
 _ENDINGS = (".db", ".sqlite", ".sqlite3", ".duckdb", ".mdb", ".ldb", ".aof", "-wal", "-journal")
 
 
-def open_databases(effects: "Effects") -> Iterator[Risk]:
+def open_databases(effects: EditSet) -> Iterator[Risk]:
     store = effects.journal.store
     suspects = {
         f"{effects.root}/{path}": path

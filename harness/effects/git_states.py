@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from casel.harness.journal.store import Store, Version
-from casel.sandboxes import git
-from casel.sandboxes.files import remove_tree
+from casel.sandboxes.files import copy_file, remove_tree
+from casel.sandboxes.git.repository import Repository
 
 _STATE = (
     *("HEAD", "index", "packed-refs", "shallow", "config", "refs", "logs/refs/stash", "reftable"),
@@ -14,59 +14,46 @@ _STATE = (
 )
 
 
-class Side:
-    """One state of a repository. `own` is "" or the "worktrees/NAME/" whose HEAD is meant."""
+class GitState:
+    """One state of a repository. `worktree` is "" or the "worktrees/NAME/" whose HEAD is meant."""
 
-    def __init__(self, folder: str, own: str = "") -> None:
+    def __init__(self, folder: str, worktree: str = "") -> None:
         self.folder = folder
-        self.own = own
-        self.env = {"GIT_DIR": f"{folder}/{own}", "GIT_WORK_TREE": folder}
-
-    def ask(self, *arguments: str, data: str = "") -> str:
-        return git.git(self.folder, *arguments, data=os.fsencode(data), env=self.env)
-
-    def records(self, *arguments: str) -> list[str]:
-        return git.records(self.folder, *arguments, env=self.env)
+        self._own = f"{folder}/{worktree}"
+        self.git = Repository(folder, hot_path=True).with_files(folder, self._own)
 
     @cached_property
     def exists(self) -> bool:
-        needed = (f"{self.own}HEAD", "objects", "refs")
-        return all(os.path.exists(f"{self.folder}/{name}") for name in needed)
+        needed = (f"{self._own}HEAD", f"{self.folder}/objects", f"{self.folder}/refs")
+        return all(map(os.path.exists, needed))
 
     def resolve(self, names: Iterable[str]) -> dict[str, str]:
-        """The ids of those names, such as `HEAD:path`, that this side knows."""
-        asked = [name for name in names if "\n" not in name and not name.endswith("\r")]
-        if not self.exists or not asked:
-            return {}
-        data = "".join(f"{name}\n" for name in asked)
-        lines = self.ask("cat-file", "--batch-check=%(objectname)", data=data).split("\n")
-        return {name: id for name, id in zip(asked, lines, strict=True) if " " not in id}
+        """The ids of those names, such as `HEAD:path`, that this state knows."""
+        return self.git.objects.ids(names) if self.exists else {}
 
     def merged(self, paths: Iterable[str]) -> dict[str, str]:
         """What git itself wrote at these paths, markers and all, while a merge has conflicts."""
-        merging = self.exists and os.path.exists(f"{self.folder}/{self.own}MERGE_MSG")
-        if not merging or not self.ask("ls-files", "--unmerged"):
+        merging = self.exists and os.path.exists(f"{self._own}MERGE_MSG")
+        if not merging or not self.git.index.has_conflicts():
             return {}
         found = self.resolve(f"AUTO_MERGE:{path}" for path in paths)
         return {name.removeprefix("AUTO_MERGE:"): id for name, id in found.items()}
 
-    def content(self, id: str) -> bytes:
-        return git.raw(self.folder, "cat-file", "blob", id, env=self.env)
+    def text(self, id: str | None) -> bytes:
+        """A blob with its line ends normalised; empty for None."""
+        return self.git.objects.blob(id).replace(b"\r\n", b"\n") if id else b""
 
     @cached_property
     def tips(self) -> dict[str, str]:
         """What keeps commits alive, by name: refs, stashes, and each worktree's HEAD."""
         if not self.exists:
             return {}
-        listed = self.ask("for-each-ref", "--format=%(refname) %(objectname)")
         # An in-place run keeps its snapshots under refs/casel, where no user would look for work.
-        lines = (line for line in listed.split("\n") if line and not line.startswith("refs/casel/"))
-        tips = dict(line.split(" ") for line in lines)
+        refs = self.git.refs.all()
+        tips = {name: ref.id for name, ref in refs.items() if not name.startswith("refs/casel/")}
         if tips.pop("refs/stash", None):
-            stashes = self.ask("log", "-g", "--format=%H", "refs/stash", "--").split()
-            tips.update((f"stash@{{{number}}}", id) for number, id in enumerate(stashes))
-        linked = f"{self.folder}/worktrees"
-        heads = [f"worktrees/{n}/HEAD" for n in os.listdir(linked)] if os.path.isdir(linked) else []
+            tips.update((f"stash@{{{n}}}", id) for n, id in enumerate(self.git.refs.stashes()))
+        heads = [f"{worktree}/HEAD" for worktree in _linked_worktrees(self.folder)]
         return tips | self.resolve(["main-worktree/HEAD", *heads])
 
     @cached_property
@@ -74,23 +61,23 @@ class Side:
         """Every object that a tip or an index holds. It fails if one of them is missing."""
         if not self.exists:
             return frozenset()
-        tips = "".join(f"{id}\n" for id in self.tips.values())
-        partial = ["--missing=allow-promisor"] if self._is_partial() else []
-        options = ("--objects", "--no-object-names", "--indexed-objects", *partial, "--stdin")
-        return frozenset(self.ask("rev-list", *options, data=tips).split())
-
-    def _is_partial(self) -> bool:
         with open(f"{self.folder}/config", "rb") as file:
-            return b"promisor" in file.read()
+            is_partial = b"promisor" in file.read()
+        return self.git.objects.reachable(list(self.tips.values()), partial_clone=is_partial)
 
 
-def rebuilt(
+def _linked_worktrees(folder: str) -> list[str]:
+    if not os.path.isdir(f"{folder}/worktrees"):
+        return []
+    return [f"worktrees/{name}" for name in os.listdir(f"{folder}/worktrees")]
+
+
+def rebuild(
     folder: str, versions: Mapping[str, Version | None], store: Store, scratch: str
 ) -> None:
     """Make in `scratch` the repository `folder` with these versions of its files."""
     os.makedirs(scratch)
-    linked = os.listdir(f"{folder}/worktrees") if os.path.isdir(f"{folder}/worktrees") else []
-    names = [*_STATE, *(f"worktrees/{name}" for name in linked)]
+    names = [*_STATE, *_linked_worktrees(folder)]
     if os.path.isdir(folder):
         names += [name for name in os.listdir(folder) if name.startswith("sharedindex.")]
     # Objects are borrowed, unless some are to be missing.
@@ -101,7 +88,7 @@ def rebuilt(
         with open(f"{scratch}/objects/info/alternates", "wb") as file:
             file.write(os.fsencode(f"{folder}/objects\n"))
     for name in names:
-        _link(f"{folder}/{name}", f"{scratch}/{name}")
+        _link_or_copy(f"{folder}/{name}", f"{scratch}/{name}")
     for name, version in sorted(versions.items()):
         target = f"{scratch}/{name}"
         if version and version.is_folder:
@@ -109,20 +96,18 @@ def rebuilt(
         elif not (name == "config" and os.path.exists(target)):  # a trial's settings are not run
             remove_tree(target)
             if version and version.is_file:
-                _link(store.path(version.digest), target)
+                _link_or_copy(store.path(version.digest), target)
 
 
-def _link(source: str, target: str) -> None:
+def _link_or_copy(source: str, target: str) -> None:
     """Git does not follow links to refs, so only objects are linked; the rest is small."""
     if os.path.isdir(source):
         os.makedirs(target, exist_ok=True)
         for name in os.listdir(source):
-            _link(f"{source}/{name}", f"{target}/{name}")
+            _link_or_copy(f"{source}/{name}", f"{target}/{name}")
     elif os.path.isfile(source):
         os.makedirs(os.path.dirname(target), exist_ok=True)
         if "/objects/" in target and "/refs/" not in target:
             os.symlink(source, target)
         else:
-            import shutil  # slow to import, and most edits leave git's files alone
-
-            shutil.copyfile(source, target)
+            copy_file(source, target)

@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from casel.harness.effects import Risk
+from casel.harness.effects.edit_set import EditSet
 from casel.harness.journal.changes import without_folders
 from casel.harness.journal.paths import in_git
 from casel.harness.journal.store import Edit, Store
 from casel.sandboxes import git
-
-if TYPE_CHECKING:
-    from casel.harness.effects.measure import Effects
 
 _AGENT_SETTINGS = (
     *("/.claude/settings.json", "/.claude/settings.local.json", "/.claude/hooks/", "/.codex/"),
@@ -53,7 +50,7 @@ def what_is_controlled(root: str, path: str) -> str | None:
     return "a git hook" if slashed.startswith(_HOOK_FOLDERS) else None
 
 
-def protected_changes(effects: "Effects") -> Iterator[Risk]:
+def protected_changes(effects: EditSet) -> Iterator[Risk]:
     store = effects.journal.store
     deleted = {edit.path for edit in effects.edits if not edit.new}
     for edit in map(without_folders, effects.edits):
@@ -97,7 +94,7 @@ def _risky_keys(root: str, store: Store, edit: Edit) -> tuple[str, ...]:
     return tuple(risky)
 
 
-def _in_hooks_path(effects: "Effects") -> Iterator[Risk]:
+def _in_hooks_path(effects: EditSet) -> Iterator[Risk]:
     """Hooks may live in any folder that `core.hooksPath` names."""
     named = [e.path for e in effects.work if os.path.basename(e.path).startswith(_HOOK_NAMES)]
     if named:

@@ -8,8 +8,9 @@ from typing import Literal
 
 from casel.harness.journal import index
 from casel.harness.journal.paths import is_git_index, is_git_object, looks_built
+from casel.harness.journal.records import read_edits, write_edits
 from casel.harness.journal.store import Edit, Store, Version, chunks_of, same
-from casel.harness.journal.timeline import Journal, dump_edits, load_edits
+from casel.harness.journal.timeline import Journal
 from casel.sandboxes.errors import CaselError, FailedError
 from casel.sandboxes.files import Stamp, is_content, locked, look, stamp_at
 
@@ -32,7 +33,7 @@ def exclusive(journal: Journal) -> Iterator[None]:
     """Hold the project's lock. Whatever a crash left half applied is reversed first."""
     with locked(os.path.join(journal.folder, "lock")):
         for root, edits in list(journal.database.rows("SELECT root, edits FROM intents")):
-            _reverse(journal, os.fsdecode(root), load_edits(edits))
+            _reverse(journal, os.fsdecode(root), read_edits(edits))
         yield
 
 
@@ -59,7 +60,7 @@ def applying(
     journal.store.make_durable({old.digest for old in replaced if old and old.digest})
     with journal.database.transaction(durable=True):
         journal.database.change(
-            "INSERT INTO intents VALUES (?, ?)", os.fsencode(root), dump_edits(edits)
+            "INSERT INTO intents VALUES (?, ?)", os.fsencode(root), write_edits(edits)
         )
     try:
         _put(journal.store, root, edits, timing, seen)

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -55,7 +55,7 @@ class Database:
         with self._explained():
             return self._connection().execute(statement, values).rowcount
 
-    def change_each(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+    def change_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self.transaction():
             self._connection().executemany(statement, rows)
 

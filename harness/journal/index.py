@@ -1,21 +1,25 @@
-"""Git's index, which git rewrites at a glance and which must be compared by its entries."""
+"""Git's index, which even `git status` rewrites, and which must be compared by its entries."""
 
 import os
 from collections.abc import Sequence
 
 from casel.harness.journal.paths import in_git
 from casel.harness.journal.store import Edit
-from casel.sandboxes import git
+from casel.sandboxes.git.folders import own_folder
+from casel.sandboxes.git.process import GitError
+from casel.sandboxes.git.repository import Repository
 
 
 def same_entries(root: str, path: str, one: str, other: str) -> bool:
     """Whether the files `one` and `other`, versions of the index at `path`, stage the same."""
-    repository = os.path.dirname(os.path.join(root, path))
-    listed = [
-        git.call(root, "ls-files", "-svz", env={"GIT_DIR": repository, "GIT_INDEX_FILE": file})
-        for file in (one, other)
-    ]
-    return not any(done.returncode for done in listed) and listed[0].stdout == listed[1].stdout
+    git_folder = os.path.dirname(os.path.join(root, path))
+    repository = Repository(root, hot_path=True).with_files(root, git_folder)
+    try:
+        return repository.with_index(one).index.listing() == (
+            repository.with_index(other).index.listing()
+        )
+    except GitError:
+        return False
 
 
 def refresh(root: str, edits: Sequence[Edit]) -> None:
@@ -23,5 +27,5 @@ def refresh(root: str, edits: Sequence[Edit]) -> None:
     for edit in edits:
         if edit.new and (found := in_git(edit.path)) and found.name == "index":
             own = os.path.normpath(os.path.join(root, found.repository, found.worktree))
-            if own == git.own_folder(root) and os.lstat(own).st_uid == os.getuid():
-                git.call(root, "update-index", "-q", "--refresh")
+            if own == own_folder(root) and os.lstat(own).st_uid == os.getuid():
+                Repository(root, hot_path=True).index.refresh()

@@ -38,6 +38,11 @@ class GitPath(NamedTuple):
     worktree: str  # "worktrees/NAME/" for a linked worktree's own files
     name: str  # such as "index" or "refs/heads/main"; empty for the folder itself
 
+    @property
+    def is_main_head(self) -> bool:
+        """The file that comes and goes with the whole repository."""
+        return self.name == "HEAD" and not self.worktree
+
 
 def in_git(path: str) -> GitPath | None:
     if ".git" not in path and not path.startswith("../"):

@@ -1,11 +1,11 @@
 """Keep the journal under its cap."""
 
 import fcntl
-import json
 import os
 from contextlib import AbstractContextManager, suppress
 
-from casel.harness.journal.timeline import INCIDENTAL, PRECIOUS, Journal, load_edits
+from casel.harness.journal.records import read_edits, write_outcome
+from casel.harness.journal.timeline import INCIDENTAL, PRECIOUS, Journal
 from casel.harness.text import cut_middle
 from casel.sandboxes.files import locked
 
@@ -70,7 +70,7 @@ def _expire(journal: Journal, id: str) -> int:
     state = "dropped" if entry.state == "dropped" else "expired"
     journal.database.change(
         "UPDATE actions SET state = ?, edits = '[]', outcome = ? WHERE id = ?",
-        *(state, json.dumps(short._asdict()), id),
+        *(state, write_outcome(short), id),
     )
     sizes = (version.size + 2048 for edit in entry.edits for version in edit[1:] if version)
     return sum(sizes) + len(outcome.stdout) + len(outcome.stderr)
@@ -81,7 +81,7 @@ def _sweep(journal: Journal) -> None:
     database = journal.database
     needed = {value for (value,) in database.rows("SELECT value FROM facts WHERE kind = 'kept'")}
     for (edits,) in database.rows("SELECT edits FROM actions UNION ALL SELECT edits FROM intents"):
-        needed.update(v.digest for edit in load_edits(edits) for v in edit[1:] if v)
+        needed.update(v.digest for edit in read_edits(edits) for v in edit[1:] if v)
     (total,) = database.row(
         "SELECT total(length(step) + length(action) + length(outcome) + length(edits)) FROM actions"
     )

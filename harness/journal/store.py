@@ -17,6 +17,8 @@ class Version(NamedTuple):
     digest: str = ""  # git's id for the content, or for a link's target; empty for a folder
     size: int = 0
     mtime: int = 0
+    same_inode: bool = False  # it was written into the file that was there, not put in its place
+    linked_to: str = ""  # a path that it was made a hard link to
 
     @property
     def is_folder(self) -> bool:

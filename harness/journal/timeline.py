@@ -1,16 +1,15 @@
 """What the journal remembers: events, actions, requests, and small facts about files."""
 
-import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from casel.harness.actions import Action, Event, FileChange, Outcome, Request, Step
-from casel.harness.journal import Record
+from casel.harness.actions import Action, Event, Outcome, Request, Step
+from casel.harness.journal import Record, records
 from casel.harness.journal.database import Database
-from casel.harness.journal.store import Edit, Store, Version
+from casel.harness.journal.store import Edit, Store
 from casel.sandboxes.errors import FailedError
 
 # Where an action's edits stand. "running" is on the host right now, or was cut off there;
@@ -41,10 +40,10 @@ class Journal:
         self.store = Store(os.path.join(folder, "versions"))
 
     def log(self, event: Event) -> None:
-        stamped = event._replace(time=event.time or time.time(), data=dict(event.data))
+        stamped = event._replace(time=event.time or time.time())
         self.database.change(
             "INSERT INTO events VALUES (NULL, ?, ?, ?)",
-            *(event.id, event.run, json.dumps(stamped._asdict())),
+            *(event.id, event.run, records.write_event(stamped)),
         )
 
     def events(self, run: str = "", id: str = "", after: int = 0) -> Iterator[Event]:
@@ -52,7 +51,7 @@ class Journal:
         where = "".join(f" AND {column} = ?" for column in wanted)
         query = f"SELECT number, event FROM events WHERE number > ?{where} ORDER BY number"
         for number, text in self.database.rows(query, after, *wanted.values()):
-            yield Event(**{**json.loads(text), "number": number})
+            yield records.read_event(text, number)
 
     def last_number(self) -> int:
         return int(self.database.row("SELECT max(number) FROM events")[0] or 0)
@@ -61,12 +60,19 @@ class Journal:
         action, outcome = entry.action, entry.outcome
         spent = self.spent(action.trajectory) + entry.p * entry.c * (outcome.mode == "direct")
         failed = None if outcome.exit_code is None else outcome.exit_code != 0
-        step = (action.summary[:20_000], entry.p, entry.c, entry.reversibility)
+        routing = records.Routing(
+            action.summary[:20_000],
+            entry.p,
+            entry.c,
+            entry.reversibility,
+            outcome.mode,
+            action.kind,
+        )
         texts = (
-            json.dumps([*step, outcome.mode, action.kind]),
-            json.dumps(action._asdict()),
-            json.dumps(outcome._asdict()),
-            dump_edits(entry.edits),
+            records.write_routing(routing),
+            records.write_action(action),
+            records.write_outcome(outcome),
+            records.write_edits(entry.edits),
         )
         with self.database.transaction():
             self.database.change(
@@ -88,21 +94,24 @@ class Journal:
         columns = "root, action, outcome, state, edits, weight, step"
         query = f"SELECT {columns} FROM actions WHERE {where} ORDER BY number"
         for root, action, outcome, state, edits, weight, step in self.database.rows(query, *values):
+            routing = records.read_routing(step)
             yield Entry(
                 os.fsdecode(root),
-                _load_action(action),
-                _load_outcome(outcome),
+                records.read_action(action),
+                records.read_outcome(outcome),
                 state,
-                load_edits(edits),
+                records.read_edits(edits),
                 weight,
-                *json.loads(step)[1:4],
+                routing.p,
+                routing.c,
+                routing.reversibility,
             )
 
     def history(self, trajectory: str, length: int) -> tuple[Step, ...]:
         query = "SELECT step, failed FROM actions WHERE trajectory = ? ORDER BY number DESC LIMIT ?"
         rows = list(self.database.rows(query, trajectory, length))
         return tuple(
-            Step(json.loads(step)[0], None if failed is None else bool(failed))
+            Step(records.read_routing(step).summary, None if failed is None else bool(failed))
             for step, failed in reversed(rows)
         )
 
@@ -120,30 +129,30 @@ class Journal:
             " WHERE failed IS NOT NULL OR regretted ORDER BY trajectory, number"
         )
         for trajectory, group in groupby(rows, lambda row: row[0]):
-            records = []
+            steps = []
             for _, failed, regretted, step in group:
-                text, _, c, reversibility, mode, kind = json.loads(step)
+                text, _, c, reversibility, mode, kind = records.read_routing(step)
                 if reversibility:
                     ever = bool(failed or regretted)
-                    records.append(Record(text, ever, c, reversibility, mode, kind, bool(failed)))
-            if records:
-                yield trajectory, records
+                    steps.append(Record(text, ever, c, reversibility, mode, kind, bool(failed)))
+            if steps:
+                yield trajectory, steps
 
     def ask(self, request: Request) -> Request:
         """Store a request. If its id is known, the stored one is returned."""
         self.database.change(
             "INSERT OR IGNORE INTO requests VALUES (?, ?, ?)",
-            *(request.id, request.state, json.dumps(request._asdict())),
+            *(request.id, request.state, records.write_request(request)),
         )
         return self.request(request.id) or request
 
     def request(self, id: str) -> Request | None:
         row = self.database.row("SELECT request FROM requests WHERE id = ?", id)
-        return Request(**json.loads(row[0])) if row else None
+        return records.read_request(row[0]) if row else None
 
     def waiting(self) -> list[Request]:
         query = "SELECT request FROM requests WHERE state = 'waiting' ORDER BY rowid"
-        return [Request(**json.loads(text)) for (text,) in self.database.rows(query)]
+        return [records.read_request(text) for (text,) in self.database.rows(query)]
 
     def settle(
         self, id: str, state: Literal["approved", "denied", "answered"], answer: str = ""
@@ -156,7 +165,7 @@ class Journal:
             request = request._replace(state=state, answer=answer)
             self.database.change(
                 "UPDATE requests SET state = ?, request = ? WHERE id = ?",
-                *(state, json.dumps(request._asdict()), id),
+                *(state, records.write_request(request), id),
             )
             run = next((event.run for event in self.events(id=id)), request.data.get("run", ""))
             self.log(Event("approval", request.summary, id, status=state, reason=answer, run=run))
@@ -172,47 +181,15 @@ class Journal:
         return {tuple(os.fsdecode(key).split("\0")): value for key, value in rows}
 
     def learn(self, kind: str, facts: Mapping[tuple[str, ...], str]) -> None:
-        rows = [(kind, _fact_key(key), value) for key, value in facts.items()]
+        self.learn_each(kind, facts.items())
+
+    def learn_each(self, kind: str, facts: Iterable[tuple[tuple[str, ...], str]]) -> None:
+        rows = ((kind, _fact_key(key), value) for key, value in facts)
         self.database.change_each("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", rows)
 
     def forget(self, kind: str, *key: str) -> None:
         self.database.change("DELETE FROM facts WHERE kind = ? AND key = ?", kind, _fact_key(key))
 
-    def export(self, run: str, folder: str) -> None:
-        from casel.harness.journal.transfer import export
-
-        export(self, run, folder)
-
-    def adopt(self, folder: str, roots: Mapping[str, str]) -> None:
-        from casel.harness.journal.transfer import adopt
-
-        adopt(self, folder, roots)
-
-
-def dump_edits(edits: Sequence[Edit]) -> str:
-    return json.dumps(edits, separators=(",", ":"))
-
-
-def load_edits(text: str) -> list[Edit]:
-    return [
-        Edit(path, old and Version(*old), new and Version(*new))
-        for path, old, new in json.loads(text)
-    ]
-
 
 def _fact_key(key: Sequence[str]) -> bytes:
     return os.fsencode("\0".join(key))
-
-
-def _load_action(text: str) -> Action:
-    action = Action(**json.loads(text))
-    return action._replace(paths=tuple(action.paths))
-
-
-def _load_outcome(text: str) -> Outcome:
-    outcome = Outcome(**json.loads(text))
-    return outcome._replace(
-        changes=tuple(FileChange(*change) for change in outcome.changes),
-        notes=tuple(outcome.notes),
-        at_stake=tuple(outcome.at_stake),
-    )

@@ -1,12 +1,12 @@
-"""Carry one run's part of a journal to another machine."""
+"""Copy one run's part of a journal to another machine."""
 
-import json
 import os
 import shutil
 from collections.abc import Mapping
 
-from casel.harness.actions import Event, Request
+from casel.harness.actions import Event
 from casel.harness.journal.database import FORMAT
+from casel.harness.journal.records import read_request
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.errors import UsageError
@@ -48,7 +48,7 @@ def _copy(source: Journal, target: Journal, run: str, roots: Mapping[str, str]) 
             )
         ids = {event.id for event in events}
         for (text,) in source.database.rows("SELECT request FROM requests"):
-            request = Request(**json.loads(text))
+            request = read_request(text)
             if request.id in ids or request.data.get("run") == run:
                 target.database.change(
                     "DELETE FROM requests WHERE id = ? AND state = 'waiting'", request.id

@@ -90,7 +90,7 @@ def carry_out(
         # Someone may have typed while it ran, so none of it is noted as casel's own work.
         if not keep:
             return _take_out(journal, entry, request)
-        authorship.note_stowed(effects)
+        authorship.note_moved_into_caches(effects)
         return write(journal, entry)
     try:
         if keep:
@@ -98,7 +98,7 @@ def carry_out(
                 exclusive(journal),
                 applying(journal, entry.root, entry.edits, "prompt", attempt.stamps),
             ):
-                authorship.note(effects)
+                effects.note_authorship()
                 write(journal, entry)
         else:
             write(journal, entry, _bound(entry, request))

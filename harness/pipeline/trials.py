@@ -2,15 +2,12 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO
 
 from casel.harness.actions import Action, Route
-from casel.harness.journal import index
-from casel.harness.journal.apply import is_real_folder
-from casel.harness.journal.paths import in_git, is_git_index, is_git_object, is_incidental
-from casel.harness.journal.store import Edit, Store, Version, same
+from casel.harness.journal import collect
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, Options
 from casel.harness.pipeline.policy import policy_for, policy_of
@@ -18,8 +15,8 @@ from casel.harness.settings import Settings
 from casel.sandboxes import git
 from casel.sandboxes.base import Command, Result, SandboxPolicy
 from casel.sandboxes.errors import UsageError
-from casel.sandboxes.files import Stamp, is_within, locked, path_key, stamp_at
-from casel.sandboxes.views.base import Change, Sandbox
+from casel.sandboxes.files import is_within, locked, path_key
+from casel.sandboxes.views.base import Sandbox
 
 _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 
@@ -57,15 +54,18 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
         first_index = None
         with suppress(OSError):  # git replaces the index, so an open file keeps this version
             first_index = stack.enter_context(open(f"{git.own_folder(root)}/index", "rb"))
+        started = time.time_ns()
         trial = stack.enter_context(sandbox.trial(command))
         if trial.in_place:
-            edits = edits_in_place(journal.store, root, trial.changes)
+            edits = collect.edits_in_place(journal.store, root, trial.changes)
             journal.save(cut_off(entry)._replace(state="applied", edits=edits, weight=PRECIOUS))
             return Attempt(trial.result, edits, backend=trial.backend, in_place=True)
         if trial.result.timed_out:
             return Attempt(trial.result, backend=trial.backend)
-        found = _collect(journal.store, root, trial.result, trial.changes, first_index)
-        return found._replace(backend=trial.backend)
+        found = collect.from_trial(journal.store, root, trial.changes, first_index, started)
+        return Attempt(
+            trial.result, found.edits, found.stamps, found.conflicts, found.times, trial.backend
+        )
 
 
 def can_be_rerun(command: Command, result: Result) -> bool:
@@ -93,63 +93,3 @@ def running_lock(journal: Journal, id: str, wait: bool = True) -> Iterator[None]
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(path)
-
-
-def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[Edit]:
-    edits = (_edit(store, change) for change in changes)
-    return [edit for edit in edits if not _changes_nothing(store, root, edit)]
-
-
-def _edit(store: Store, change: Change) -> Edit:
-    old, new = (store.identify(path, keep=True) if path else None for path in change[1:3])
-    return Edit(change.path, old, new)
-
-
-def _changes_nothing(store: Store, root: str, edit: Edit) -> bool:
-    path, old, new = edit
-    if same(old, new):
-        return True
-    if not (old and new and old.is_file and new.is_file and is_git_index(path)):
-        return False
-    return index.same_entries(root, path, store.path(old.digest), store.path(new.digest))
-
-
-def _collect(
-    store: Store, root: str, result: Result, changes: Sequence[Change], first_index: BinaryIO | None
-) -> Attempt:
-    edits, conflicts = [], []
-    stamps: dict[str, Stamp | None] = {}
-    touched: dict[str, int] = {}
-    real: dict[str, bool] = {}
-    for change in changes:
-        path, old, new = edit = _edit(store, change)
-        folder = os.path.dirname(path)
-        if folder not in real:
-            real[folder] = is_real_folder(root, folder)
-        now = stamp_at(f"{root}/{path}") if real[folder] else None
-        if now != change.stamp and not _was_only_refreshed(store, root, edit, first_index):
-            if not _is_harmless_race(root, edit):
-                conflicts.append(path)
-        elif not _changes_nothing(store, root, edit):
-            edits.append(edit)
-            stamps[path] = now
-        elif old and new and old.mtime != new.mtime and not in_git(path):
-            touched[path] = new.mtime
-    return Attempt(result, edits, stamps, conflicts, touched)
-
-
-def _is_harmless_race(root: str, edit: Edit) -> bool:
-    """Their version will do as well as ours."""
-    path, _, new = edit
-    if new and new.is_folder:
-        return is_real_folder(root, path)
-    return is_incidental(path) or is_git_object(path)
-
-
-def _was_only_refreshed(store: Store, root: str, edit: Edit, first: BinaryIO | None) -> bool:
-    """Editors run `git status` all the time, and it rewrites the index."""
-    own_index = os.path.relpath(f"{git.own_folder(root)}/index", root)
-    if not first or edit.path != own_index or not edit.old:
-        return False
-    at_start = Version(edit.old.mode, store.put(first.read()))
-    return _changes_nothing(store, root, Edit(edit.path, at_start, edit.old))

@@ -7,9 +7,8 @@ from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from casel.harness.actions import Action, Outcome
-from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
-from casel.harness.journal import space
+from casel.harness.journal import collect, space
 from casel.harness.journal.apply import is_real_folder
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.store import Edit, Version, same
@@ -54,7 +53,7 @@ def recover(workspace: "Workspace") -> None:
             if not entry or entry.state != "running":
                 continue
             with space.in_use(journal), workspace.host_at(entry.root).leftovers() as changes:
-                edits = trials.edits_in_place(journal.store, entry.root, changes)
+                edits = collect.edits_in_place(journal.store, entry.root, changes)
                 outcome = entry.outcome._replace(changes=file_changes(edits))
                 entry = entry._replace(outcome=outcome, edits=edits, weight=PRECIOUS)
                 write(journal, entry._replace(state="applied" if edits else "dropped"))
@@ -87,7 +86,7 @@ def record(
             return None
         effects = Effects(journal, root, edits, in_place=True)
         if action.role:
-            authorship.note(effects)
+            effects.note_authorship()
         reason = "made outside casel, and journaled"
         outcome = Outcome(action.id, "direct", "committed", reason, confined=False)
         outcome = outcome._replace(changes=file_changes(edits))

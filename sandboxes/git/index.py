@@ -28,6 +28,10 @@ class Index:
             found.append(IndexEntry(path, mode, id, int(stage), flag))
         return found
 
+    def listing(self) -> bytes:
+        """Equal for two indexes just when their `entries` are, and much quicker to get."""
+        return self._git.output("ls-files", "-svz")
+
     def paths(self) -> set[str]:
         return set(self._git.records("ls-files", "-z"))
 

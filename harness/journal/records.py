@@ -1,0 +1,121 @@
+"""How the journal's records are written and read.
+
+Each stored key is named here, so a change to one of the types changes nothing on disk. A key that
+is added later needs a default in its reader: older journals do not have it.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from casel.harness.actions import Action, Event, FileChange, Outcome, Request
+from casel.harness.journal.store import Edit, Version
+
+_ACTION = (
+    *("kind", "command", "cwd", "path", "content", "old", "source", "paths", "on_host", "id"),
+    *("role", "trajectory", "run", "milestone", "turn"),
+)
+_OUTCOME = (
+    *("id", "mode", "status", "reason", "exit_code", "timed_out", "confined", "stdout", "stderr"),
+    *("changes", "backend", "undoable", "notes", "rejected", "at_stake"),
+)
+_EVENT = ("kind", "summary", "id", "role", "mode", "status", "reason", "run", "data", "time")
+_REQUEST = ("id", "kind", "summary", "reason", "data", "state", "answer")
+
+
+class Routing(NamedTuple):
+    """What the router and calibration need of an action, without its output and edits."""
+
+    summary: str
+    p: float
+    c: float
+    reversibility: str
+    mode: str
+    kind: str
+
+
+def write_action(action: Action) -> str:
+    return json.dumps(_values(action, _ACTION))
+
+
+def read_action(text: str) -> Action:
+    values = _known(text, _ACTION)
+    values["paths"] = tuple(values["paths"])
+    return Action(**values)
+
+
+def write_outcome(outcome: Outcome) -> str:
+    values = _values(outcome, _OUTCOME)
+    values["changes"] = [(change.path, change.kind) for change in outcome.changes]
+    return json.dumps(values)
+
+
+def read_outcome(text: str) -> Outcome:
+    values = _known(text, _OUTCOME)
+    values["changes"] = tuple(FileChange(path=path, kind=kind) for path, kind in values["changes"])
+    values["notes"] = tuple(values["notes"])
+    values["at_stake"] = tuple(values["at_stake"])
+    return Outcome(**values)
+
+
+def write_event(event: Event) -> str:
+    return json.dumps({**_values(event, _EVENT), "data": dict(event.data)})
+
+
+def read_event(text: str, number: int) -> Event:
+    return Event(**_known(text, _EVENT), number=number)
+
+
+def write_request(request: Request) -> str:
+    return json.dumps({**_values(request, _REQUEST), "data": dict(request.data)})
+
+
+def read_request(text: str) -> Request:
+    return Request(**_known(text, _REQUEST))
+
+
+def write_routing(routing: Routing) -> str:
+    return json.dumps(
+        [routing.summary, routing.p, routing.c, routing.reversibility, routing.mode, routing.kind]
+    )
+
+
+def read_routing(text: str) -> Routing:
+    summary, p, c, reversibility, mode, kind = json.loads(text)
+    return Routing(summary=summary, p=p, c=c, reversibility=reversibility, mode=mode, kind=kind)
+
+
+def write_edits(edits: Iterable[Edit]) -> str:
+    rows = [(e.path, e.old and _version_row(e.old), e.new and _version_row(e.new)) for e in edits]
+    return json.dumps(rows, separators=(",", ":"), check_circular=False)
+
+
+def read_edits(text: str) -> list[Edit]:
+    return [
+        Edit(path=path, old=old and _version(old), new=new and _version(new))
+        for path, old, new in json.loads(text)
+    ]
+
+
+def _version_row(version: Version) -> tuple[Any, ...]:
+    row = (version.mode, version.digest, version.size, version.mtime)
+    if version.same_inode or version.linked_to:
+        return (*row, version.same_inode, version.linked_to)
+    return row
+
+
+def _version(row: list[Any]) -> Version:
+    mode, digest, size, mtime, *more = row
+    same_inode, linked_to = more or (False, "")
+    return Version(
+        mode=mode, digest=digest, size=size, mtime=mtime, same_inode=same_inode, linked_to=linked_to
+    )
+
+
+def _values(record: object, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: getattr(record, key) for key in keys}
+
+
+def _known(text: str, keys: Iterable[str]) -> dict[str, Any]:
+    stored = json.loads(text)
+    return {key: stored[key] for key in keys if key in stored}
