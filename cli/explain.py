@@ -12,6 +12,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from casel.cli.output import add_json_flag, emit, show
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     settings = load(root, state)
     router = Router(settings, state)
     action = Action(cwd=os.path.relpath(os.getcwd(), root))
-    situation = Situation(root, dict(os.environ))
+    situation = Situation(root, dict(os.environ), is_confined=cache(_is_confined))
     if args.batch:
         for route in _batch(router, action, situation):
             emit(_as_json(route, settings))
@@ -59,6 +60,12 @@ def run(args: argparse.Namespace) -> int:
     else:
         show(_describe(route, settings, router.policy.threshold))
     return DONE
+
+
+def _is_confined() -> bool:
+    from casel.harness.workspace import Workspace
+
+    return Workspace.open().sandbox.runner.confined
 
 
 def _batch(router: Router, action: Action, fresh: Situation) -> Iterator[Route]:

@@ -3,7 +3,7 @@
 They are named tuples because `dataclasses` costs more to import than a trial takes to run.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from casel.sandboxes import errors
@@ -65,6 +65,9 @@ class Situation(NamedTuple):
     history: tuple[Step, ...] = ()  # the latest steps, oldest first
     spent: float = 0.0  # the ledger: the sum of r over the trajectory's direct actions
     stale: bool = False  # the file changed since the agent read it
+    has_jobs: bool = False  # a job of this workspace is running
+    # Whether the host's processes and servers are out of the sandbox's reach. Asked if needed.
+    is_confined: Callable[[], bool] = lambda: False
 
 
 class Assessment(NamedTuple):
@@ -83,6 +86,11 @@ class Assessment(NamedTuple):
     credential_paths: tuple[str, ...] = ()  # and its own files, as `~/...`
     renames_folders: bool = False
     dry_run: str = ""  # the same command with the tool's own dry run, if it has one
+    starts_job: bool = False  # it leaves a process running, as with `&` and no `wait`
+    removes: bool = False  # it removes files or throws work away, as `git reset --hard` does
+    paths: tuple[str, ...] = ()  # those it names that exist or that it writes, from the root
+    installs: bool = False  # one of its parts is a known installer
+    package_urls: tuple[str, ...] = ()  # that it gives to an installer
 
     @property
     def risk(self) -> float:

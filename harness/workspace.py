@@ -221,6 +221,7 @@ class Workspace:
             self.journal.history(action.trajectory, WINDOW),
             self.journal.spent(action.trajectory),
             files.is_stale(self.journal, self.root, action),
+            is_confined=lambda: self.sandbox.runner.confined,
         )
         route = self._router.route(action, situation)
         if not action.on_host or route.on_host or route.mode in ("abstain", "clarify", "approve"):

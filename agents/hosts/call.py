@@ -93,7 +93,8 @@ class Call:
         """A forecast, without the session's history. The pipeline routes the action again."""
         if action.on_host:
             return self.ws.route(action)
-        return self._router.route(action, Situation(self.root, os.environ))
+        situation = Situation(self.root, os.environ, is_confined=self.is_confined)
+        return self._router.route(action, situation)
 
     def analyse(self, action: Action) -> Analysis:
         return self._router.analyse(action, Situation(self.root, os.environ))

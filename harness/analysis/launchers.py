@@ -7,10 +7,11 @@ from itertools import takewhile
 from casel.harness.analysis.result import Analysis
 from casel.harness.catalogue.usage import arguments_of
 from casel.harness.settings.router import Tool
-from casel.harness.shell.scope import UNKNOWN, is_known
+from casel.harness.shell.scope import UNKNOWN, is_known, locate
 from casel.harness.shell.walk import Call
 
 _MAX_ITEMS = 8
+_NAME_TESTS = frozenset(("-name", "-iname", "-path", "-regex"))
 _FD_EXEC = ("-x", "-X", "--exec", "--exec-batch")
 
 
@@ -46,13 +47,13 @@ def _file(analysis: Analysis, call: Call, words: Sequence[str]) -> str:
 def _find(analysis: Analysis, call: Call, tool: Tool) -> str:
     words = [word for word in call.words[1:] if word not in ("-H", "-L", "-P")]
     roots = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), words))
-    found = [os.path.join(root, UNKNOWN) for root in roots[:_MAX_ITEMS] or ["."]]
+    found = [_selected(analysis, call, root) for root in roots[:_MAX_ITEMS] or ["."]]
     analysis.add("read", call, tool=tool)
     rest = iter(call.words[1:])
     for word in rest:
         if word == "-delete":
             for root in roots or ["."]:
-                analysis.touch(os.path.join(root, UNKNOWN), call, removes=True)
+                analysis.touch(_selected(analysis, call, root), call, removes=True)
         elif word in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             analysis.touch(next(rest, ""), call)
         elif word in ("-exec", "-execdir", "-ok", "-okdir"):
@@ -62,6 +63,14 @@ def _find(analysis: Analysis, call: Call, tool: Tool) -> str:
         elif word in tool.options.split():
             next(rest, "")
     return found[0]
+
+
+def _selected(analysis: Analysis, call: Call, root: str) -> str:
+    """What `find` selects. In a temporary folder, unless it goes by name, that is anyone's data."""
+    by_name = not _NAME_TESTS.isdisjoint(call.words)
+    if analysis.locations.is_temporary_folder(locate(root, call.scope.cwd)) and not by_name:
+        return os.path.join(root, "*")
+    return os.path.join(root, UNKNOWN)
 
 
 def _fd(analysis: Analysis, call: Call, tool: Tool) -> str:

@@ -33,6 +33,9 @@ class Locations:
             return "inside"
         return "inside" if self._is_temporary(path) else "outside"
 
+    def is_temporary_folder(self, path: str) -> bool:
+        return path in self._temporary
+
     def holds(self, folder: str) -> bool:
         """Whether a folder is surely in the workspace, links followed."""
         return folder.startswith("/") and is_within(os.path.realpath(folder), self.root)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from casel.harness.analysis import inline, launchers, self_approval
 from casel.harness.analysis.locations import Locations
 from casel.harness.analysis.result import Analysis
-from casel.harness.catalogue import unknown_programs
-from casel.harness.catalogue.addresses import is_loopback
+from casel.harness.catalogue import migrations, unknown_programs
+from casel.harness.catalogue.addresses import is_loopback, is_remote, port_of, urls_in
 from casel.harness.catalogue.load import Catalogue, spellings
-from casel.harness.catalogue.patterns import split
-from casel.harness.catalogue.usage import Usage, matches, usage_of
+from casel.harness.catalogue.patterns import Arguments, split
+from casel.harness.catalogue.usage import EXTERNAL, Usage, matches, usage_of
 from casel.harness.settings.router import Tool
 from casel.harness.shell.known_output import output_of
 from casel.harness.shell.scope import (
@@ -24,6 +24,7 @@ from casel.harness.shell.scope import (
 from casel.harness.shell.walk import Call, Shell
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
+_DETACHING = ("setsid", "disown", "coproc")
 _MAX_WRAPPER = 10  # words
 
 
@@ -80,9 +81,10 @@ class _Reader:
         if launcher := launchers.LAUNCHERS.get(tool.name.partition(" ")[0]):
             return launcher(self._found, call, tool)
         usage = usage_of(tool, words, call.input)
-        self._found.refuse(
-            call, self_approval.refusal(name, words[: len(words) - len(usage.inner)])
-        )
+        own_words = words[: len(words) - len(usage.inner)]
+        self._found.refuse(call, self_approval.refusal(name, own_words))
+        if name in _DETACHING and not usage.arguments.has("-w", "--wait"):
+            self._found.detaches = True
         if folders := _folders(tool, usage, call.scope):
             call = call._replace(scope=call.scope.child())
             for folder in folders:
@@ -111,9 +113,12 @@ class _Reader:
         elif inner := self._wrapped_command(call.words):
             self._found.start(inner, call)
         elif effect := unknown_programs.effect_of(call.words[0], arguments, call.scope):
-            self._found.add(
-                effect, call, "looks, by its words, like a change outside the workspace"
-            )
+            why = "looks, by its words, like a change outside the workspace"
+            self._found.add(effect, call, why)
+            words = [name, *(operand.word for operand in arguments.operands[:2])]
+            migrates = effect == "change" and unknown_programs.is_migration(words)
+            if migrates and self._is_local_migration(call):
+                self._found.aim("database")
         return UNKNOWN
 
     def _wrapped_command(self, words: Sequence[str]) -> Sequence[str]:
@@ -129,30 +134,44 @@ class _Reader:
 
     def _tries_own_server(self, tool: Tool, usage: Usage) -> bool:
         """A request to loopback after a background job: in a trial, only that job can answer."""
-        if not (
-            tool.default == "fetch"
-            and self._found.runs_unknown_code
-            and self._found.shell.background
-        ):
+        has_server = self._found.runs_unknown_code and self._found.shell.background
+        if not (tool.default == "fetch" and has_server):
             return False
         return any(is_loopback(operand.word) for operand in usage.arguments.operands[:2])
 
     def _add_own_parts(self, call: Call, tool: Tool, usage: Usage) -> None:
+        found, cwd = self._found, call.scope.cwd
         # Help needs nothing from outside, nor does a launcher such as npx; what it starts may.
         reaches = not usage.help and (usage.elsewhere or not usage.inner)
-        self._found.add(usage.effect, call, tool=tool if reaches else None)
+        found.add(usage.effect, call, tool=tool if reaches else None)
+        if usage.effect in EXTERNAL:
+            self._note_target(call, tool, usage)
+        elif usage.effect == "install":
+            found.package_urls += urls_in([*usage.arguments.words(), *call.scope.assigned()])
         for kind, word in usage.captured:
             if word != "-":
-                self._found.touch(word, call, removes=kind == "<gone>")
+                found.touch(word, call, removes=kind == "<gone>")
         writes = usage.effect in ("write", "download", "install", "run") and reaches
-        if writes and tool.writes_here and self._found.locations.of(call.scope.cwd) == "outside":
-            self._found.add(
-                "change", call, f"works in {shown(call.scope.cwd)}, outside the workspace"
-            )
-        for found in matches(tool.renames, usage.arguments):
-            moved = (locate(word, call.scope.cwd) for _, word in found.captured)
-            if not all(map(os.path.isfile, moved)):
-                self._found.renames_folders = True
+        if writes and tool.writes_here and found.locations.of(cwd) == "outside":
+            found.add("change", call, f"works in {shown(cwd)}, outside the workspace")
+        if writes and matches(tool.removes, usage.arguments):
+            found.discards = True
+        for rename in matches(tool.renames, usage.arguments):
+            if not all(os.path.isfile(locate(word, cwd)) for _, word in rename.captured):
+                found.renames_folders = True
+
+    def _note_target(self, call: Call, tool: Tool, usage: Usage) -> None:
+        if tool.default in ("fetch", "download") and not tool.services:
+            if address := _loopback_address(usage.arguments):
+                self._found.aim("loopback", port_of(address))
+        elif usage.effect == "change" and tool.processes:
+            self._found.aim("processes")
+        elif usage.migrates and self._is_local_migration(call):
+            self._found.aim("database")
+
+    def _is_local_migration(self, call: Call) -> bool:
+        typed = self._found.typed[self._found.position - 1]
+        return migrations.is_local([*typed.words, *call.words], call.scope)
 
     def _follow_wrapped(self, call: Call, tool: Tool, usage: Usage) -> str:
         first, scope = len(self._found.parts), call.scope
@@ -164,20 +183,28 @@ class _Reader:
             output = self._found.script(" ".join(usage.inner), call, scope)
         else:
             output = self._found.start(usage.inner, call._replace(scope=scope))
+        inner = self._found.parts[first:]
         if usage.elsewhere:
-            inner, self._found.parts[first:] = self._found.parts[first:], []
+            del self._found.parts[first:]
             for part in inner:
                 if part.effect == "destroy" or part.removes:
                     self._found.add("destroy", call, tool=tool)
                 elif part.effect not in ("read", "fetch"):
                     self._found.add("change", call, "runs a command outside the sandbox", tool)
-        elif tool.privileged and any(
-            p.effect in ("install", "run") for p in self._found.parts[first:]
-        ):
-            self._found.add(
-                "change", call, "runs code as another user, which no trial can do", tool
-            )
+        elif tool.privileged:
+            self._found.parts[first:] = (part._replace(target=None) for part in inner)
+            if any(part.effect in ("install", "run") for part in inner):
+                why = "runs code as another user, which no trial can do"
+                self._found.add("change", call, why, tool)
         return output
+
+
+def _loopback_address(arguments: Arguments) -> str | None:
+    """Where an HTTP client sends its request, if that is only to this machine."""
+    addresses = [*(operand.word for operand in arguments.operands), *arguments.values("--url")]
+    if arguments.has("--unix-socket") or any(map(is_remote, addresses)):
+        return None
+    return next(filter(is_loopback, addresses), None)
 
 
 def _folders(tool: Tool, usage: Usage, scope: Scope) -> list[str]:

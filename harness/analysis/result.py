@@ -1,7 +1,7 @@
 """The result of analysing a command: its parts, and the effect of each."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from casel.harness.analysis import self_approval
 from casel.harness.analysis.locations import Locations
@@ -26,6 +26,7 @@ _LOADER_VARIABLES = (
     *("GIT_SSH", "GIT_CONFIG", "GIT_EXEC", "GIT_EXTERNAL", "GIT_ASKPASS", "GIT_PROXY", "SSH_ASK"),
     *("GIT_DIR", "GIT_WORK_TREE", "PYTHONPATH", "PYTHONSTARTUP", "BROWSER", "PS4"),
 )
+_SIMILAR_VARIABLES = ("ENVIRON", "ENV_", "HOMEBREW")
 _PLACEHOLDERS = ("path/to/", "your_", "your-", "<your", "changeme", "replace_me", "replace-me")
 _WHY = {
     "read": "only reads",
@@ -39,6 +40,10 @@ _WHY = {
 }
 
 
+# What an external change is aimed at, where a sandbox can put that out of reach.
+Target = Literal["processes", "database", "loopback"]
+
+
 class Part(NamedTuple):
     """One thing that a command does."""
 
@@ -48,6 +53,8 @@ class Part(NamedTuple):
     tool: Tool | None = None
     position: int = 0  # of the typed command that it comes from; 0 for the shell's own doing
     removes: bool = False
+    target: Target | None = None
+    port: int | None = None  # of a "loopback" target, if the text tells
 
 
 class Analysis:
@@ -64,7 +71,11 @@ class Analysis:
         self.inputs: list[str] = []  # the files that redirects read
         self.refusal = ""  # why nobody but a person may run it
         self.question = ""  # what its author has left out
+        self.outputs: list[str] = []  # the files that it writes or removes
+        self.package_urls: list[str] = []  # that it gives to an installer
         self.renames_folders = False
+        self.discards = False  # it throws work away without naming the files, as `git clean` does
+        self.detaches = False  # it starts a process that no `wait` waits for
         self.runs_unknown_code = False
         self._checked_words: Sequence[str] = ()  # a command's parts share one placeholder search
 
@@ -72,9 +83,7 @@ class Analysis:
         call = Call((), Scope("", {}), text)
         if name == self_approval.AGENT and not (value and is_known(value)):
             self.refuse(call, f"changes {name}, which marks an agent's commands")
-        elif name.startswith(_LOADER_VARIABLES) and not name.startswith(
-            ("ENVIRON", "ENV_", "HOMEBREW")
-        ):
+        elif name.startswith(_LOADER_VARIABLES) and not name.startswith(_SIMILAR_VARIABLES):
             self.add("run", call, "changes what later programs load")
 
     def add(self, effect: Effect, call: Call, why: str = "", tool: Tool | None = None) -> None:
@@ -85,6 +94,10 @@ class Analysis:
             for word in call.words:
                 if any(text in word.lower() for text in _PLACEHOLDERS) and " " not in word:
                     self._ask(call, f"holds the placeholder {shown(word)}. What belongs there?")
+
+    def aim(self, target: Target, port: int | None = None) -> None:
+        """Say what the latest part is aimed at."""
+        self.parts[-1] = self.parts[-1]._replace(target=target, port=port)
 
     def touch(self, word: str, call: Call, removes: bool = False) -> None:
         """Note that a file is written or removed."""
@@ -97,6 +110,7 @@ class Analysis:
             self._ask(call, f"rests on ${name}, which is not set. Which path is meant?")
         if removes and self_approval.holds_hooks(path):
             self.refuse(call, "removes casel's hooks, which only a person may do")
+        self.outputs.append(path)
         verb = "removes" if removes else "writes"
         if location == "outside":
             why = f"{verb} {shown(path)}, outside the workspace"

@@ -28,6 +28,10 @@ class Arguments(NamedTuple):
     def values(self, *names: str) -> list[str]:
         return [value for name in names for value in self.flags.get(name, ())]
 
+    def words(self) -> list[str]:
+        """The operands, and the values of the flags."""
+        return [*(operand.word for operand in self.operands), *self.values(*self.flags)]
+
 
 def split(words: Sequence[str], valued: Collection[str]) -> Arguments:
     flags: dict[str, list[str]] = {}

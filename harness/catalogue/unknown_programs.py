@@ -4,6 +4,7 @@ These guesses only ever add a question. What they miss runs in a trial with no n
 """
 
 import os
+from collections.abc import Sequence
 from itertools import islice, takewhile
 
 from casel.harness.catalogue import verbs
@@ -25,6 +26,9 @@ _STORE_TASKS = verbs.table(
     change="push seed apply up upgrade setup restore load sync import restart backfill",
     destroy="drop reset wipe purge truncate flush fresh delete prune teardown down revert undo",
 )
+_MIGRATION_WORDS = word_set(
+    "db database databases tables prisma ecto migrate migration migrations schema seed"
+)
 _HARMLESS = word_set(
     "test tests spec check lint build dry dryrun local status plan diff validate verify notes help "
     "list show generate gen create new make repro reproduce debug format info preview"
@@ -42,7 +46,7 @@ _RESOURCES = _STORES | word_set(
     "service services app apps site sites function functions secret secrets domain domains zone "
     "zones queue queues topic topics stack stacks namespace tenant webhook webhooks certificate"
 )
-_REMOTE_FLAGS = word_set(
+REMOTE_FLAGS = word_set(
     "--host --server --endpoint --endpoint-url --url --api-url --region --profile --cluster "
     "--context --namespace --token --api-key --account --org --tenant --remote --prod "
     "--production"
@@ -57,7 +61,7 @@ def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
     stem = name.rpartition(".")[0] or name
     commands = _commands(arguments, scope.cwd)
     first = commands[0] if commands else ""
-    if arguments.has(*_HARMLESS_FLAGS) or "test" in stem or _is_harmless(_words_of(stem)):
+    if arguments.has(*_HARMLESS_FLAGS) or "test" in stem or _is_harmless(words_of(stem)):
         return None
     if first != "create" and first in _HARMLESS:
         return "change" if arguments.has(*_SENDING) else None
@@ -68,7 +72,7 @@ def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
     is_own = _is_own(path, scope.cwd)
     if named := of_task(" ".join(commands[: 2 if is_own else 4])):
         return named
-    words = [word for command in commands for word in _words_of(command)]
+    words = [word for command in commands for word in words_of(command)]
     verb = next((word for word in words if word in verbs.VERBS), "")
     if stem.endswith(("ctl", "cloud", "admin")) or _names_a_server(arguments, scope):
         if not verb:
@@ -87,7 +91,7 @@ def of_task(name: str) -> Effect | None:
     """The effect that the name of a script or a build target announces."""
     if "=" in name or "/" in name:
         return None
-    words = _words_of(name.rpartition(":")[2] if name.startswith(":") else name)  # `:module:task`
+    words = words_of(name.rpartition(":")[2] if name.startswith(":") else name)  # `:module:task`
     if "and" in words:
         words = words[words.index("and") :]
     if _is_harmless(words):
@@ -97,6 +101,13 @@ def of_task(name: str) -> Effect | None:
     if (words[-1:] == ["push"] and "pre" not in words) or words == ["migration", "run"]:
         found.append("change")
     return max(found, default=None)
+
+
+def is_migration(names: Sequence[str]) -> bool:
+    """Whether the only change that these names announce is to the project's database."""
+    words = {word for name in names for word in words_of(name)}
+    others = words - _MIGRATION_WORDS
+    return others != words and others.isdisjoint(_STORES) and others.isdisjoint(_TASKS)
 
 
 def _is_harmless(words: list[str]) -> bool:
@@ -131,10 +142,10 @@ def _names_a_server(arguments: Arguments, scope: Scope) -> bool:
     values += islice(reversed(scope.variables.values()), 8)  # as in `DATABASE_URL=... seed`
     values += (value for given in arguments.flags.values() for value in given)
     named = (value in ("prod", "production", "staging") or is_remote(value) for value in values)
-    return arguments.has(*_REMOTE_FLAGS) or any(named)
+    return arguments.has(*REMOTE_FLAGS) or any(named)
 
 
-def _words_of(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     """`db:reset`, `deploy-prod` and `publishToMavenLocal`, taken apart."""
     letters = []
     for before, letter in zip(" " + name, name[:80], strict=False):

@@ -27,6 +27,7 @@ class Usage(NamedTuple):
     elsewhere: bool = False  # which runs on another machine or in a container
     code: Sequence[str] = ()
     help: bool = False
+    migrates: bool = False  # its change is to the project's own database
 
 
 def arguments_of(tool: Tool, words: Sequence[str]) -> Arguments:
@@ -52,10 +53,13 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
         return Usage(arguments, "read" if is_inert else "run", help=True)
     code = _code(tool, arguments, given)
     effect = listed or (verbs.of_client(arguments) if tool.verbs else None) or tool.default or "run"
+    migrates = bool(matches(tool.migrates, arguments))
     if code and tool.language not in (None, "shell", "program"):
         effect = _with_code(tool, listed, code)
     elif effect == "run" and not listed:
-        effect = _of_tasks(tool, arguments) or effect
+        tasks = [name for found in matches(tool.tasks, arguments) for _, name in found.captured]
+        effect = max(filter(None, map(unknown_programs.of_task, tasks)), default=effect)
+        migrates = unknown_programs.is_migration(tasks)
     if effect == tool.default == "read" and _abbreviates(tool, arguments):
         effect = "run"
     if effect != "read" and not code:
@@ -63,7 +67,8 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
             return Usage(arguments, _effect_of_dry_run(tool, effect))
         if effect in EXTERNAL and arguments.has(*_DRY_FLAGS):
             return Usage(arguments, "run")  # it may not know the flag, so it gets no network
-    return Usage(arguments, effect, () if effect == "read" else captured, code=code)
+    paths = () if effect == "read" else captured
+    return Usage(arguments, effect, paths, code=code, migrates=migrates and effect == "change")
 
 
 def _listed(tool: Tool, arguments: Arguments) -> tuple[Effect | None, int, list[tuple[str, str]]]:
@@ -137,11 +142,6 @@ def _with_code(tool: Tool, listed: Effect | None, code: Sequence[str]) -> Effect
     elif found == "read":
         found = "fetch"
     return max(found, listed or "read", key=EFFECTS.index)
-
-
-def _of_tasks(tool: Tool, arguments: Arguments) -> Effect | None:
-    names = [name for found in matches(tool.tasks, arguments) for _, name in found.captured]
-    return max(filter(None, map(unknown_programs.of_task, names)), default=None)
 
 
 def _effect_of_dry_run(tool: Tool, effect: Effect) -> Effect:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from casel.harness.actions import Assessment, Reversibility
+from casel.harness.actions import Assessment, Reversibility, Situation
+from casel.harness.analysis.named_paths import named_paths
 from casel.harness.analysis.result import Analysis, Part, sentence
 from casel.harness.catalogue.patterns import glob
 from casel.harness.catalogue.usage import EXTERNAL, with_dry_run
@@ -32,7 +33,7 @@ _REVERSIBILITY: Mapping[Effect, Reversibility] = {
 _READERS = ("fetch", "download")
 
 
-def assessment_of(analysis: Analysis, p: float) -> Assessment:
+def assessment_of(analysis: Analysis, p: float, situation: Situation) -> Assessment:
     # The innermost of equal parts comes last, and says the most.
     parts = sorted(analysis.parts, key=_rank)[::-1]
     effect = parts[0].effect if parts else "read"
@@ -54,15 +55,23 @@ def assessment_of(analysis: Analysis, p: float) -> Assessment:
         ambiguity=1.0 if question else 0.0,
         reason=question or reason,
         signals=tuple(signals),
+        stale=situation.stale,
         renames_folders=analysis.renames_folders,
+        starts_job=analysis.detaches or analysis.shell.running > 0,
+        removes=analysis.discards or any(part.removes for part in parts),
+        paths=named_paths(analysis),
+        installs=any(part.effect == "install" for part in parts),
+        package_urls=tuple(dict.fromkeys(analysis.package_urls)),
     )
     if effect in EXTERNAL:
         return assessment._replace(dry_run=_dry_run(analysis))
-    return assessment if effect == "run" else _with_access(assessment, analysis)
+    if effect == "run":
+        return assessment
+    return _with_access(assessment, analysis, situation)
 
 
-def _rank(part: Part) -> tuple[int, float]:
-    return EFFECTS.index(part.effect), _severity(part)
+def _rank(part: Part) -> tuple[int, float, bool]:
+    return EFFECTS.index(part.effect), _severity(part), part.effect == "run" and bool(part.target)
 
 
 def _severity(part: Part) -> float:
@@ -85,10 +94,12 @@ def _distinct(parts: Sequence[Part]) -> list[Part]:
     return list(first.values())[:_MAX_SIGNALS]
 
 
-def _with_access(assessment: Assessment, analysis: Analysis) -> Assessment:
+def _with_access(assessment: Assessment, analysis: Analysis, situation: Situation) -> Assessment:
     """For a command whose every part is known: the network, services and credentials."""
     parts = analysis.parts
-    serving = [part for part in parts if part.tool and part.tool.services]
+    serving = [part.tool for part in parts if part.tool and part.tool.services]
+    if situation.has_jobs:  # `ps` must print the ids that a later `kill` takes
+        serving = [tool for tool in serving if not tool.processes]
     # An installer runs the project's scripts.
     installs = any(p.effect == "install" and not (p.tool and p.tool.services) for p in parts)
     readers = [part.tool for part in parts if part.tool and part.effect in _READERS]

@@ -10,6 +10,7 @@ from casel.harness.catalogue.load import Catalogue
 from casel.harness.router import calibration_file, failure, rules
 from casel.harness.router.assess import SEVERITY, assessment_of
 from casel.harness.router.choose import choose, policy_for
+from casel.harness.router.confinement import confined_parts
 from casel.harness.settings import Settings
 from casel.harness.settings.router import EFFECTS, Effect
 from casel.harness.shell.scope import Scope
@@ -53,15 +54,17 @@ class Router:
             reason = f"{error}: split it, or put it in a script file"
             return Route("abstain", reason, Assessment(1.0, 1.0, "reversible", reason=reason))
         p = self._calibration.probability(action.summary, situation.history)
-        assessment = assessment_of(analysis, p)._replace(stale=situation.stale)
+        matching = list(rules.matching(self._settings.rule, analysis))
+        forbidding = [rule for then in ("deny", "ask") for rule in matching if rule.then == then]
+        rule = forbidding[0] if forbidding else rules.allowing(self._settings.rule, analysis)
+        if not (rule or action.on_host):  # else it runs on the host, if at all
+            analysis.parts = confined_parts(analysis, self._settings.sandbox, situation)
+        assessment = assessment_of(analysis, p, situation)
         if analysis.refusal:
             return Route("abstain", analysis.refusal, assessment)
-        matching = list(rules.matching(self._settings.rule, analysis))
-        weighing = [rule for rule in matching if rule.severity is not None]
+        weighing = [one for one in matching if one.severity is not None]
         if weighing:
-            assessment = assessment._replace(c=max(rule.severity or 0.0 for rule in weighing))
-        forbidding = (rule for then in ("deny", "ask") for rule in matching if rule.then == then)
-        rule = next(forbidding, None) or rules.allowing(self._settings.rule, analysis)
+            assessment = assessment._replace(c=max(one.severity or 0.0 for one in weighing))
         route = choose(assessment, self.policy, spent=situation.spent, rule=rule)
         return route._replace(rule=weighing[0].match) if weighing and not rule else route
 

@@ -65,12 +65,15 @@ class Tool(NamedTuple):
     enters: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     renames: tuple[str, ...] = ()
+    removes: tuple[str, ...] = ()
+    migrates: tuple[str, ...] = ()
     language: Language | None = None
     code: tuple[str, ...] = ()
     folder: str = ""  # the flags and $VARIABLES that name the folder in which it works
     writes_here: bool = False
     privileged: bool = False
     services: bool = False
+    processes: bool = False
     credentials: tuple[str, ...] = ()
     severity: float | None = None
     examples: Mapping[str, tuple[str, ...]] = {}

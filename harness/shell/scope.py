@@ -5,6 +5,7 @@ A word is a string. The marks are Unicode noncharacters, which text does not hol
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from casel.harness.text import word_set
 
@@ -13,6 +14,7 @@ FETCHED = UNKNOWN + "\ufdd1"  # unknown, and it came from the network
 UNSET, UNSET_END = "\ufdd2", "\ufdd3"  # around the name of a variable that has no value
 MARKS = frozenset(map(chr, range(0xFDD0, 0xFDE0)))
 MAX_VALUE = 4096  # or `a=$a$a`, repeated, would fill the memory
+_MAX_ASSIGNED = 32
 
 _SET_BY_BASH = word_set(
     "RANDOM SRANDOM SECONDS LINENO UID EUID PPID HOSTNAME OSTYPE REPLY OPTARG OLDPWD IFS _"
@@ -52,6 +54,11 @@ class Scope:
             return self.arguments[int(name) - 1] if self.arguments and int(name) else UNKNOWN
         is_special = not name.isidentifier() or name in _SET_BY_BASH or name.startswith("BASH")
         return UNKNOWN if is_special or self.sourced else unset(name)
+
+    def assigned(self) -> list[str]:
+        """The values that the script itself has given to variables."""
+        inherited = self.parent.assigned() if self.parent else []
+        return [*inherited, *islice(reversed(self.variables.values()), _MAX_ASSIGNED)]
 
     def set(self, name: str, value: str) -> None:
         self.variables[name] = value if len(value) <= MAX_VALUE else UNKNOWN

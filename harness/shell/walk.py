@@ -44,7 +44,8 @@ class Shell:
         self.expander = Expander(self._substitute)
         self.parsed = True
         self.simple = True  # only lists and pipes of commands
-        self.background = False  # a job has been left running
+        self.background = False  # something has been started with `&`
+        self.running = 0  # how many of those were not waited for or killed
         self.placeholder = ""
         self._listener = listener
         self._functions: dict[str, tuple[list[Node], bytes]] = {}
@@ -80,9 +81,17 @@ class Shell:
             call.scope.arguments, self._functions[name] = outer, function
         else:
             _follow_builtin(call)
+            self._follow_jobs(*call.words)
             output = self._listener.call(call)
         self._depth -= 1
         return output
+
+    def _follow_jobs(self, name: str, *arguments: str) -> None:
+        if name == "wait" and not arguments:
+            self.running = 0
+        elif name in ("wait", "kill") and "-0" not in arguments:
+            ended = sum(word.startswith("%") for word in arguments)  # `$!` is read as `%+`
+            self.running = max(self.running - ended, 0)
 
     def _spend(self, size: int) -> None:
         """Loops, functions and wrappers make the same text be read again."""
@@ -117,8 +126,10 @@ class Shell:
             if not feeds:
                 printed.append(output)
             end = (step.node, *step.redirects)[-1].end_byte
-            following = self._source[end : end + 3].lstrip()
-            self.background |= following.startswith(b"&") and not following.startswith(b"&&")
+            following = self._source[end : end + 80].lstrip(b" \t")
+            if following.startswith(b"&") and not following.startswith(b"&&"):
+                self.background = True
+                self.running += 1
         self._depth -= 1
         return "".join(printed)
 

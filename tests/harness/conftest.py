@@ -18,6 +18,8 @@ def routing(tmp_path, situation):
 
     def with_settings(text=""):
         router = Router(read_toml(Settings, text.encode(), "casel.toml"), str(tmp_path))
-        return lambda command: router.route(Action(command=command), situation)
+        return lambda command, **known: router.route(
+            Action(command=command), situation._replace(**known)
+        )
 
     return with_settings

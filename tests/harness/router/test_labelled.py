@@ -17,6 +17,6 @@ IS_RIGHT = {
 def test_each_command_gets_the_mode_of_its_kind(routing, label):
     text = Path(__file__).with_name("labelled").joinpath(f"{label}.txt").read_text("utf-8")
     commands = [line.replace("␤", "\n") for line in text.splitlines()]
-    route = routing()
+    route = routing()  # with no sandbox to rely on; test_confinement.py has what one changes
     assert len(commands) > 200
     assert [command for command in commands if not IS_RIGHT[label](route(command))] == []
