@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _opened(workspace: Workspace) -> list[str]:
-    keys = ("network", "ports", "env", "readable", "writable")
+    keys = ("network", "ports", "env", "readable", "writable", "sockets", "devices")
     opened = [key for key in keys if getattr(workspace.settings.sandbox, key)]
     return [f"what [sandbox] in casel.toml opens: {', '.join(opened)}"] if opened else []
 

@@ -18,11 +18,14 @@ class SandboxPolicy(NamedTuple):
     readable: tuple[str, ...] = ()  # hidden paths, such as one tool's credentials
     writable: tuple[str, ...] = ()  # paths outside the workspace; these writes are real
     services: bool = False  # the host's sockets and process list, for known readers
+    hide: tuple[str, ...] = ()  # paths that can be neither read nor changed; this beats the rest
+    sockets: tuple[str, ...] = ()  # Unix sockets of the host
+    devices: tuple[str, ...] = ()
 
     @property
     def allows_external_effects(self) -> bool:
         """Whether a command can have effects that casel neither sees nor undoes."""
-        return self.network or self.services or bool(self.writable)
+        return self.network or self.services or bool(self.writable or self.sockets or self.devices)
 
 
 class Command(NamedTuple):
@@ -59,8 +62,10 @@ class Mount(NamedTuple):
     source: str
     target: str
     # "copy" lets the command write without changing the source; it is "read" where the runner
-    # has no overlays. "hide" shows an empty folder and ignores the source.
-    access: Literal["read", "write", "copy", "hide"] = "write"
+    # has no overlays. "hide" shows an empty file or folder, and drops what is written to it.
+    # "deny" shows a file that cannot be opened, or an empty read-only folder; "lock" a folder that
+    # cannot be entered either. "link" makes a symbolic link to `source`.
+    access: Literal["read", "write", "copy", "hide", "deny", "lock", "link", "device"] = "write"
     layer: str = ""  # where a "copy" keeps what was written, under `upper`; else it is dropped
 
 

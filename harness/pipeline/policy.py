@@ -14,6 +14,9 @@ def policy_of(settings: Settings) -> SandboxPolicy:
         env=chosen.env,
         readable=chosen.readable,
         writable=chosen.writable,
+        hide=chosen.hide,
+        sockets=chosen.sockets,
+        devices=chosen.devices,
     )
 
 
@@ -21,7 +24,8 @@ def policy_for(settings: Settings, assessment: Assessment, *, dry_run: bool) -> 
     """The user's policy, with what the router found this command to need."""
     policy = policy_of(settings)
     if dry_run:
-        policy = policy._replace(readable=policy.readable + policy.writable, writable=())
+        readable = policy.readable + policy.writable
+        policy = policy._replace(readable=readable, writable=(), sockets=(), devices=())
     return policy._replace(
         network=policy.network or assessment.network,
         services=assessment.services,

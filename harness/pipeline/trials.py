@@ -36,6 +36,9 @@ def command_for(root: str, action: Action, options: Options, opened: SandboxPoli
     if not is_within(cwd, root) or not os.path.isdir(cwd):
         raise UsageError(f"{action.cwd} is not a folder of the workspace")
     env = {**(options.env or {}), **({"CASEL_AGENT": "1"} if action.role else {})}
+    # A shell keeps the links by which its folder was reached.
+    if (reached := os.environ.get("PWD", cwd)) != cwd and os.path.realpath(reached) == cwd:
+        env["PWD"] = os.path.abspath(reached)
     text = options.prelude + action.command
     if len(text) * 4 > _MAX_ARGUMENT:
         size = _MAX_ARGUMENT // 4

@@ -19,10 +19,20 @@ class SandboxSettings(NamedTuple):
     env: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
+    hide: tuple[str, ...] = ()
+    sockets: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
 
     def problem(self) -> str | None:
         if not all(0 < port < 65536 for port in self.ports):
             return "ports must be from 1 to 65535"
+        for key in ("readable", "writable", "hide", "sockets", "devices"):
+            if any(not path.strip() or "\0" in path for path in getattr(self, key)):
+                return f"{key} must list paths, and none of them may be empty"
+        if any(not path.strip("./") for path in self.hide):
+            return "hide must not list the workspace itself, or a folder that holds it"
+        if not all(path.startswith("/dev/") and ".." not in path for path in self.devices):
+            return 'devices must be under /dev, such as "/dev/kvm"'
         if self.processes < 1:
             return "processes must be at least 1"
         if not self.memory.rstrip("kmg").isdecimal():

@@ -1,19 +1,23 @@
 """Run a command under bubblewrap."""
 
 import functools
+import json
 import os
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError
-from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.files import remove_tree
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners import process
+from casel.sandboxes.runners.connections import Connections, Counters
 from casel.sandboxes.runners.environment import OFFLINE, inherited
-from casel.sandboxes.runners.mounts import homes, host_mounts
+from casel.sandboxes.runners.hints import with_hints
+from casel.sandboxes.runners.mount_table import MountTable
+from casel.sandboxes.runners.mounts import FileSystem, homes, private_folders
 
 # bubblewrap has overlays from 0.11 on. For older ones they are mounted first, in a namespace of
 # their own. Each layer's folder has a link `lower`, so no path needs escaping.
@@ -26,6 +30,13 @@ done
 shift
 exec "$@"
 """
+_BINDS = {
+    "write": "--bind",
+    "read": "--ro-bind",
+    "copy": "--ro-bind",
+    "device": "--dev-bind",
+    "link": "--symlink",
+}
 _OWN_PROCESSES = ("--unshare-pid", "--proc", "/proc")
 _OPEN_HOST = ("--dev-bind", "/", "/", *_OWN_PROCESSES)
 
@@ -66,13 +77,16 @@ def _command_line(options: Sequence[str], cwd: str, argv: Sequence[str]) -> list
 
 def _bind_options(mount: Mount) -> list[str]:
     """For a mount that needs no overlay."""
-    if mount.access == "write":
-        return ["--bind", mount.source, mount.target]
-    if mount.access != "hide":
-        return ["--ro-bind", mount.source, mount.target]
-    if os.path.exists(mount.target) and not os.path.isdir(mount.target):
-        return ["--dev-bind", os.devnull, mount.target]
-    return ["--tmpfs", mount.target]
+    source, target, access = mount.source, mount.target, mount.access
+    if access in _BINDS:
+        return [_BINDS[access], source, target]
+    if os.path.exists(source) and not os.path.isdir(source):
+        # Without --dev-bind, a device cannot be opened.
+        return ["--dev-bind" if access == "hide" else "--ro-bind", os.devnull, target]
+    if access == "hide":
+        return ["--tmpfs", target]
+    mode = "0444" if access == "lock" else "0555"
+    return ["--perms", mode, "--tmpfs", target, "--remount-ro", target]
 
 
 class Bubblewrap:
@@ -85,32 +99,33 @@ class Bubblewrap:
         self._overlays = overlays
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
+        env = _environment(command)
         with ExitStack() as stack:
-            # Two mounts cannot share a layer, so commands that overlap get layers of their own.
-            layers = stack.enter_context(slot(os.path.join(self._folders.sandbox, "caches")))
-            stack.callback(remove_tree, scratch := os.path.join(layers, "scratch"))
-            remove_tree(scratch)
-            shown = [mount.target for mount in mounts]
-            mounts = [*host_mounts(self._folders, layers, command.policy, shown[:1]), *mounts]
-            argv, relay = list(command.argv), None
+            layers, scratch = stack.enter_context(private_folders(self._folders))
+            table = MountTable(scratch, mounts, over_host=True)
+            files = FileSystem(self._folders, command, env, table)
+            files.lay_over_host(layers, has_overlays=bool(self._overlays))
+            argv, relay, added = list(command.argv), None, []
             if command.policy.ports and not _has_network(command):
                 from casel.sandboxes.network.relay import relayed
 
                 python = os.path.realpath(sys.executable)
                 relay = stack.enter_context(relayed(command.policy.ports, python))
-                argv, mounts = relay.prefix + argv, [*mounts, relay.mount]
-            result = self._start(command, argv, mounts, scratch)
-        used_port = relay is not None and relay.used.is_set()
-        result = result._replace(reached_out=used_port or command.may_reach_out)
-        if result.exit_code:
-            from casel.sandboxes.runners.hints import explained
-
-            return explained(command, result, shown)
-        return result
+                argv, added = relay.prefix + argv, [relay.mount]
+            with files.mounted() as mounts:
+                result, connections = self._start(command, argv, env, [*mounts, *added], scratch)
+            used_port = relay is not None and relay.used.is_set()
+            result = result._replace(reached_out=used_port or command.may_reach_out)
+            return with_hints(command, result, files, env, connections)
 
     def _start(
-        self, command: Command, argv: list[str], mounts: list[Mount], scratch: str
-    ) -> Result:
+        self,
+        command: Command,
+        argv: list[str],
+        env: dict[str, str],
+        mounts: list[Mount],
+        scratch: str,
+    ) -> tuple[Result, Connections]:
         options, premounted = _isolation(command), list[str]()
         for number, mount in enumerate(mounts):
             layer = mount.layer or os.path.join(scratch, str(number))
@@ -121,26 +136,33 @@ class Bubblewrap:
             if home in hidden - replaced:
                 options += ["--remount-ro", home]
         status, report = os.pipe()
-        line = _command_line([*options, "--json-status-fd", str(report)], command.cwd, argv)
+        wait, go = os.pipe()
+        options += ["--json-status-fd", str(report), "--block-fd", str(wait)]
+        # bubblewrap sets PWD to this, and a shell keeps the links in it.
+        line = _command_line(options, command.env.get("PWD", command.cwd), argv)
         if premounted:
             line = ["unshare", "-Urm", "sh", "-c", _MOUNT_FIRST, "sh", *premounted, "--", *line]
         with open(status, "rb") as reports:
-            with open(report, "wb"):
-                child = process.start(line, "/", _environment(command), command, [report])
-            # All processes inside die with the first one.
-            result = process.finish(child, command, child.kill, confined=True)
+            with open(go, "wb"):  # the command starts when this is closed
+                with open(report, "wb"), open(wait, "rb"):
+                    child = process.start(line, "/", env, command, [report, wait])
+                counters = Counters(_first_process(reports.readline()))
+            with closing(counters):
+                # All processes inside die with the first one.
+                result = process.finish(child, command, child.kill, confined=True)
+                connections = counters.read()
             os.set_blocking(status, False)
             ran = b"exit-code" in (reports.read() or b"")
         if not ran and not result.timed_out:
             cause = " ".join(result.stderr.split())[-400:]
             raise StartError(f"the sandbox did not start ({cause}); see `casel doctor`")
-        return result
+        return result, connections
 
     def _options(self, mount: Mount, layer: str, premounted: list[str]) -> list[str]:
         source, target = mount.source, mount.target
         if mount.access != "copy" or os.path.isfile(source):
             return _bind_options(mount)
-        if os.path.isdir(source) and not self._overlays and not mount.layer:
+        if os.path.isdir(source) and not self._overlays:
             return _bind_options(mount)
         upper, work = os.path.join(layer, "upper"), os.path.join(layer, "work")
         if not os.path.isdir(work):
@@ -148,10 +170,6 @@ class Bubblewrap:
             os.mkdir(work)
         if not os.path.isdir(source):
             return ["--bind", upper, target]
-        if not self._overlays:
-            # A cache that cannot be overlaid starts empty, but keeps the programs in it.
-            programs = os.path.join(source, "bin")
-            return ["--bind", upper, target, "--ro-bind-try", programs, f"{target}/bin"]
         if self._overlays == "bwrap":
             return ["--overlay-src", source, "--overlay", upper, work, target]
         remove_tree(lower := os.path.join(layer, "lower"))
@@ -159,6 +177,11 @@ class Bubblewrap:
         os.makedirs(merged := os.path.join(layer, "merged"), exist_ok=True)
         premounted.append(layer)
         return ["--bind", merged, target]
+
+
+def _first_process(report: bytes) -> int | None:
+    """None if bubblewrap ended before it made one."""
+    return int(json.loads(report)["child-pid"]) if report.endswith(b"\n") else None
 
 
 def _has_network(command: Command) -> bool:

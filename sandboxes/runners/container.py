@@ -6,25 +6,33 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from docker.errors import APIError, DockerException, ImageNotFound
 from docker.utils.socket import STDOUT, frames_iter
 
 import docker
+from casel.sandboxes import debug
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError, UsageError
 from casel.sandboxes.files import is_within
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.relay import relayed
+from casel.sandboxes.runners.connections import Connections, from_snmp
 from casel.sandboxes.runners.environment import OFFLINE, inherited, without_host_paths
-from casel.sandboxes.runners.hints import explained
-from casel.sandboxes.runners.mounts import policy_mounts, temporary_folders
+from casel.sandboxes.runners.hints import with_hints
+from casel.sandboxes.runners.mount_table import MountTable
+from casel.sandboxes.runners.mounts import FileSystem, private_folders
 from casel.sandboxes.runners.output import Deadline, Output, feed
 from casel.sandboxes.runners.process import if_casel_dies
 
 _REMOVE = "import docker, sys; docker.from_env().api.remove_container(sys.argv[1], force=True)"
-_GIT_SETTINGS = (".gitconfig", ".config/git/config", ".config/git/ignore")
+_COUNTERS = "/.casel-connections"
+# The engine may be in a virtual machine, so the network's counters are read from inside.
+_THEN_COUNT = (
+    f'exec 3>&2 2>/dev/null; ("$@" 2>&3 3>&-); s=$?; cat /proc/net/snmp >{_COUNTERS}; exit $s'
+)
 
 
 class Caps(NamedTuple):
@@ -62,43 +70,50 @@ class Container:
             ) from None
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
-        shown = [mount.target for mount in mounts]
-        mounts = [*self._own_mounts(), *policy_mounts(command.policy), *mounts]
-        argv, relay = list(command.argv), None
-        with ExitStack() as stack:
-            if command.policy.ports and not command.policy.network:
-                relay = stack.enter_context(relayed(command.policy.ports, "python3"))
-                argv, mounts = relay.prefix + argv, [*mounts, relay.mount]
-            _make_mount_points(mounts)
-            try:
-                name = stack.enter_context(self._created(command, argv, mounts))
-                result = self._attached(name, command)
-            except APIError as error:
-                raise CaselError(f"the container did not start: {error.explanation}") from None
-        used_port = relay is not None and relay.used.is_set()
-        result = result._replace(reached_out=used_port or command.may_reach_out)
-        return explained(command, result, shown)
-
-    def _own_mounts(self) -> list[Mount]:
-        home = os.path.expanduser("~")
-        settings = [path for name in _GIT_SETTINGS if os.path.isfile(path := f"{home}/{name}")]
-        return [
-            *temporary_folders(self._folders),
-            Mount(self._folders.make("container-home"), home),
-            *(Mount(os.path.realpath(path), path, "read") for path in settings),
-        ]
-
-    @contextmanager
-    def _created(self, command: Command, argv: list[str], mounts: list[Mount]) -> Iterator[str]:
-        image, name = self.platform, f"casel-{os.urandom(8).hex()}"
         env = {
-            **without_host_paths(inherited(command)),
+            **without_host_paths(command, inherited(command), self._folders.root),
             **({} if command.policy.network else OFFLINE),
             "HOME": os.path.expanduser("~"),
             **command.env,
         }
+        with ExitStack() as stack:
+            _, scratch = stack.enter_context(private_folders(self._folders))
+            table = MountTable(scratch, [*mounts, *_linked(command, mounts)], over_host=False)
+            files = FileSystem(self._folders, command, env, table)
+            files.lay_over_image()
+            counters = Path(scratch, "connections")
+            counters.touch()
+            argv, relay, added = list(command.argv), None, [Mount(str(counters), _COUNTERS)]
+            if command.policy.ports and not command.policy.network:
+                relay = stack.enter_context(relayed(command.policy.ports, "python3"))
+                argv, added = relay.prefix + argv, [*added, relay.mount]
+            with files.mounted() as mounts:
+                mounts = [*(_with_stand_in(mount, scratch) for mount in mounts), *added]
+                _make_mount_points(mounts)
+                try:
+                    with self._created(command, argv, env, mounts) as name:
+                        result = self._attached(name, command)
+                except APIError as error:
+                    raise CaselError(f"the container did not start: {error.explanation}") from None
+            used_port = relay is not None and relay.used.is_set()
+            result = result._replace(reached_out=used_port or command.may_reach_out)
+            connections = Connections()
+            if not command.policy.network:
+                connections = from_snmp(counters.read_bytes())
+            return with_hints(command, result, files, env, connections)
+
+    @contextmanager
+    def _created(
+        self, command: Command, argv: list[str], env: dict[str, str], mounts: list[Mount]
+    ) -> Iterator[str]:
+        image, name = self.platform, f"casel-{os.urandom(8).hex()}"
+        debug.log("sandbox", "start %r in container %s of %s, with %r", argv, name, image, mounts)
+        devices = [mount.source for mount in mounts if mount.access == "device"]
+        binds = {mount.target: _as_docker(mount) for mount in mounts if mount.access != "device"}
         host_config = self._api.create_host_config(
-            mounts=list({mount.target: _as_docker(mount) for mount in mounts}.values()),
+            mounts=list(binds.values()),
+            devices=devices,
+            group_add=sorted({os.stat(device).st_gid for device in devices} & {*os.getgroups()}),
             network_mode="host" if command.policy.network else "none",
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
@@ -115,8 +130,8 @@ class Container:
                 self._api.create_container(
                     image,
                     name=name,
-                    entrypoint=argv,
-                    working_dir=command.cwd,
+                    entrypoint=["sh", "-c", _THEN_COUNT, "sh", *argv],
+                    working_dir=env.get("PWD", command.cwd),
                     user=f"{os.getuid()}:{os.getgid()}",
                     environment=env,
                     stdin_open=command.stdin is not None,
@@ -156,6 +171,29 @@ class Container:
         return result
 
 
+def _linked(command: Command, view: Sequence[Mount]) -> list[Mount]:
+    """The workspace again, at the path with links by which the caller reached it."""
+    if "PWD" not in command.env or not view:
+        return []
+    below = command.cwd.removeprefix(view[0].target)
+    if not command.env["PWD"].endswith(below):
+        return [Mount(view[0].source + below, command.env["PWD"])]
+    return [view[0]._replace(target=command.env["PWD"].removesuffix(below))]
+
+
+def _with_stand_in(mount: Mount, scratch: str) -> Mount:
+    """The command has no capabilities, so the mode of an empty stand-in binds it."""
+    if mount.access not in ("deny", "lock"):
+        return mount
+    if os.path.isdir(mount.source):
+        stand_in = Path(scratch, f"{mount.access}-folder")
+        stand_in.mkdir(0o444 if mount.access == "lock" else 0o555, exist_ok=True)
+    else:
+        stand_in = Path(scratch, "deny-file")
+        stand_in.touch(0)
+    return Mount(str(stand_in), mount.target, "read")
+
+
 def _as_docker(mount: Mount) -> docker.types.Mount:
     if mount.access != "hide":
         source = os.path.realpath(mount.source)
@@ -175,7 +213,7 @@ def _make_mount_points(mounts: list[Mount]) -> None:
         point = parent.source + mount.target.removeprefix(parent.target)
         if os.path.lexists(point):
             continue
-        is_file = os.path.isfile(mount.source)
+        is_file = os.path.exists(mount.source) and not os.path.isdir(mount.source)
         os.makedirs(os.path.dirname(point) if is_file else point, exist_ok=True)
         if is_file:
             os.close(os.open(point, os.O_CREAT, 0o600))

@@ -1,48 +1,22 @@
-"""What a confined command sees of the host: all of it read-only, less what is listed here."""
+"""What a confined command sees of the host, and what it left in its private folders."""
 
 import os
 import pwd
-import sys
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
-from casel.sandboxes.base import Mount, SandboxPolicy
-from casel.sandboxes.files import is_within, path_key
+from casel.sandboxes.base import Command, Mount
+from casel.sandboxes.files import is_within, path_key, remove_tree, slot
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.runners import home, policy_mounts, user_files
+from casel.sandboxes.runners.agent_files import show_agent_files
+from casel.sandboxes.runners.git_settings import GitSettings, may_use_credentials
+from casel.sandboxes.runners.interpreters import copy_into_environments
+from casel.sandboxes.runners.mount_table import MountTable
+from casel.sandboxes.runners.toolchains import links_in, show_toolchains
 
 TEMPORARY = ("/tmp", "/var/tmp")
 _SYSTEM_KEYS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private")
-
-# In a home folder every dot entry is hidden, except for the three lists below.
-_TOOLCHAINS = (
-    *(".pyenv", ".rustup", ".nvm", ".volta", ".asdf", ".rbenv", ".sdkman", ".deno", ".ghcup"),
-    *(".virtualenvs", ".nix-profile", ".tool-versions", ".local/bin", ".local/lib", ".local/pipx"),
-    *(".local/share/pipx", ".local/share/mise", ".local/share/fnm", ".local/share/virtualenvs"),
-    *(".gitignore", ".gitignore_global", ".gitattributes", ".gitmessage", ".gitconfig"),
-    *(".gitconfig.local", ".config/git/config", ".config/git/ignore", ".config/git/attributes"),
-)
-_CACHES = (
-    *(".cache", ".npm", ".cargo", ".m2", ".gradle", "go", ".bun", ".yarn", ".gem", ".conda"),
-    *(".local/share/uv", ".local/share/pnpm"),
-)
-_SHOWN_WITHOUT_KEYS = (
-    *(".npmrc", ".yarnrc", ".yarnrc.yml", ".condarc", ".pip/pip.conf", ".config/pip/pip.conf"),
-    *(".config/uv/uv.toml", ".config/go/env", ".m2/settings.xml", ".gradle/gradle.properties"),
-    ".cargo/config.toml",
-)
-_KEYS_IN_CACHES = (
-    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
-    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
-    *(".m2/settings-security.xml", ".local/share/uv/credentials"),
-)
-_CACHE_VARIABLES = (
-    *("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache", "CARGO_HOME"),
-    *("GOPATH", "GOMODCACHE", "GOCACHE", "GRADLE_USER_HOME"),
-)
-_TOOLCHAIN_VARIABLES = (
-    *("RUSTUP_HOME", "PYENV_ROOT", "JAVA_HOME", "GOROOT", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"),
-    *("REQUESTS_CA_BUNDLE", "GIT_CONFIG_GLOBAL"),
-)
 
 
 def temporary_folders(folders: Folders) -> Iterator[Mount]:
@@ -55,152 +29,224 @@ def homes() -> list[str]:
     found = [os.path.expanduser("~")]
     with suppress(KeyError):  # a container's user need not have an account
         found.append(pwd.getpwuid(os.getuid()).pw_dir)
-    real = dict.fromkeys(os.path.realpath(home) for home in found)
-    return [home for home in real if home != "/" and os.path.isdir(home)]
+    real = dict.fromkeys(os.path.realpath(folder) for folder in found)
+    return [folder for folder in real if folder != "/" and os.path.isdir(folder)]
 
 
-def host_mounts(
-    folders: Folders, layers: str, policy: SandboxPolicy, workspace: list[str]
-) -> list[Mount]:
-    """Mounts to lay over a read-only `/`, parents first. `layers` keeps the caches' writes."""
-    mounts = [] if policy.services else [_hide("/run")]
-    mounts += temporary_folders(folders)
-    for home in homes():
-        mounts += [_hide(home), *_shown_in(home)]
-    mounts += [_show(path) for path in _toolchains(workspace) if _is_hidden(path, mounts)]
-    for path in _caches(folders):
-        mounts.append(Mount(path, path, "copy", os.path.join(layers, path_key(path))))
-    if policy.network or policy.services:
-        mounts += [_show(path) for path in [os.path.realpath("/etc/resolv.conf")]]
-    mounts += _settings_folder(folders)
-    opened = policy_mounts(policy)
-    sockets = _sockets()
-    secrets = [folders.state_home, *_keys(), *([] if policy.services else sockets)]
-    if policy.services:
-        mounts += [_show(path) for path in sockets if _is_hidden(path, mounts)]
-    mounts = [mount for mount in mounts if mount.access != "read" or os.path.exists(mount.source)]
-    mounts = _parents_first(mounts + opened)
-    wanted = {mount.target for mount in opened}
-    mounts += [
-        _hide(path)
-        for path in secrets
-        if path not in wanted and os.path.exists(path) and not _is_hidden(path, mounts)
-    ]
-    return _parents_first(mounts)
+@contextmanager
+def private_folders(folders: Folders) -> Iterator[tuple[str, str]]:
+    """A folder for the caches' layers, and an empty one that lasts as long as the block."""
+    # Two mounts cannot share a layer, so commands that overlap get layers of their own.
+    with slot(os.path.join(folders.sandbox, "caches")) as layers:
+        remove_tree(scratch := os.path.join(layers, "scratch"))
+        os.mkdir(scratch)
+        try:
+            yield layers, scratch
+        finally:
+            remove_tree(scratch)
 
 
-def policy_mounts(policy: SandboxPolicy) -> list[Mount]:
-    def existing(paths: tuple[str, ...]) -> list[str]:
-        return [path for path in map(os.path.expanduser, paths) if os.path.exists(path)]
+class FileSystem:
+    """One command's files. A runner lays out the base, then runs the command in `mounted`."""
 
-    return [_show(path) for path in existing(policy.readable)] + [
-        Mount(path, path) for path in existing(policy.writable)
-    ]
+    def __init__(
+        self, folders: Folders, command: Command, env: Mapping[str, str], table: MountTable
+    ) -> None:
+        self.table = table
+        self.root = folders.root
+        self.state_home = folders.state_home
+        self.home = os.path.expanduser("~")
+        self.git = GitSettings(folders)
+        self.hidden = policy_mounts.hidden_paths(command.policy, folders.root)
+        self.without_secrets: dict[str, str] = {}  # settings files, and the programs that read them
+        self.missing_writable: list[str] = []
+        self.not_applied: list[str] = []  # written by the command, but only to a private folder
+        self.notes: list[str] = []  # on what was done to the view afterwards
+        self._folders = folders
+        self._command = command
+        self._policy = command.policy
+        self._env = env
+        self._watched: list[str] = []
+        self._new_caches: dict[str, str] = {}  # those that the user lacks, with their layers
+
+    def lay_over_host(self, layers: str, *, has_overlays: bool) -> None:
+        """For a read-only `/`. `layers` keeps what commands write to the package caches."""
+        table, policy, own = self.table, self._policy, homes()
+        if not policy.services:
+            table.hide("/run")
+        for mount in temporary_folders(self._folders):
+            table.add(mount)
+        for folder in own:
+            table.hide(folder)
+        if own and own[0] == os.path.realpath(self.home):
+            self._add_private_home(own[0])
+        for folder in own:
+            _show_home(table, folder)
+        self._add_caches(own, layers, has_overlays)
+        show_toolchains(table, own)
+        if policy.network or policy.services:
+            table.show("/etc/resolv.conf")
+        for path in (os.path.expanduser("~"), os.environ.get("PWD", "")):
+            if path.startswith("/"):
+                table.follow(path)
+
+    def lay_over_image(self) -> None:
+        """For a container, whose home folder lasts because it holds the caches."""
+        for mount in temporary_folders(self._folders):
+            self.table.add(mount)
+        self.table.add(Mount(self._folders.make("container-home"), self.home))
+        self._watched.append(self.home)
+
+    @contextmanager
+    def mounted(self) -> Iterator[list[Mount]]:
+        """All mounts, in order. Afterwards `not_applied` is known."""
+        table, policy = self.table, self._policy
+        self._show_git_files()
+        self.missing_writable = policy_mounts.make_writable_folders(table, policy, self.root)
+        writable = policy_mounts.expanded(policy.writable, self.root)
+        settings = [(path, content, "git") for path, content in self.git.files.items()]
+        for folder in homes() if table.over_host else [self.home]:
+            settings += home.settings_files(folder)
+        # Programs replace a settings file by renaming, which a mount of that file would forbid.
+        replaced = [path for path, _, _ in settings if path in writable and table.is_fresh(path)]
+        others = tuple(path for path in writable if path not in replaced)
+        policy_mounts.add_policy_mounts(table, policy._replace(writable=others), self.root)
+        self._hide_credentials(writable)
+        if table.over_host:
+            self._cover_sockets()
+        show_agent_files(table, self.home, self.root, " ".join(self._command.argv))
+        for path, content, programs in settings:
+            self._show_settings(path, content, programs)
+        base = table.build()
+        os.mkdir(clock := f"{table.scratch}/started")  # file times lag behind the system's clock
+        with policy_mounts.sockets_in_view(table, policy, self.root) as sockets:
+            hiding = policy_mounts.hiding_mounts(table, self.hidden, self.root)
+            yield [*base, *table.view, *sockets, *hiding]
+        self._collect(os.stat(clock).st_ctime_ns, writable, {mount.target for mount in base})
+        self.notes = copy_into_environments(table, self.home)
+
+    def _add_private_home(self, folder: str) -> None:
+        self.home = folder
+        os.mkdir(private := f"{self.table.scratch}/home")
+        self.table.add(Mount(private, folder))
+        # Tools keep state in these two, and expect to find it again.
+        for name in (".config", ".local/state"):
+            self.table.add(Mount(self._folders.make("home", path_key(name)), f"{folder}/{name}"))
+        self._watched += [folder, f"{folder}/.config"]
+
+    def _add_caches(self, own: list[str], layers: str, has_overlays: bool) -> None:
+        named = (os.environ.get(name, "") for name in user_files.CACHE_VARIABLES.split())
+        paths = [f"{folder}/{name}" for folder in own[:1] for name in user_files.CACHES.split()]
+        paths += [f"{folder}/.cargo" for folder in own[1:] if os.path.isdir(f"{folder}/.cargo")]
+        paths += [os.path.normpath(p) for p in named if p.startswith("/") and os.path.isdir(p)]
+        listed, used = set(paths), set(os.listdir(layers))
+        for path in dict.fromkeys(paths):
+            layer = os.path.join(layers, key := path_key(path))
+            is_there = os.path.isdir(path)
+            if not is_there and key not in used:
+                self._new_caches[path] = layer  # a mount costs time, so it gets one once it is used
+                continue
+            is_nested = any(other != path and is_within(path, other) for other in listed)
+            # An overlay cannot hold its own layer.
+            if is_nested or is_within(self._folders.sandbox, os.path.realpath(path)):
+                continue
+            if is_there and has_overlays:
+                self.table.add(Mount(path, path, "copy", layer))
+            else:
+                # It starts empty, but keeps the programs in it.
+                os.makedirs(f"{layer}/upper", exist_ok=True)
+                self.table.add(Mount(f"{layer}/upper", path))
+                self.table.show(f"{path}/bin")
+
+    def _show_git_files(self) -> None:
+        for path in self.git.paths:
+            for shown in (path, *links_in(path)) if self.table.over_host else _with_targets(path):
+                if self.table.over_host or is_within(os.path.realpath(shown), self.home):
+                    self.table.show(shown)
+        for path in home.existing(".config/git/ignore .config/git/attributes", self.home):
+            self.table.show(path)
+
+    def _cover_sockets(self) -> None:
+        """A read-only mount does not stop `connect`, so each of the host's sockets is covered."""
+        policy, table = self._policy, self.table
+        listed = [*map(os.path.realpath, policy_mounts.expanded(policy.sockets, self.root))]
+        readable = [*map(os.path.realpath, policy_mounts.expanded(policy.readable, self.root))]
+        for path in _host_sockets():
+            is_allowed = path in readable or any(is_within(path, folder) for folder in listed)
+            if policy.services:
+                table.show(path)
+            elif table.shows(path) and os.path.exists(path) and not is_allowed:
+                table.hide(path)
+
+    def _hide_credentials(self, writable: list[str]) -> None:
+        """Also under the names that links give them."""
+        asked_for = policy_mounts.expanded(self._policy.readable, self.root) + writable
+        allowed = {*asked_for, *map(os.path.realpath, asked_for)}
+        paths = [self._folders.state_home, *filter(os.path.exists, _SYSTEM_KEYS)]
+        for folder in homes():
+            paths += home.existing(user_files.CREDENTIALS, folder)
+        for path in paths:
+            in_real_folder = self.table.follow(os.path.dirname(path)) + path[path.rindex("/") :]
+            for name in {in_real_folder, os.path.realpath(path)} - allowed:
+                if self.table.shows(name) and not os.path.islink(name) and path not in allowed:
+                    self.table.hide(name)
+
+    def _show_settings(self, path: str, content: bytes, programs: str) -> None:
+        policy, real = self._policy, os.path.realpath(path)
+        if any(is_within(real, hidden) for hidden in self.hidden):
+            return
+        if not self.table.over_host and not is_within(path, self.home) and "git" not in programs:
+            return
+        if path == "/etc/gitconfig" and not self.table.over_host:
+            return  # the image has its own
+        allowed = policy_mounts.expanded(policy.readable + policy.writable, self.root)
+        is_allowed = any(is_within(path, folder) or is_within(real, folder) for folder in allowed)
+        if is_allowed or (programs == "git" and may_use_credentials(policy)):
+            if not (self.table.shows(path) and self.table.shows(real)):
+                self.table.show_copy(path, content)
+        elif home.show_settings(self.table, path, content, self._env):
+            self.without_secrets[path] = programs
+
+    def _collect(self, since: int, writable: list[str], mounted: set[str]) -> None:
+        table = self.table
+        changed = [path for top in self._watched for path in home.written(table, top, since)]
+        for path in filter(table.is_fresh, writable):
+            if path in changed or path not in table.copies:
+                home.copy_out(table, path)
+        self.not_applied = [
+            path
+            for path in dict.fromkeys(changed)
+            if path not in mounted and not table.in_view(path)
+            if not any(is_within(path, folder) for folder in writable if os.path.lexists(folder))
+            if not home.is_incidental(path, self.home)
+        ] + home.installed(table, self.home, since)
+        made = os.path.realpath(f"{table.scratch}/home")
+        for path, layer in self._new_caches.items():
+            place = made + path.removeprefix(self.home)
+            if os.path.isdir(place) and os.path.realpath(place) == place and os.listdir(place):
+                os.makedirs(layer, exist_ok=True)
+                os.rename(place, f"{layer}/upper")
+                table.add(Mount(f"{layer}/upper", path))
 
 
-def _hide(path: str) -> Mount:
-    return Mount(path, path, "hide")
-
-
-def _show(path: str) -> Mount:
-    return Mount(path, path, "read")
-
-
-def _parents_first(mounts: list[Mount]) -> list[Mount]:
-    return sorted(mounts, key=lambda mount: mount.target.rstrip("/").count("/"))
-
-
-def _is_hidden(path: str, mounts: list[Mount]) -> bool:
-    near = (mount for mount in mounts if path.startswith(mount.target))
-    over = _parents_first([mount for mount in near if is_within(path, mount.target)])
-    return bool(over) and (over[-1].access == "hide" or over[-1].source != over[-1].target)
-
-
-def _shown_in(home: str) -> Iterator[Mount]:
+def _show_home(table: MountTable, folder: str) -> None:
     """Other projects can be read. Loose files cannot: that is where downloaded keys lie."""
-    if os.access(home, os.R_OK):
-        with os.scandir(home) as entries:
-            for entry in entries:
-                plain = not entry.name.startswith(".") and entry.name != "snap"
-                if plain and entry.is_dir(follow_symlinks=False):
-                    yield _show(entry.path)
-    for name in _TOOLCHAINS:
-        yield _show(f"{home}/{name}")
-    for name in _SHOWN_WITHOUT_KEYS:
-        if not name.startswith(_CACHES_AS_PARENTS) and not _holds_keys(f"{home}/{name}"):
-            yield _show(f"{home}/{name}")
+    with suppress(PermissionError), os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.name.startswith(".") and entry.name != "snap" and entry.is_dir():
+                if entry.is_symlink():
+                    table.follow(entry.path)
+                else:
+                    table.add(Mount(entry.path, entry.path, "read"))
+    for path in home.existing(user_files.TOOLCHAINS, folder):
+        table.show(path)
 
 
-_CACHES_AS_PARENTS = tuple(f"{name}/" for name in _CACHES)
+def _with_targets(folder: str) -> list[str]:
+    return [folder, *map(os.path.realpath, links_in(folder))]
 
 
-def _holds_keys(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            text = file.read(1 << 16).lower()
-    except OSError:
-        return False
-    in_url = any(b"://" in word and b"@" in word for word in text.split())
-    return in_url or any(word in text for word in (b"token", b"pass", b"auth", b"secret", b"key"))
-
-
-def _keys() -> Iterator[str]:
-    yield from _SYSTEM_KEYS
-    for home in homes():
-        yield from (os.path.realpath(f"{home}/{name}") for name in _KEYS_IN_CACHES)
-        for name in _SHOWN_WITHOUT_KEYS:
-            if _holds_keys(f"{home}/{name}"):
-                yield os.path.realpath(f"{home}/{name}")
-        # A link may lead from the hidden home to a folder that is shown.
-        for name in (".ssh", ".aws", ".gnupg", ".kube", ".docker", ".netrc"):
-            if os.path.islink(f"{home}/{name}"):
-                yield os.path.realpath(f"{home}/{name}")
-
-
-def _toolchains(workspace: list[str]) -> Iterator[str]:
-    """What programs on PATH and virtual environments need, wherever it is."""
-    folders = [path for path in os.environ.get("PATH", "").split(":") if path.startswith("/")]
-    venvs = [os.path.dirname(folder) for folder in folders]
-    venvs += [f"{root}/{name}" for root in workspace for name in (".venv", "venv")]
-    for venv in venvs:
-        if os.path.islink(python := f"{venv}/bin/python"):
-            folders += [os.path.dirname(os.path.realpath(python))]
-            folders += [os.path.dirname(os.path.join(venv, "bin", os.readlink(python)))]
-    own = homes()
-    crowded = {*TEMPORARY, "/run", *(f"{home}{end}" for home in own for end in ("", "/.local"))}
-    found = [sys.base_prefix, *(os.environ.get(name, "") for name in _TOOLCHAIN_VARIABLES)]
-    for folder in map(os.path.normpath, folders):
-        prefix = os.path.dirname(folder)
-        installed = prefix not in crowded and not any(is_within(h, prefix) for h in own)
-        # Beside a `bin` alone lies a tool's own data, which may hold its keys.
-        found.append(prefix if installed and os.path.isdir(f"{prefix}/lib") else folder)
-    yield from (path for path in dict.fromkeys(found) if path[:1] == "/" and path not in crowded)
-
-
-def _caches(folders: Folders) -> Iterator[str]:
-    named = [os.environ.get(name, "") for name in _CACHE_VARIABLES]
-    own = homes()
-    paths = [f"{home}/{name}" for home in own[:1] for name in _CACHES]
-    paths += [f"{home}/.cargo" for home in own[1:] if os.path.isdir(f"{home}/.cargo")]
-    paths += [path for path in named if path.startswith("/") and os.path.isdir(path)]
-    for path in dict.fromkeys(paths):
-        nested = any(other != path and is_within(path, other) for other in paths)
-        # Overlays cannot hold their own layer.
-        if not nested and not is_within(folders.sandbox, os.path.realpath(path)):
-            yield path
-
-
-def _settings_folder(folders: Folders) -> list[Mount]:
-    """Many tools write state or telemetry here, and fail if they cannot."""
-    return [
-        Mount(folders.make("home", path_key(name)), f"{home}/{name}")
-        for home in homes()[:1]
-        for name in (".config", ".local/state")
-    ]
-
-
-def _sockets() -> list[str]:
-    """A read-only mount does not stop `connect`, so each of the host's sockets is covered."""
+def _host_sockets() -> Sequence[str]:
     with open("/proc/net/unix", "rb") as table:
         rows = [line.rstrip(b"\n").split(None, 7) for line in table]
     paths = {os.fsdecode(row[7]) for row in rows if len(row) == 8 and row[7].startswith(b"/")}

@@ -54,7 +54,7 @@ def test_files_outside_survive_until_opened(backend, checkout, home):
 @on(*CONFINED)
 def test_a_port_is_closed_until_relayed(backend, checkout, port):
     greet = f"print(socket.create_connection(('127.0.0.1', {port})).recv(9))"
-    assert "ports = [PORT]" in script(backend, checkout, greet).notes[0]
+    assert f"ports = [{port}]" in script(backend, checkout, greet).notes[0]
     assert script(backend, checkout, "", f"ports = [{port}]").undoable
     opened = script(backend, checkout, greet, f"ports = [{port}]")
     assert "hello" in opened.stdout and not opened.undoable
