@@ -61,8 +61,8 @@ def seconds_a_job(folder: Path, check: str, jobs: int, workers: int) -> float:
 
 def main() -> None:
     if "ISOLATED" not in os.environ:
-        walls = "bwrap --unshare-net --die-with-parent --dev-bind / / --setenv ISOLATED 1"
-        os.execvp("bwrap", [*walls.split(), sys.executable, *sys.argv])
+        isolation = "bwrap --unshare-net --die-with-parent --dev-bind / / --setenv ISOLATED 1"
+        os.execvp("bwrap", [*isolation.split(), sys.executable, *sys.argv])
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CASEL_HOME"] = f"{scratch}/state"
         os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"

@@ -56,14 +56,14 @@ class Host:
         reply = self.reply("PreToolUse", tool_name=tool, tool_input=given, tool_use_id=id)
         return reply.get("hookSpecificOutput", {})
 
-    def carry_out(self, answer, then=""):
+    def run(self, answer, then=""):
         argv = ["bash", "-c", answer["updatedInput"]["command"] + then]
         return subprocess.run(argv, cwd=self.fields["cwd"], capture_output=True, text=True)
 
     def shell(self, command, then=""):
         answer = self.before("Bash", command=command)
         assert answer["permissionDecision"] == "allow", answer
-        return self.carry_out(answer, then)
+        return self.run(answer, then)
 
     def edit(self, tool, change, **given):
         id = f"call-{next(self.calls)}"

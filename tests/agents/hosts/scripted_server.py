@@ -1,10 +1,12 @@
 """Run a program beside a scripted model on loopback: `scripted_server.py SCRIPT LOG PROGRAM...`.
 
 SCRIPT is a JSON list of replies: a text, or a tool's name and input. Each request is appended to
-LOG. The port is fixed, for this runs in a network namespace of its own.
+LOG. The port is fixed, for this runs in a network namespace of its own. In a reply,
+`$LATEST_TASK` stands for the id of Claude Code's latest background command.
 """
 
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -89,7 +91,10 @@ class Model(BaseHTTPRequestHandler):
             number, reply = next(self.server.replies, (0, reply))
             with self.server.log.open("a") as log:
                 print(json.dumps(request), file=log)
-        body = api[0](reply, f"call_{number}").encode()
+        body = api[0](reply, f"call_{number}")
+        if tasks := re.findall(r"in background with ID: (\w+)", json.dumps(request)):
+            body = body.replace("$LATEST_TASK", tasks[-1])
+        body = body.encode()
         self.send_response(200)
         self.send_header("Content-Type", api[1])
         self.send_header("Content-Length", str(len(body)))

@@ -59,7 +59,7 @@ def test_a_repeat_puts_the_hold_to_the_person(claude):
     answer = claude.before("Bash", command="git checkout notes.txt")
     assert answer["permissionDecision"] == "ask"
     assert "notes.txt" in answer["permissionDecisionReason"]
-    assert claude.carry_out(answer).returncode == 0
+    assert claude.run(answer).returncode == 0
     assert (claude.root / "notes.txt").read_text() == "one\n"
 
 
@@ -86,14 +86,14 @@ def test_reaching_outside_is_asked_at_once_and_stored_once(claude, tmp_path):
     assert [answer["permissionDecision"] for answer in answers] == ["ask", "ask"]
     assert casel(claude.root, "pending").stdout.count("git push origin main\n") == 1
     assert sh(tmp_path, "git -C remote branch") == ""
-    assert claude.carry_out(answers[1]).returncode == 0
+    assert claude.run(answers[1]).returncode == 0
     assert "main" in sh(tmp_path, "git -C remote branch")
 
 
 def test_a_wish_to_leave_the_sandbox_is_asked(claude):
     answer = claude.before("Bash", command="echo hi", dangerouslyDisableSandbox=True)
     assert answer["permissionDecision"] == "ask"
-    assert claude.carry_out(answer).stdout == "hi\n"
+    assert claude.run(answer).stdout == "hi\n"
 
 
 def test_without_confinement_the_hosts_prompts_decide(claude):
@@ -101,7 +101,7 @@ def test_without_confinement_the_hosts_prompts_decide(claude):
     assert claude.before("Bash", command="ls") == {}
     answer = claude.before("Bash", command="touch new")
     assert "permissionDecision" not in answer
-    assert claude.carry_out(answer).returncode == 0
+    assert claude.run(answer).returncode == 0
     assert casel(claude.root, "undo").returncode == 0
     assert not (claude.root / "new").exists()
 
@@ -133,7 +133,7 @@ def test_a_background_command_needs_a_rule_or_a_person(claude, command, flag, ex
 
 def test_a_background_command_runs_as_it_is_and_is_logged(claude, tmp_path):
     (claude.root / "serve.sh").write_text(f"echo $CASEL_AGENT > {tmp_path}/outside")
-    claude.carry_out(claude.before("Bash", command="sh serve.sh", run_in_background=True))
+    claude.run(claude.before("Bash", command="sh serve.sh", run_in_background=True))
     assert (tmp_path / "outside").read_text() == "1\n"
     assert "sh serve.sh" in casel(claude.root, "log").stdout
 

@@ -35,7 +35,7 @@ def test_a_command_leaves_only_a_sandbox_that_lets_it_write(codex, kind, leaves)
     answer = codex.before("Bash", command="echo 'a\nb'")
     assert answer.keys() == {"hookEventName", "permissionDecision", "updatedInput"}
     assert ("--outside" in shlex.split(answer["updatedInput"]["command"])) == leaves
-    assert codex.carry_out(answer).stdout == "a\nb\n"
+    assert codex.run(answer).stdout == "a\nb\n"
 
 
 def test_a_read_only_session_stays_so(codex):

@@ -31,8 +31,8 @@ def test_a_command_keeps_its_quoting_output_status_and_folder(host):
 
 def test_a_command_runs_once_and_its_ticket_is_then_used_up(host):
     answer = host.before("Bash", command="echo more >> sub/inner.txt # a comment")
-    assert host.carry_out(answer).returncode == 0
-    assert host.carry_out(answer).returncode == 77
+    assert host.run(answer).returncode == 0
+    assert host.run(answer).returncode == 77
     assert (host.root / "sub/inner.txt").read_text() == "inner\nmore\n"
 
 
@@ -176,7 +176,7 @@ def test_the_agent_is_told_where_a_trial_is_no_plain_shell(host):
 def test_a_command_that_was_let_through_as_confined_runs_only_so(claude):
     answer = claude.before("Bash", command="touch new")
     (claude.root / "casel.toml").write_text('[sandbox]\nbackend = "host"\n')
-    assert claude.carry_out(answer).returncode == 77
+    assert claude.run(answer).returncode == 77
     assert not (claude.root / "new").exists()
     assert "permissionDecision" not in claude.before("Bash", command="touch new")
 

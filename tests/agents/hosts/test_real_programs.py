@@ -15,7 +15,7 @@ pytestmark = pytest.mark.hosts
 HERE = Path(__file__).parent
 URL = "http://127.0.0.1:8642"
 # Under root, bubblewrap's own /proc is partly covered, and casel could mount none inside it.
-WALLS = (
+ISOLATION = (
     "unshare --map-user=1000 --map-group=1000 --pid --fork --kill-child --mount-proc "
     "bwrap --unshare-net --dev-bind / / --tmpfs /run"
 )
@@ -54,7 +54,7 @@ class Program:
         env |= {"ANTHROPIC_API_KEY": "made-up", "OPENAI_API_KEY": "made-up", **self.env}
         server = [sys.executable, HERE / "scripted_server.py", script, log]
         self.done = subprocess.run(
-            [*WALLS.split(), *server, *(argv or self.argv)],
+            [*ISOLATION.split(), *server, *(argv or self.argv)],
             cwd=self.root,
             env=env,
             input="",

@@ -1,13 +1,18 @@
+import json
 import signal
 
 import pytest
 
+from casel.agents.runs import archive, store
+from casel.agents.state import Answer, Turn
+from casel.harness.workspace import Workspace
 from runs import (
     ALONE,
     COMPLETE,
     FIX,
     QUICK,
     SECOND,
+    SED,
     events,
     kill_when,
     project,
@@ -45,7 +50,7 @@ def test_a_waiting_run_travels_as_one_file_and_back(tmp_path, monkeypatch):
     assert sh(first, f"git diff --name-only main {report['branch']}") == "calc.py\ntwo\n"
 
 
-def test_a_run_that_its_job_ends_is_carried_too(tmp_path, monkeypatch):
+def test_a_run_that_its_job_ends_is_archived_too(tmp_path, monkeypatch):
     first, file = project(tmp_path, ALONE), tmp_path / "run.casel"
     sh(tmp_path, "git clone -q 'my calc' second")
     busy = (503, b"", ("Retry-After", "60"))
@@ -85,7 +90,7 @@ def test_a_new_run_does_not_replace_the_only_copy_of_an_unfinished_one(tmp_path,
     assert file.read_bytes() == kept
 
 
-def test_a_run_that_ends_in_an_error_is_carried_too(tmp_path):
+def test_a_run_that_ends_in_an_error_is_archived_too(tmp_path):
     root, file = project(tmp_path, 'gate.holdout = "h"\n' + ALONE), tmp_path / "run.casel"
     sh(tmp_path, "mkdir -p state/holdout/h; touch state/holdout/h/test_h.py")
 
@@ -96,3 +101,18 @@ def test_a_run_that_ends_in_an_error_is_carried_too(tmp_path):
     with server(lose_the_holdout, reply(FIX, COMPLETE)) as (url, _):
         done = casel(root, "run", "--model", "m", "--base-url", url, "--carry", file)
     assert (done.returncode, "holds none" in done.stderr, file.exists()) == (2, True, True)
+
+
+def test_an_agents_files_that_were_not_imported_yet_are_archived(tmp_path, monkeypatch):
+    first, file = project(tmp_path, QUICK), tmp_path / "run.casel"
+    sh(tmp_path, "git clone -q --no-local 'my calc' second")
+    casel(first, "run", "--agent", "false", "--max-turns", "0")
+    tree = sh(first, f"{SED}; git add -A; git write-tree").strip()
+    ws = Workspace.open(first)
+    state = store.load(ws.state)
+    text = json.dumps(reply({"type": "files", "base": state.tree, "tree": tree}, COMPLETE))
+    state.turn = Turn(role="founder", answer=Answer(text=text))
+    store.save(ws.state, state)
+    archive.pack(ws, state, str(file))
+    monkeypatch.setenv("CASEL_HOME", str(tmp_path / "other state"))
+    assert casel_json(tmp_path / "second", "resume", "--carry", file)[1]["closed"] == ["mean"]

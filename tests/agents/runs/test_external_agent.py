@@ -1,10 +1,12 @@
 import os
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from runs import CALC, CHECK, MILESTONE, QUICK, SED, events, project, reply, server
-from support import casel, casel_json, need_overlay, sh
+from support import CASEL, casel, casel_json, need_overlay, sh
 
 
 def run_agent(root, command, *flags):
@@ -48,7 +50,7 @@ def test_only_the_files_that_it_may_write_are_taken(tmp_path, home, mischief):
     assert not (home / "ran").exists()
 
 
-def test_any_kind_of_file_arrives_and_the_recording_replays(tmp_path):
+def test_any_kind_of_file_arrives_and_the_recording_replays_in_another_clone(tmp_path):
     root = project(tmp_path, **{"old/a": "", "file": ""})
     agent = rf"""{SED}; printf '\0\377' > 'b in'; ln -s .gitignore link; chmod +x calc.py
     printf 'a\r\n' > crlf; rm -r old file; echo > old; mkdir file; echo > file/é"""
@@ -58,8 +60,10 @@ def test_any_kind_of_file_arrives_and_the_recording_replays(tmp_path):
         listing.split("\n")
     )
     assert sh(root, f"git show {first['branch']}:old {first['branch']}:file/é") == "\n\n"
-    second = casel_json(root, "run", "--script", first["script"])[1]
-    assert sh(root, f"git diff {first['branch']} {second['branch']}") == ""
+    sh(tmp_path, "git clone -q --no-local --single-branch 'my calc' other")
+    second = casel_json(tmp_path / "other", "run", "--script", first["script"])[1]
+    tree = sh(tmp_path / "other", f"git rev-parse {second['branch']}^{{tree}}")
+    assert tree == sh(root, f"git rev-parse {first['branch']}^{{tree}}")
 
 
 def test_the_checkout_and_casels_state_are_out_of_reach(tmp_path):
@@ -132,3 +136,17 @@ def test_a_second_attempt_may_replace_the_first_unasked(tmp_path):
     wrong, right = "sed -i 's|//|// 1 *|' calc.py", "sed -i 's|// 1 .|/|' calc.py"
     agent = f"if test $CASEL_ATTEMPT = 1; then {wrong}; else {right}; fi"
     assert run_agent(project(tmp_path), agent)[1]["stopped"] == "done"
+
+
+@pytest.mark.parametrize(("edited", "is_merged"), [("a + b", True), ("len(xs)", False)])
+def test_a_persons_edit_during_an_attempt_is_never_lost(tmp_path, edited, is_merged):
+    root = project(tmp_path)
+    agent = f"touch ~/started; until test -e ~/edited; do sleep .02; done; {SED}"
+    argv = [CASEL, "run", "--in-place", "--max-attempts", "1", "--agent", agent]
+    with subprocess.Popen(argv, cwd=root) as process:
+        while not (Path.home() / "started").exists() and process.poll() is None:
+            time.sleep(0.02)
+        (root / "calc.py").write_text(mine := CALC.replace(edited, f"{edited}  # mine"))
+        (Path.home() / "edited").touch()
+    assert (root / "calc.py").read_text() == (mine.replace("//", "/") if is_merged else mine)
+    assert process.returncode == (0 if is_merged else 1)
