@@ -15,6 +15,7 @@ from typing import NoReturn
 from casel.agents.hosts import DEADLINES
 from casel.agents.hosts.call import MAX_BYTES, Reply, read_payload, text_of
 from casel.agents.hosts.hook import answer
+from casel.cli.diagnostics import save_traceback
 from casel.cli.output import emit, say
 from casel.sandboxes import errors
 
@@ -57,7 +58,12 @@ def _overrun(_number: int, _frame: object) -> NoReturn:
 
 
 def _block(error: BaseException, payload: Reply) -> int:
-    cause = str(error) if isinstance(error, errors.CaselError | Overrun) else repr(error)
+    if isinstance(error, errors.CaselError | Overrun | OSError):
+        cause = str(error)
+    elif isinstance(error, Exception):
+        cause = save_traceback(error)
+    else:
+        cause = "the hook was interrupted"
     if payload.get("hook_event_name") != "Stop":
         say(cause)
         return BLOCK

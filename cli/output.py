@@ -1,8 +1,10 @@
 """Printing, and asking the person at the terminal."""
 
 import argparse
+import json
 import sys
 
+from casel.harness.home import is_agent
 from casel.harness.text import printable
 
 
@@ -12,8 +14,6 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 def emit(value: object) -> None:
     """Print one line of JSON."""
-    import json
-
     print(json.dumps(value))
 
 
@@ -23,13 +23,11 @@ def show(text: str) -> None:
 
 
 def say(text: str) -> None:
-    """Print casel's own remark, apart from any result."""
+    """Print casel's own message, apart from any result."""
     print(f"casel: {printable(text)}", file=sys.stderr)
 
 
 def person_is_present() -> bool:
-    from casel.harness.home import is_agent
-
     return sys.stdin.isatty() and sys.stderr.isatty() and not is_agent()
 
 

@@ -63,7 +63,8 @@ def start(folder: str, argv: Sequence[str], env: Mapping[str, str]) -> bool:
     lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         if _try_lock(lock):
-            os.close(os.open("pid", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600, dir_fd=lock))
+            _empty(lock)
+            os.close(os.open("pid", os.O_WRONLY | os.O_CREAT, 0o600, dir_fd=lock))
             debug.log("resident", "start %r", argv)
             with open(f"{parent}.log", "wb") as log:
                 # The shell leaves at once, so that the process is no child of this one.
@@ -125,10 +126,14 @@ def _remove_if_ended(folder: str) -> bool:
         os.close(lock)
 
 
-def _remove(folder: str, lock: int) -> None:
+def _empty(lock: int) -> None:
     for name in ("socket", "pid"):
         with suppress(FileNotFoundError):
             os.unlink(name, dir_fd=lock)
+
+
+def _remove(folder: str, lock: int) -> None:
+    _empty(lock)
     with suppress(OSError):
         if os.path.samestat(os.stat(folder), os.fstat(lock)):
             os.rmdir(folder)
@@ -143,6 +148,7 @@ class Daemon:
         self.folder = folder
         self._needs = [os.path.join(folder, "pid"), *needs]
         self._lock = int(os.environ.pop(_LOCK_VARIABLE))
+        self.started_ns = os.fstat(self._lock).st_mtime_ns  # on the clock that stamps files
         self.listener = socket.socket(socket.AF_UNIX)
         self._removals = inotify.Inotify()
         # A folder's own event comes only once nobody is in it, so its parent is watched.
@@ -163,8 +169,6 @@ class Daemon:
 
     def listen(self) -> None:
         os.fchdir(self._lock)
-        with suppress(FileNotFoundError):
-            os.unlink("socket")
         self.listener.bind("socket")
         os.chmod("socket", 0o600)
         os.chdir("/")

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from casel.agents.batch.plan import Plan
-from casel.cli.main import COMMANDS, parser_for
+from casel.cli.dispatch import parser_for
+from casel.cli.main import COMMANDS
 from casel.harness.settings import Settings
 from casel.harness.settings.validate import read_toml
 from runs import CALC, COMPLETE, DONE, FIX, TESTS, reply, server, told

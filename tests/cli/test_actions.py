@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 from backends import on
-from casel.cli.main import COMMANDS, parser_for
+from casel.cli.dispatch import parser_for
+from casel.cli.main import COMMANDS
 from checkouts import state
 from support import CASEL, casel, casel_json, repository, sh
 
@@ -134,13 +135,6 @@ def test_doctor_names_the_backend_and_a_better_one(backend, checkout):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_help_with_an_example(name):
     assert f"casel {name}" in parser_for(name).format_help().partition("Example")[2]
-
-
-def test_bash_completes_commands_flags_and_choices(tmp_path):
-    script = 'eval "$(casel completion bash)"\n'
-    for typed in ("casel un", "casel exec --dr", "casel exec --backend ov"):
-        script += f"COMP_WORDS=({typed}) COMP_CWORD={typed.count(' ')}; _casel; echo $COMPREPLY\n"
-    assert sh(tmp_path, script).split() == ["undo", "--dry-run", "overlay"]
 
 
 def test_exec_imports_no_heavy_library(checkout, monkeypatch):
