@@ -116,7 +116,8 @@ def _reach(route: Route, settings: Settings) -> list[str]:
     if route.on_host or route.mode == "approve" or opened.backend == "host":
         return ["host"]
     granted = {
-        "network": found.network or opened.network,
+        "network": found.network or opened.network is True,
+        "hosts": opened.hosts,
         "services": found.services,
         "credentials": found.credential_env or found.credential_paths,
         **{key: getattr(opened, key) for key in ("ports", "env", "readable", "writable")},

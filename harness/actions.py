@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from casel.sandboxes import errors
+from casel.sandboxes.hosts import Hosts
 
 Mode = Literal["direct", "verify", "sandbox", "clarify", "approve", "abstain"]
 Reversibility = Literal["read-only", "reversible", "compensable", "irreversible"]
@@ -127,6 +128,7 @@ class Outcome(NamedTuple):
     notes: tuple[str, ...] = ()
     rejected: bool = False  # a check or a rerun turned its changes down
     at_stake: tuple[str, ...] = ()  # for a held action: what would be lost, line by line
+    hosts: Hosts = Hosts()  # that it tried through the proxy
 
     @property
     def exit_status(self) -> int:
@@ -142,7 +144,8 @@ class Outcome(NamedTuple):
         return self.exit_code or errors.DONE
 
     def as_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "changes": [change._asdict() for change in self.changes]}
+        changes = [change._asdict() for change in self.changes]
+        return {**self._asdict(), "changes": changes, "hosts": self.hosts._asdict()}
 
 
 class Event(NamedTuple):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from casel.sandboxes.hosts import Hosts, ProxyPolicy
+
 Stream = Literal["stdout", "stderr"]
 Listener = Callable[[Stream, bytes], None]
 
@@ -21,6 +23,7 @@ class SandboxPolicy(NamedTuple):
     hide: tuple[str, ...] = ()  # paths that can be neither read nor changed; this beats the rest
     sockets: tuple[str, ...] = ()  # Unix sockets of the host
     devices: tuple[str, ...] = ()
+    proxy: ProxyPolicy | None = None
 
     @property
     def allows_external_effects(self) -> bool:
@@ -54,6 +57,7 @@ class Result(NamedTuple):
     confined: bool
     notes: tuple[str, ...] = ()  # what the sandbox denied it, and how it differs from plain bash
     reached_out: bool = False  # it may have used the network, a port or a writable path
+    hosts: Hosts = Hosts()
 
 
 class Mount(NamedTuple):

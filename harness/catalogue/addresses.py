@@ -29,7 +29,7 @@ def port_of(address: str) -> int | None:
 
 def urls_in(words: Iterable[str]) -> list[str]:
     """The scheme, host and port of each HTTP URL, also in `git+https://…` or `name @ https://…`."""
-    found = []
+    found: list[str] = []
     for piece in (piece for word in words if "://" in word for piece in word.split()):
         head, _, rest = piece.partition("://")
         authority = rest.partition("/")[0].rpartition("@")[2]

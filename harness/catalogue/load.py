@@ -3,13 +3,19 @@
 import contextlib
 import marshal
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any, TypeVar, cast
 
 from casel.harness.home import state_home
 from casel.harness.settings.router import EFFECTS, Tool
+from casel.sandboxes.files import write_file
+from casel.sandboxes.hosts import PackageTool
+
+T = TypeVar("T")
 
 FOLDER = os.path.join(os.path.dirname(__file__), "tools")
+REGISTRIES = os.path.join(os.path.dirname(__file__), "registries.toml")
 _VERSION = 1
 _SUFFIXES = (".exe", ".cmd", ".bat", ".phar")  # not .py or .sh: `service.py` is no `service`
 
@@ -68,22 +74,45 @@ def _extended(tool: Tool, own: Tool) -> Tool:
 
 
 @cache
+def package_tools() -> tuple[PackageTool, ...]:
+    """The package managers, and where each downloads from."""
+    tables = _cached("registries.cache", [REGISTRIES], _read_registries)
+    return tuple(PackageTool(**table) for table in tables)
+
+
+@cache
 def _index() -> dict[str, bytes]:
-    """Each tool stays packed until it is needed. TOML is slow to read, so this is kept on disk."""
-    with os.scandir(FOLDER) as entries:
-        files = sorted((e.path, e.stat().st_mtime_ns, e.stat().st_size) for e in entries)
-    path = os.path.join(state_home(), "catalogue.cache")
-    with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(path, "rb") as file:
-        key, stored = marshal.loads(file.read())
-        if key == (_VERSION, files):
-            return dict(stored)
-    index = _compile([name for name, _, _ in files if name.endswith(".toml")])
+    """Each tool stays packed until it is needed."""
+    paths = sorted(f"{FOLDER}/{name}" for name in os.listdir(FOLDER) if name.endswith(".toml"))
+    return _cached("catalogue.cache", paths, _compile)
+
+
+def _cached(name: str, paths: Sequence[str], read: Callable[[Sequence[str]], T]) -> T:
+    """TOML is slow to read, so what `read` makes of these files is kept on disk."""
+    key = (
+        _VERSION,
+        [(path, (found := os.stat(path)).st_mtime_ns, found.st_size) for path in paths],
+    )
+    cache_path = os.path.join(state_home(), name)
+    with (
+        contextlib.suppress(OSError, EOFError, ValueError, TypeError),
+        open(cache_path, "rb") as file,
+    ):
+        stored_key, stored = marshal.loads(file.read())
+        if stored_key == key:
+            return cast(T, stored)
+    value = read(paths)
     with contextlib.suppress(OSError):  # routing works without the cache
         os.makedirs(state_home(), 0o700, exist_ok=True)
-        with open(draft := f"{path}.{os.urandom(4).hex()}", "wb") as out:
-            marshal.dump(((_VERSION, files), index), out)
-        os.replace(draft, path)
-    return index
+        write_file(cache_path, marshal.dumps((key, cast(Any, value))))
+    return value
+
+
+def _read_registries(paths: Sequence[str]) -> list[dict[str, Any]]:
+    import tomllib
+
+    with open(paths[0], "rb") as file:
+        return list(tomllib.load(file)["tool"])
 
 
 def _compile(paths: Sequence[str]) -> dict[str, bytes]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from casel.harness.actions import Action, Event, FileChange, Outcome, Request
 from casel.harness.journal.store import Edit, Version
+from casel.sandboxes.hosts import Hosts
 
 _ACTION = (
     *("kind", "command", "cwd", "path", "content", "old", "source", "paths", "on_host", "id"),
@@ -17,7 +18,7 @@ _ACTION = (
 )
 _OUTCOME = (
     *("id", "mode", "status", "reason", "exit_code", "timed_out", "confined", "stdout", "stderr"),
-    *("changes", "backend", "undoable", "notes", "rejected", "at_stake"),
+    *("changes", "backend", "undoable", "notes", "rejected", "at_stake", "hosts"),
 )
 _EVENT = ("kind", "summary", "id", "role", "mode", "status", "reason", "run", "data", "time")
 _REQUEST = ("id", "kind", "summary", "reason", "data", "state", "answer")
@@ -47,6 +48,7 @@ def read_action(text: str) -> Action:
 def write_outcome(outcome: Outcome) -> str:
     values = _values(outcome, _OUTCOME)
     values["changes"] = [(change.path, change.kind) for change in outcome.changes]
+    values["hosts"] = {"reached": outcome.hosts.reached, "blocked": outcome.hosts.blocked}
     return json.dumps(values)
 
 
@@ -55,6 +57,8 @@ def read_outcome(text: str) -> Outcome:
     values["changes"] = tuple(FileChange(path=path, kind=kind) for path, kind in values["changes"])
     values["notes"] = tuple(values["notes"])
     values["at_stake"] = tuple(values["at_stake"])
+    hosts = values.get("hosts", {"reached": [], "blocked": []})
+    values["hosts"] = Hosts(reached=tuple(hosts["reached"]), blocked=tuple(hosts["blocked"]))
     return Outcome(**values)
 
 

@@ -60,6 +60,7 @@ def with_attempt(entry: Entry, attempt: Attempt) -> Entry:
         backend=attempt.backend,
         undoable=result.confined and not result.reached_out,
         notes=result.notes,
+        hosts=result.hosts,
     )
     return entry._replace(outcome=outcome, edits=attempt.edits)
 

@@ -1,15 +1,17 @@
 """What a command may read, write and reach: the user's settings, and what the router adds."""
 
 from casel.harness.actions import Assessment
+from casel.harness.catalogue.load import package_tools
 from casel.harness.settings import Settings
 from casel.sandboxes.base import SandboxPolicy
+from casel.sandboxes.hosts import ProxyPolicy
 
 
 def policy_of(settings: Settings) -> SandboxPolicy:
     """What `[sandbox]` allows to every command."""
     chosen = settings.sandbox
     return SandboxPolicy(
-        network=chosen.network,
+        network=chosen.network is True,
         ports=chosen.ports,
         env=chosen.env,
         readable=chosen.readable,
@@ -17,6 +19,7 @@ def policy_of(settings: Settings) -> SandboxPolicy:
         hide=chosen.hide,
         sockets=chosen.sockets,
         devices=chosen.devices,
+        proxy=ProxyPolicy(chosen.hosts, package_tools()) if chosen.hosts else None,
     )
 
 
@@ -31,4 +34,14 @@ def policy_for(settings: Settings, assessment: Assessment, *, dry_run: bool) -> 
         services=assessment.services,
         env=policy.env + assessment.credential_env,
         readable=policy.readable + assessment.credential_paths,
+        proxy=_proxy_for(settings, assessment),
     )
+
+
+def _proxy_for(settings: Settings, assessment: Assessment) -> ProxyPolicy | None:
+    if isinstance(settings.sandbox.network, bool) or assessment.services:
+        return None
+    if assessment.network:
+        # A proxy would show in what a reader prints, as in `curl -I`.
+        return ProxyPolicy(only_records=True) if assessment.installs else None
+    return ProxyPolicy(settings.sandbox.hosts, package_tools(), assessment.package_urls)

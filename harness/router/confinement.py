@@ -30,7 +30,7 @@ def confined_parts(
 
 def _stays_inside(part: Part, sandbox: SandboxSettings, has_jobs: bool) -> bool:
     if part.target == "database":
-        return not (sandbox.network or sandbox.ports)
+        return not (sandbox.network or sandbox.ports or sandbox.sockets)
     if part.target == "loopback":
         # With neither, only a server of the host's can be meant.
         return part.port in sandbox.ports or (has_jobs and sandbox.network is not True)

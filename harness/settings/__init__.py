@@ -14,7 +14,7 @@ class SandboxSettings(NamedTuple):
     memory: str = "4g"
     processes: int = 1024
     cpus: float = 0.0  # 0 is no cap
-    network: bool = False
+    network: bool | tuple[str, ...] | None = None  # a list names hosts; unset is package hosts
     ports: tuple[int, ...] = ()
     env: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
@@ -23,9 +23,18 @@ class SandboxSettings(NamedTuple):
     sockets: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
 
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return self.network if isinstance(self.network, tuple) else ()
+
     def problem(self) -> str | None:
         if not all(0 < port < 65536 for port in self.ports):
             return "ports must be from 1 to 65535"
+        for host in self.hosts:
+            if not _is_host_pattern(host):
+                return (
+                    f'network lists hosts, as "example.com" or "*.example.com:8443"; not {host!r}'
+                )
         for key in ("readable", "writable", "hide", "sockets", "devices"):
             if any(not path.strip() or "\0" in path for path in getattr(self, key)):
                 return f"{key} must list paths, and none of them may be empty"
@@ -38,6 +47,15 @@ class SandboxSettings(NamedTuple):
         if not self.memory.rstrip("kmg").isdecimal():
             return 'memory must look like "512m" or "4g"'
         return None
+
+
+def _is_host_pattern(text: str) -> bool:
+    import re
+
+    name = r"\*|(\*\.)?[\w-]+(\.[\w-]+)*\.?|\[[0-9a-f:.]+\]"
+    return bool(
+        re.fullmatch(rf"({name})(:\d{{1,5}})?|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", text, re.I | re.A)
+    )
 
 
 class JournalSettings(NamedTuple):

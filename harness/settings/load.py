@@ -5,7 +5,7 @@ import pickle
 import zlib
 
 from casel.harness.settings import Settings
-from casel.harness.settings.limit import read_limited
+from casel.harness.settings.limit import read_limited as read_limited
 from casel.sandboxes.files import write_file
 
 FILE = "casel.toml"

@@ -6,16 +6,30 @@ Numbers are never negative.
 
 import difflib
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import pydantic
+from pydantic_core import PydanticCustomError
 
 from casel.harness.settings.limit import MAX_BYTES
 from casel.sandboxes.errors import UsageError
 
 T = TypeVar("T")
+
+
+def _as_one_error(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """pydantic reports each choice of a union apart, under a name of its own making."""
+    try:
+        return validate(value)
+    except pydantic.ValidationError as error:
+        wanted = dict.fromkeys(each["msg"].removeprefix(_SHOULD) for each in error.errors())
+        raise PydanticCustomError("union", _SHOULD + " or ".join(wanted)) from None
+
+
+_SHOULD = "Input should be "
+_ONE_ERROR = pydantic.WrapValidator(_as_one_error)
 
 
 def read_toml(schema: type[T], content: bytes, name: str) -> T:
@@ -45,8 +59,9 @@ def _checked(kind: Any) -> Any:
         return Annotated[list[_checked(arguments[0])], pydantic.AfterValidator(tuple)]  # type: ignore[misc]
     if origin is Mapping:
         return dict[str, _checked(arguments[1])]  # type: ignore[misc]
-    if origin in (Union, UnionType) and arguments[1:] == (NoneType,):
-        return _checked(arguments[0])
+    if origin in (Union, UnionType):
+        choices = [_checked(choice) for choice in arguments if choice is not NoneType]
+        return choices[0] if len(choices) == 1 else Annotated[Union[*choices], _ONE_ERROR]
     if kind in (int, float):
         return Annotated[kind, pydantic.Field(ge=0, allow_inf_nan=False)]
     if not hasattr(kind, "_fields"):

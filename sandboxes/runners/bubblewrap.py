@@ -12,9 +12,11 @@ from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import remove_tree
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.network.gateway import Gateway
+from casel.sandboxes.network.namespace import listen_in
 from casel.sandboxes.runners import process
 from casel.sandboxes.runners.connections import Connections, Counters
-from casel.sandboxes.runners.environment import OFFLINE, inherited
+from casel.sandboxes.runners.environment import inherited
 from casel.sandboxes.runners.hints import with_hints
 from casel.sandboxes.runners.mount_table import MountTable
 from casel.sandboxes.runners.mounts import FileSystem, homes, private_folders
@@ -99,29 +101,24 @@ class Bubblewrap:
         self._overlays = overlays
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
-        env = _environment(command)
         with ExitStack() as stack:
+            gateway = stack.enter_context(closing(Gateway(command, self._folders)))
+            if not gateway.is_isolated:
+                gateway.listen_on_host()
+            env = gateway.environment(_environment(command))
             layers, scratch = stack.enter_context(private_folders(self._folders))
             table = MountTable(scratch, mounts, over_host=True)
             files = FileSystem(self._folders, command, env, table)
             files.lay_over_host(layers, has_overlays=bool(self._overlays))
-            argv, relay, added = list(command.argv), None, []
-            if command.policy.ports and not _has_network(command):
-                from casel.sandboxes.network.relay import relayed
-
-                python = os.path.realpath(sys.executable)
-                relay = stack.enter_context(relayed(command.policy.ports, python))
-                argv, added = relay.prefix + argv, [relay.mount]
             with files.mounted() as mounts:
-                result, connections = self._start(command, argv, env, [*mounts, *added], scratch)
-            used_port = relay is not None and relay.used.is_set()
-            result = result._replace(reached_out=used_port or command.may_reach_out)
+                result, connections = self._start(command, gateway, env, mounts, scratch)
+            result = gateway.added_to(result._replace(reached_out=command.may_reach_out))
             return with_hints(command, result, files, env, connections)
 
     def _start(
         self,
         command: Command,
-        argv: list[str],
+        gateway: Gateway,
         env: dict[str, str],
         mounts: list[Mount],
         scratch: str,
@@ -139,14 +136,17 @@ class Bubblewrap:
         wait, go = os.pipe()
         options += ["--json-status-fd", str(report), "--block-fd", str(wait)]
         # bubblewrap sets PWD to this, and a shell keeps the links in it.
-        line = _command_line(options, command.env.get("PWD", command.cwd), argv)
+        line = _command_line(options, command.env.get("PWD", command.cwd), command.argv)
         if premounted:
             line = ["unshare", "-Urm", "sh", "-c", _MOUNT_FIRST, "sh", *premounted, "--", *line]
         with open(status, "rb") as reports:
             with open(go, "wb"):  # the command starts when this is closed
                 with open(report, "wb"), open(wait, "rb"):
                     child = process.start(line, "/", env, command, [report, wait])
-                counters = Counters(_first_process(reports.readline()))
+                first = _first_process(reports.readline())
+                counters = Counters(first)
+                if first and gateway.ports:
+                    _open_ports(gateway, first)
             with closing(counters):
                 # All processes inside die with the first one.
                 result = process.finish(child, command, child.kill, confined=True)
@@ -184,6 +184,13 @@ def _first_process(report: bytes) -> int | None:
     return int(json.loads(report)["child-pid"]) if report.endswith(b"\n") else None
 
 
+def _open_ports(gateway: Gateway, pid: int) -> None:
+    try:
+        gateway.serve(listen_in(pid, gateway.ports))
+    except OSError as error:
+        gateway.note(f"no host and no port could be opened to the sandbox: {error.strerror}")
+
+
 def _has_network(command: Command) -> bool:
     return command.policy.network or command.policy.services
 
@@ -202,7 +209,6 @@ def _isolation(command: Command) -> list[str]:
 def _environment(command: Command) -> dict[str, str]:
     return {
         **inherited(command),
-        **({} if _has_network(command) else OFFLINE),
         "TMPDIR": "/tmp",
         "UV_LINK_MODE": "copy",  # its cache is another file system here
         **command.env,

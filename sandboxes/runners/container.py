@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,15 +18,21 @@ from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError, UsageError
 from casel.sandboxes.files import is_within
 from casel.sandboxes.folders import Folders
-from casel.sandboxes.network.relay import relayed
+from casel.sandboxes.hosts import ProxyPolicy
+from casel.sandboxes.network.gateway import Gateway
+from casel.sandboxes.network.handover import handover
+from casel.sandboxes.network.variables import OFFLINE
 from casel.sandboxes.runners.connections import Connections, from_snmp
-from casel.sandboxes.runners.environment import OFFLINE, inherited, without_host_paths
+from casel.sandboxes.runners.environment import inherited, without_host_paths
 from casel.sandboxes.runners.hints import with_hints
 from casel.sandboxes.runners.mount_table import MountTable
 from casel.sandboxes.runners.mounts import FileSystem, private_folders
 from casel.sandboxes.runners.output import Deadline, Output, feed
 from casel.sandboxes.runners.process import if_casel_dies
 
+_NO_HANDOVER = (
+    "`ports` and hosts in `network` need python3 in the image, and an engine on this kernel"
+)
 _REMOVE = "import docker, sys; docker.from_env().api.remove_container(sys.argv[1], force=True)"
 _COUNTERS = "/.casel-connections"
 # The engine may be in a virtual machine, so the network's counters are read from inside.
@@ -70,13 +76,14 @@ class Container:
             ) from None
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
-        env = {
+        own = {
             **without_host_paths(command, inherited(command), self._folders.root),
-            **({} if command.policy.network else OFFLINE),
             "HOME": os.path.expanduser("~"),
             **command.env,
         }
+        env = own if command.policy.network else {**OFFLINE, **own}
         with ExitStack() as stack:
+            gateway = stack.enter_context(closing(Gateway(command, self._folders)))
             _, scratch = stack.enter_context(private_folders(self._folders))
             table = MountTable(scratch, [*mounts, *_linked(command, mounts)], over_host=False)
             files = FileSystem(self._folders, command, env, table)
@@ -84,8 +91,8 @@ class Container:
             counters = Path(scratch, "connections")
             counters.touch()
             argv, relay, added = list(command.argv), None, [Mount(str(counters), _COUNTERS)]
-            if command.policy.ports and not command.policy.network:
-                relay = stack.enter_context(relayed(command.policy.ports, "python3"))
+            if gateway.ports:
+                relay = stack.enter_context(handover(gateway, env, gateway.environment(own)))
                 argv, added = relay.prefix + argv, [*added, relay.mount]
             with files.mounted() as mounts:
                 mounts = [*(_with_stand_in(mount, scratch) for mount in mounts), *added]
@@ -95,8 +102,10 @@ class Container:
                         result = self._attached(name, command)
                 except APIError as error:
                     raise CaselError(f"the container did not start: {error.explanation}") from None
-            used_port = relay is not None and relay.used.is_set()
-            result = result._replace(reached_out=used_port or command.may_reach_out)
+            has_settings = command.policy.ports or (command.policy.proxy or ProxyPolicy()).hosts
+            if relay and has_settings and not relay.happened.is_set():
+                gateway.note(_NO_HANDOVER)
+            result = gateway.added_to(result._replace(reached_out=command.may_reach_out))
             connections = Connections()
             if not command.policy.network:
                 connections = from_snmp(counters.read_bytes())

@@ -41,13 +41,6 @@ _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
 }
-# Without these, package managers retry for minutes against a missing network.
-OFFLINE = {
-    "UV_OFFLINE": "1",
-    "npm_config_offline": "true",
-    "CARGO_NET_OFFLINE": "true",
-    "PIP_RETRIES": "0",
-}
 
 
 def inherited(command: Command) -> dict[str, str]:

@@ -136,7 +136,8 @@ class _Hints(_Evidence):
         if policy.network or policy.services:
             return
         if connections.unroutable or self._says(*_OFFLINE_ERRORS):
-            yield "the sandbox has no network; `network = true` under [sandbox] opens it"
+            limit = "has no network but its HTTP proxy" if policy.proxy else "has no network"
+            yield f"the sandbox {limit}; `network = true` under [sandbox] opens it"
         # A command that waits for its own server is refused at first, too.
         if connections.refused and (self._failed or not connections.accepted):
             yield from self._host_ports()
