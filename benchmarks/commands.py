@@ -14,14 +14,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from timing import medians, process
+from timing import CASEL, medians, process, repository, scratch_folder, start_resident
 
 from casel.harness.workspace import Workspace
 
-CASEL = str(Path(sys.executable).with_name("casel"))
 IMAGE = os.environ.get("CASEL_TEST_IMAGE", "casel-test")
 EDIT = "sed -i y/ab/ba/ src/0/0.txt"
-GIT = "git -c user.name=Dev -c user.email=dev@example.com -c gc.auto=0"
+# Of another file, or casel would hold its own edit for overwriting someone else's.
+PEER_EDIT = "sed -i y/ab/ba/ src/0/1.txt"
 PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
@@ -32,6 +32,7 @@ COMPARISONS = [  # what, against, the most that the ratio should be
     ("`casel exec`, overlay", "`srt -c`", 1 / 3),
     ("`casel exec`, overlay", "`codex sandbox`", 1),
     ("`casel exec`, overlay", "bare Python", None),
+    ("`casel exec`, overlay", "without the resident process", None),
     ("`casel exec` of a read", "`codex sandbox`", None),
     ("API, overlay", "`docker exec`", 0.5),
     ("API, overlay", "bare bubblewrap overlay", None),
@@ -41,24 +42,13 @@ COMPARISONS = [  # what, against, the most that the ratio should be
 ]
 
 
-def repository(root: Path, tracked: int) -> Path:
-    for top, count in (("src", tracked), ("node_modules", 2 * tracked)):
-        for folder in range(count // 100):
-            (place := root / top / str(folder)).mkdir(parents=True)
-            for number in range(100):
-                (place / f"{number}.txt").write_text(f"a {number}\n")
-    (root / ".gitignore").write_text("node_modules/\n")
-    process(root, "sh", "-c", f"git init -q && git add -A && {GIT} commit -qm start")()
-    return root
-
-
 def api(root: Path, backend: str) -> Callable[[], object]:
     workspace = Workspace.open(root, backend, IMAGE)
 
     def once() -> None:
         outcome = workspace.execute(EDIT)
         if outcome.status != "committed" or not outcome.changes:
-            raise SystemExit(f"the edit was not kept: {outcome}")
+            raise SystemExit(f"the edit was not applied: {outcome}")
 
     return once
 
@@ -66,15 +56,24 @@ def api(root: Path, backend: str) -> Callable[[], object]:
 def peers(root: Path, scratch: Path) -> dict[str, Callable[[], object]]:
     layers = [tempfile.mkdtemp(dir=scratch) for _ in range(2)]
     overlay = ("--overlay-src", str(root), "--overlay", *layers, str(root))
-    bwrap = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", *overlay, "bash", "-c", EDIT)
+    bwrap = ("bwrap", "--unshare-all", "--ro-bind", "/", "/", *overlay, "bash", "-c", PEER_EDIT)
     files = {"denyRead": [], "allowWrite": ["."], "denyWrite": []}
     settings = {"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": files}
     (scratch / "srt.json").write_text(json.dumps(settings))
-    codex = ("codex", "sandbox", "-c", 'sandbox_mode="workspace-write"', "--", "bash", "-c", EDIT)
+    codex = (
+        "codex",
+        "sandbox",
+        "-c",
+        'sandbox_mode="workspace-write"',
+        "--",
+        "bash",
+        "-c",
+        PEER_EDIT,
+    )
     found = {
         "bare Python": (sys.executable, "-c", "pass"),
         "bare bubblewrap overlay": bwrap,
-        "`srt -c`": ("srt", "--settings", str(scratch / "srt.json"), "-c", EDIT),
+        "`srt -c`": ("srt", "--settings", str(scratch / "srt.json"), "-c", PEER_EDIT),
         "`codex sandbox`": (native(codex[0]), *codex[1:]),
     }
     return {name: process(root, *argv) for name, argv in found.items() if shutil.which(argv[0])}
@@ -88,8 +87,11 @@ def native(program: str) -> str:
 
 
 def measure(root: Path, scratch: Path) -> dict[str, float]:
+    start_resident(root)
+    edit = (CASEL, "exec", "--backend", "overlay", "-c", EDIT)
     quick = {
-        "`casel exec`, overlay": process(root, CASEL, "exec", "--backend", "overlay", "-c", EDIT),
+        "`casel exec`, overlay": process(root, *edit),
+        "without the resident process": process(root, "env", "CASEL_RESIDENT=0", *edit),
         "`casel exec` of a read": process(root, CASEL, "exec", "-c", "cat src/0/0.txt"),
         "API, overlay": api(root, "overlay"),
         "API, overlay, 300,000 files": api(repository(scratch / "large", 100_000), "overlay"),
@@ -102,8 +104,8 @@ def measure(root: Path, scratch: Path) -> dict[str, float]:
     run = ("docker", "run", "--rm", "--network=none", user, f"-v{root}:/w", "-w/w")
     container = subprocess.check_output([*run, "-d", IMAGE, "sleep", "600"], text=True).strip()
     try:
-        quick["`docker exec`"] = process(root, "docker", "exec", container, "bash", "-c", EDIT)
-        slow["`docker run --rm`"] = process(root, *run, IMAGE, "bash", "-c", EDIT)
+        quick["`docker exec`"] = process(root, "docker", "exec", container, "bash", "-c", PEER_EDIT)
+        slow["`docker run --rm`"] = process(root, *run, IMAGE, "bash", "-c", PEER_EDIT)
         slow["API, docker"] = api(root, "docker")
         return medians(quick, 30) | medians(slow, 10)
     finally:
@@ -112,15 +114,13 @@ def measure(root: Path, scratch: Path) -> dict[str, float]:
 
 def peak_megabytes(root: Path, command: str) -> float:
     """A child's peak starts at its parent's size, so a small process stands between."""
-    argv = [sys.executable, "-c", PEAK, CASEL, "exec", "--json", "-c", command]
+    casel = ["env", "CASEL_RESIDENT=0", CASEL]  # or the work would be done by no child of ours
+    argv = [sys.executable, "-c", PEAK, *casel, "exec", "--json", "-c", command]
     return int(subprocess.check_output(argv, cwd=root, stdin=subprocess.DEVNULL)) / 1000
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        scratch = Path(folder)
-        (scratch / "home").mkdir()
-        os.environ.update(HOME=f"{folder}/home", CASEL_HOME=f"{folder}/state")
+    with scratch_folder() as scratch:
         root = repository(scratch / "project", 10_000)
         ms = measure(root, scratch)
         print("| What | ms | Against | ms | Ratio | Target |\n|---|--:|---|--:|--:|--:|")

@@ -1,8 +1,9 @@
 """The hook's whole process, beside cc-safety-net's and bare Python.
 
-Each gets the same PreToolUse event of Claude Code, in a small repository with a casel.toml. Each
-figure is the median of 30 turns, after two to warm up. The hook only decides: the last table has
-the trial too, which the host starts next. Without cc-safety-net on PATH, its columns stay empty.
+Each gets the same PreToolUse event of Claude Code, in a repository with 10,000 tracked and 20,000
+ignored files and a casel.toml. Each figure is the median of 30 turns, after two to warm up. The
+hook only decides: the last table has the trial too, which the host starts next. Without
+cc-safety-net on PATH, its columns stay empty.
 """
 
 import json
@@ -10,20 +11,15 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from timing import medians, process
+from timing import CASEL, medians, process, repository, scratch_folder, start_resident
 
-CASEL = str(Path(sys.executable).with_name("casel"))
 PEER = ("cc-safety-net", "hook", "--coding-cli")
-EDIT = "sed -i y/ab/ba/ notes.txt"
+EDIT = "sed -i y/ab/ba/ src/0/0.txt"
 COMMANDS = ("git status", EDIT, "cd src && npm test 2>&1 | tail -20", "git reset --hard")
-START = """
-mkdir src && echo a > notes.txt && printf '[[check]]\\nname = "t"\\nrun = "true"\\n' > casel.toml
-git init -q && git add -A && git -c user.name=Dev -c user.email=dev@example.com commit -qm start
-"""
+SETTINGS = '[[check]]\nname = "t"\nrun = "true"\n'
 
 
 def hook(root: Path, command: str, *argv: str) -> Callable[[], bytes]:
@@ -38,13 +34,11 @@ def hook_and_trial(root: Path) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        for name in ("home", "project"):
-            Path(folder, name).mkdir()
-        root = Path(folder, "project")
-        os.environ.update(HOME=f"{folder}/home", CASEL_HOME=f"{folder}/state")
+    with scratch_folder() as scratch:
+        root = repository(scratch / "project", 10_000)
+        (root / "casel.toml").write_text(SETTINGS)
         os.environ["CLAUDE_PROJECT_DIR"] = str(root)
-        process(root, "sh", "-ec", START)()
+        start_resident(root)
         print("| Command | `casel hook claude`, ms | cc-safety-net, ms | Ratio | Target |")
         print("|---|--:|--:|--:|--:|")
         for command in COMMANDS:
@@ -54,9 +48,12 @@ def main() -> None:
             ms = medians(work, 30)
             peer = f"{ms['peer']:.0f} | {ms['casel'] / ms['peer']:.2f}" if "peer" in ms else " | "
             shown = command.replace("|", "\\|")
-            print(f"| `{shown}` | {ms['casel']:.0f} | {peer} | ≤ 0.50 |", flush=True)
+            print(f"| `{shown}` | {ms['casel']:.0f} | {peer} | ≤ 0.20 |", flush=True)
         others = {
             "bare Python": process(root, sys.executable, "-c", "pass"),
+            "the hook without the resident process": hook(
+                root, EDIT, "env", "CASEL_RESIDENT=0", CASEL, "hook", "claude"
+            ),
             "the hook, then the trial of the `sed`": lambda: hook_and_trial(root),
         }
         print("\n| For scale | ms |\n|---|--:|")
