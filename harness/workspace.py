@@ -31,6 +31,7 @@ from casel.harness.pipeline import (
     trials,
     untried,
 )
+from casel.harness.pipeline.policy import hidden_refusal
 from casel.harness.router.failure import WINDOW
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
@@ -207,6 +208,8 @@ class Workspace:
             if not inside:
                 return action, f"{action.path or 'a path'} is outside the workspace"
             action = inside
+            if refusal := hidden_refusal(self.settings, self.root, action):
+                return action, refusal
         if "\0" in action.command:
             return action, "a command cannot hold a NUL character"
         written = (action.path,) if action.kind in ("write", "edit") else action.paths

@@ -1,10 +1,12 @@
 """What a command may read, write and reach: the user's settings, and what the router adds."""
 
-from casel.harness.actions import Assessment
+from casel.harness.actions import Action, Assessment
 from casel.harness.catalogue.load import package_tools
 from casel.harness.settings import Settings
 from casel.sandboxes.base import SandboxPolicy
+from casel.sandboxes.files import is_within
 from casel.sandboxes.hosts import ProxyPolicy
+from casel.sandboxes.runners.policy_mounts import hidden_paths
 
 
 def policy_of(settings: Settings) -> SandboxPolicy:
@@ -45,3 +47,12 @@ def _proxy_for(settings: Settings, assessment: Assessment) -> ProxyPolicy | None
         # A proxy would show in what a reader prints, as in `curl -I`.
         return ProxyPolicy(only_records=True) if assessment.installs else None
     return ProxyPolicy(settings.sandbox.hosts, package_tools(), assessment.package_urls)
+
+
+def hidden_refusal(settings: Settings, root: str, action: Action) -> str | None:
+    """Why a file tool may not act, if `hide` lists one of its paths. Links are already resolved."""
+    hidden = hidden_paths(policy_of(settings), root)
+    for path in filter(None, (action.path, *action.paths)):
+        if any(is_within(f"{root}/{path}", folder) for folder in hidden):
+            return f"{path} can be neither read nor changed: `hide` under [sandbox] lists it"
+    return None

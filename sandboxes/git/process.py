@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from casel.sandboxes import debug
 from casel.sandboxes.errors import CaselError, UsageError
+from casel.sandboxes.git.variables import safe_directories
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -26,6 +27,7 @@ _VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
     "LC_ALL": "C",
 }
+_FOREIGN = "it belongs to another user. Add it to `safe.directory` in your git settings"
 _MISSING = "git is not on PATH: install it"
 
 
@@ -63,7 +65,8 @@ class Git(NamedTuple):
     def run(self, *arguments: str, data: bytes = b"") -> Finished:
         """Any status is returned."""
         variables = {**_VARIABLES, **self.variables}
-        flags = [word for setting in _SETTINGS + self.settings for word in ("-c", setting)]
+        settings = _SETTINGS + safe_directories() + self.settings
+        flags = [word for setting in settings for word in ("-c", setting)]
         argv = ["git", "-C", self.folder, *flags, *arguments]
         # GitPython can add variables, but cannot take any away.
         if unwanted := [n for n in os.environ if n.startswith("GIT_") and n not in variables]:
@@ -73,6 +76,9 @@ class Git(NamedTuple):
             finished = start(argv, variables, data)
         if finished.status == 127 and unwanted:
             raise UsageError(_MISSING)
+        # A command can still be tried there, as in a folder with no repository.
+        if finished.status == 128 and b"safe.directory" in finished.stderr and not self.hot_path:
+            raise UsageError(f"git refuses {self.folder}: {_FOREIGN}")
         return finished
 
     def output(self, *arguments: str, data: bytes = b"") -> bytes:

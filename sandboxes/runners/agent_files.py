@@ -15,7 +15,8 @@ def show_agent_files(table: MountTable, home: str, root: str, command_text: str)
         if not os.path.isabs(folder) or not os.path.isdir(folder):
             continue
         paths = [f"{folder}/{entry}" for entry in entries.split()]
-        paths += links_in(f"{folder}/skills")
+        links = links_in(f"{folder}/skills")
+        paths += links if table.over_host else map(os.path.realpath, links)
         paths += _saved_output(f"{folder}/projects", root, command_text)
         for path in paths:
             table.show(path)

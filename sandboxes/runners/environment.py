@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from casel.sandboxes.base import Command
 from casel.sandboxes.files import is_within
+from casel.sandboxes.git.variables import settings_from_variables
 from casel.sandboxes.runners import git_settings
 from casel.sandboxes.runners.secrets import is_readable_text, is_secret, without_logins
 
@@ -98,7 +99,7 @@ def _git_parameters(command: Command) -> str:
     with_secrets |= _is_allowed(command, "GIT_CONFIG_COUNT")
     settings = [
         (key, value)
-        for key, value in git_settings.from_variables()
+        for key, value in settings_from_variables()
         if with_secrets or not _is_secret_setting(key, value)
     ]
     words = [f"{_quoted(key)}={_quoted(value)}" for key, value in settings]

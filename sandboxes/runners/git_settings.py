@@ -9,6 +9,7 @@ from casel.sandboxes.base import SandboxPolicy
 from casel.sandboxes.files import path_key, write_file
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import common_folder, own_folder
+from casel.sandboxes.git.variables import settings_from_variables
 
 _PATH_SETTINGS = (
     *("core.hookspath", "core.excludesfile", "core.attributesfile", "commit.template"),
@@ -22,16 +23,6 @@ _WORTH_PARSING = (b"include", b"sign", b"~", b"$home", b" /", b"=/", b'"/', b"!/
 def may_use_credentials(policy: SandboxPolicy) -> bool:
     """A command that gets git's stored passwords, such as `git fetch`, gets its tokens too."""
     return "~/.git-credentials" in policy.readable
-
-
-def from_variables() -> list[tuple[str, str]]:
-    """The settings in GIT_CONFIG_KEY_0, GIT_CONFIG_VALUE_0 and so on."""
-    count = os.environ.get("GIT_CONFIG_COUNT", "")
-    return [
-        (os.environ[f"GIT_CONFIG_KEY_{n}"], os.environ.get(f"GIT_CONFIG_VALUE_{n}", ""))
-        for n in range(min(int(count), len(os.environ)) if count.isdecimal() else 0)
-        if os.environ.get(f"GIT_CONFIG_KEY_{n}")
-    ]
 
 
 class GitSettings:
@@ -53,7 +44,7 @@ class GitSettings:
         for path in (f"{common}/config", f"{own_folder(folders.root)}/config.worktree"):
             self._read(path)
             self.files.pop(path, None)
-        for key, value in from_variables():
+        for key, value in settings_from_variables():
             self._add(key.lower(), value, "/")
         self.paths.append(f"{common}/hooks")  # they may be links to hidden files
 

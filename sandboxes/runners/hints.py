@@ -17,6 +17,7 @@ from casel.sandboxes.runners.connections import Connections, listening_ports
 from casel.sandboxes.runners.mentions import Mentions, words_in
 from casel.sandboxes.runners.mount_table import upwards
 from casel.sandboxes.runners.mounts import FileSystem
+from casel.sandboxes.runners.policy_mounts import expanded
 
 _MAX_OF_A_KIND = 3
 _MAX_PATHS = 200
@@ -108,6 +109,8 @@ class _Hints(_Evidence):
         self._table = files.table
 
     def _short(self, path: str) -> str:
+        if path.startswith(f"{self._files.root}/"):
+            return path.removeprefix(f"{self._files.root}/")
         if is_within(path, self._files.home):
             return "~" + path.removeprefix(self._files.home)
         return path
@@ -182,6 +185,9 @@ class _Hints(_Evidence):
         if not lines:
             return
         paths = [p for line in lines for p in self._named.paths(line) if not self._is_hidden(p)]
+        for path in filter(self._table.copies.__contains__, paths):
+            yield f"{self._short(path)} cannot be changed from the sandbox; use `casel exec --host`"
+            return
         for path in self._files.missing_writable:
             if any(is_within(other, path) for other in paths):
                 yield f"{self._short(path)} is `writable` but does not exist; create it first"
@@ -203,7 +209,7 @@ class _Hints(_Evidence):
         names = {name for word in words for name in word.split("/")}
         for path in self._files.hidden:
             if os.path.basename(path) in names:
-                shown = self._short(path.removeprefix(f"{self._files.root}/"))
+                shown = self._short(path)
                 yield f"{shown} can be neither read nor changed: `hide` under [sandbox] lists it"
 
     def hidden_paths(self) -> Iterator[str]:
@@ -222,9 +228,14 @@ class _Hints(_Evidence):
 
     def _setting_that_shows(self, path: str) -> str | None:
         table = self._table
-        if table.in_view(path) or self._is_hidden(path) or not os.path.exists(path):
+        if self._is_hidden(path) or not os.path.exists(path):
             return None
         real, mode = os.path.realpath(path), os.stat(path).st_mode
+        if table.in_view(path):
+            # A view has no working copy of a socket.
+            is_copy = table.view[0].access == "copy" or table.view[0].source != table.view[0].target
+            is_listed = path in expanded(self._command.policy.sockets, self._files.root)
+            return "sockets" if stat.S_ISSOCK(mode) and is_copy and not is_listed else None
         if path.startswith("/dev/"):
             standard = "null zero full random urandom tty std fd pts ptmx shm core mqueue"
             is_standard = path.removeprefix("/dev/").startswith(tuple(standard.split()))
@@ -248,7 +259,8 @@ class _Hints(_Evidence):
         for path, programs in self._files.without_secrets.items():
             is_used = bool(self._named.programs.intersection(programs.split()))
             lists_it = "config" in text and any(w in text for w in ("list", " -l", "token", "auth"))
-            is_named = path in self._named.paths(text)
+            lists_it |= "remote -v" in text or "get-url" in text
+            is_named = path in self._named.paths(text) or f" {self._short(path)}" in text
             if is_named or (is_used and (lists_it or self._says(*_LOGIN_ERRORS))):
                 yield (
                     f"{self._short(path)} is shown without its passwords and tokens; "

@@ -8,11 +8,13 @@ from contextlib import contextmanager, suppress
 from casel.sandboxes.base import Command, Mount
 from casel.sandboxes.files import is_within, path_key, remove_tree, slot
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.git.folders import common_folder
 from casel.sandboxes.runners import home, policy_mounts, user_files
 from casel.sandboxes.runners.agent_files import show_agent_files
 from casel.sandboxes.runners.git_settings import GitSettings, may_use_credentials
 from casel.sandboxes.runners.interpreters import copy_into_environments
 from casel.sandboxes.runners.mount_table import MountTable
+from casel.sandboxes.runners.repository_tokens import tokens_withheld
 from casel.sandboxes.runners.toolchains import links_in, show_toolchains
 
 TEMPORARY = ("/tmp", "/var/tmp")
@@ -119,11 +121,30 @@ class FileSystem:
             self._show_settings(path, content, programs)
         base = table.build()
         os.mkdir(clock := f"{table.scratch}/started")  # file times lag behind the system's clock
-        with policy_mounts.sockets_in_view(table, policy, self.root) as sockets:
+        with (
+            policy_mounts.sockets_in_view(table, policy, self.root) as sockets,
+            self._without_repository_tokens(),
+        ):
             hiding = policy_mounts.hiding_mounts(table, self.hidden, self.root)
             yield [*base, *table.view, *sockets, *hiding]
         self._collect(os.stat(clock).st_ctime_ns, writable, {mount.target for mount in base})
         self.notes = copy_into_environments(table, self.home)
+
+    @contextmanager
+    def _without_repository_tokens(self) -> Iterator[None]:
+        path = f"{os.path.realpath(common_folder(self.root))}/config"
+        if may_use_credentials(self._policy) or self._is_allowed(path):
+            yield
+            return
+        with tokens_withheld(self.table.view, path) as had_tokens:
+            if had_tokens:
+                self.without_secrets[path] = "git"
+            yield
+
+    def _is_allowed(self, path: str) -> bool:
+        allowed = policy_mounts.expanded(self._policy.readable + self._policy.writable, self.root)
+        names = (path, os.path.realpath(path)) if allowed else ()
+        return any(is_within(name, folder) for name in names for folder in allowed)
 
     def _add_private_home(self, folder: str) -> None:
         self.home = folder
@@ -199,9 +220,7 @@ class FileSystem:
             return
         if path == "/etc/gitconfig" and not self.table.over_host:
             return  # the image has its own
-        allowed = policy_mounts.expanded(policy.readable + policy.writable, self.root)
-        is_allowed = any(is_within(path, folder) or is_within(real, folder) for folder in allowed)
-        if is_allowed or (programs == "git" and may_use_credentials(policy)):
+        if self._is_allowed(path) or (programs == "git" and may_use_credentials(policy)):
             if not (self.table.shows(path) and self.table.shows(real)):
                 self.table.show_copy(path, content)
         elif home.show_settings(self.table, path, content, self._env):

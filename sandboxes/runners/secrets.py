@@ -184,5 +184,5 @@ def _xml_without_secrets(text: str) -> str:
         return "" if is_secret(fields.get("key", ""), fields.get("value", "")) else found[0]
 
     text = re.sub(r"(?s)<(httpHeaders|apikeys)>.*?</\1>", "", without_logins(text))
-    text = re.sub(r"<add\s[^>]*/>", pair, text)
+    text = re.sub(r"(?s)<add\s[^>]*>(\s*</add>)?", pair, text)
     return re.sub(r"(?s)<([\w.-]+)>([^<]*|\s*<!\[CDATA\[.*?\]\]>\s*)</\1>", element, text)
