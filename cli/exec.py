@@ -1,4 +1,4 @@
-"""Try a command in a sandbox, and keep what it did unless that would lose work.
+"""Try a command in a sandbox, and apply what it did unless that would lose work.
 
 Exits as the command did; or with 75 if it waits for a person, 77 if it was refused, 124 if it
 timed out, and 1 on a conflict or a failed check.
@@ -29,10 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("argv", nargs=argparse.REMAINDER, metavar="-- ARGV", help="a program and its arguments")
     add("--backend", choices=BACKENDS, help="where it is tried (default: from casel.toml, or auto)")
     add("--image", help="the image for the docker backend")
-    add("--timeout", type=_seconds, metavar="S", help="stop it after S seconds, and keep nothing")
-    add("--dry-run", action="store_true", help="show the diff, and keep nothing")
-    add("--check", action="store_true", help="keep the changes only if the gate is no worse")
-    add("--keep-on-failure", action="store_true", help="keep a failed command's edits")
+    add("--timeout", type=_seconds, metavar="S", help="stop it after S seconds, and apply nothing")
+    add("--dry-run", action="store_true", help="show the diff, and apply nothing")
+    add("--check", action="store_true", help="apply the changes only if the gate is no worse")
+    add("--keep-on-failure", action="store_true", help="apply a failed command's edits")
     add("--host", action="store_true", help="ask to run it outside the sandbox")
     add("--yes", action="store_true", help="approve this one action")
     add_json_flag(parser)

@@ -1,18 +1,15 @@
 """Tell the person how an action ended, and ask them about one that waits."""
 
 import sys
-from typing import TYPE_CHECKING
 
 from casel.cli.output import emit, prompt, say
 from casel.harness.actions import Outcome, Request
 from casel.harness.journal.changes import MAX_DIFF
 from casel.harness.messages import messages_for
 from casel.harness.text import cut_middle, printable
-from casel.sandboxes import git
+from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Stream
-
-if TYPE_CHECKING:
-    from casel.harness.workspace import Workspace
+from casel.sandboxes.git.repository import Repository
 
 
 def pass_through(stream: Stream, data: bytes) -> None:
@@ -22,7 +19,7 @@ def pass_through(stream: Stream, data: bytes) -> None:
         target.write(data)
         target.flush()
     except BrokenPipeError:
-        say("its output was closed, so the command was stopped; a trial keeps nothing then")
+        say("its output was closed, so the command was stopped; nothing is applied")
         raise
 
 
@@ -36,7 +33,7 @@ def report(outcome: Outcome, as_json: bool) -> int:
     return outcome.exit_status
 
 
-def ask_at_prompt(workspace: "Workspace", id: str) -> bool | None:
+def ask_at_prompt(workspace: Workspace, id: str) -> bool | None:
     """Whether the person approves a waiting request; None leaves it for later."""
     request, outcome = workspace.journal.request(id), workspace.outcome(id)
     assert request
@@ -51,11 +48,12 @@ def ask_at_prompt(workspace: "Workspace", id: str) -> bool | None:
             print(printable(preview_of(workspace, request)), file=sys.stderr)
 
 
-def preview_of(workspace: "Workspace", request: Request) -> str:
+def preview_of(workspace: Workspace, request: Request) -> str:
     entry = workspace.journal.entry(request.id)
     if request.kind == "merge":
         ends = request.data["old"], request.data["new"]
-        return cut_middle(git.git(workspace.root, "diff-tree", "-p", "--stat", *ends), MAX_DIFF)
+        patch = Repository(workspace.root).objects.patch(*ends, with_summary=True)
+        return cut_middle(patch.decode(errors="replace"), MAX_DIFF)
     if not entry:
         return str(request.data.get("report", request.reason))
     if not (command := request.data.get("dry_run")):
@@ -65,7 +63,7 @@ def preview_of(workspace: "Workspace", request: Request) -> str:
     return f"$ {command}\n{outcome.stdout + outcome.stderr or outcome.reason}"
 
 
-def settle_at_prompt(workspace: "Workspace", request: Request) -> bool:
+def settle_at_prompt(workspace: Workspace, request: Request) -> bool:
     """Put an action, a question or a review to the person. False if it is still waiting."""
     if request.kind == "question":
         if text := prompt(f"{request.summary}\n{request.reason}\nYour answer, or Enter for later:"):

@@ -11,7 +11,7 @@ from casel.sandboxes.hosts import Hosts
 
 Mode = Literal["direct", "verify", "sandbox", "clarify", "approve", "abstain"]
 Reversibility = Literal["read-only", "reversible", "compensable", "irreversible"]
-Status = Literal["committed", "discarded", "pending", "refused", "conflict", "unknown"]
+Status = Literal["committed", "discarded", "pending", "refused", "conflict", "unknown", "running"]
 
 
 class Action(NamedTuple):
@@ -124,7 +124,7 @@ class Outcome(NamedTuple):
     stderr: str = ""
     changes: tuple[FileChange, ...] = ()  # without folders and git's own files
     backend: str = ""
-    undoable: bool = True  # False once it used an opening or ran on the host
+    undoable: bool = True  # False once it may have had effects beyond the workspace
     notes: tuple[str, ...] = ()
     rejected: bool = False  # a check or a rerun turned its changes down
     at_stake: tuple[str, ...] = ()  # for a held action: what would be lost, line by line

@@ -7,37 +7,35 @@ from casel.harness.text import count, one_line
 
 def messages_for(outcome: Outcome) -> list[str]:
     """What casel adds to a command's own output. Nothing, if it changed nothing."""
+    return [*_about_status(outcome), *outcome.notes]
+
+
+def _about_status(outcome: Outcome) -> list[str]:
+    id, status = outcome.id, outcome.status
     changed = [change.path for change in outcome.changes if not is_tool_cache(change.path)]
-    lines = []
-    if outcome.status == "pending" and outcome.mode == "clarify":
-        lines += [
-            f"nothing ran: {outcome.reason}",
-            f"a person can reply: casel answer {outcome.id} TEXT",
-        ]
-    elif outcome.status == "pending":
-        lines += ["\n  ".join([f"held, as {_clause(outcome.reason)}", *outcome.at_stake])]
-        lines += [
-            f"nothing is changed until a person decides: casel approve|deny|show {outcome.id}"
-        ]
-    elif outcome.status == "committed" and changed:
-        # After an install, the manifest and the lock file say more than the packages' files.
-        first = sorted(changed, key=lambda path: path.count("/"))[:3]
-        listed = ", ".join(one_line(path, 60) for path in first) + ", ..." * (len(changed) > 3)
-        failed = "it failed, but " if outcome.exit_code else ""
-        lines += [
-            f"{failed}kept {count(len(changed), 'change')} ({listed}); casel undo {outcome.id}"
-        ]
-    elif outcome.status == "refused":
-        lines += [f"refused: {outcome.reason}"]
-    elif outcome.status != "committed" and (changed or not outcome.exit_code or outcome.timed_out):
-        lines += ["\n  ".join([outcome.reason, *outcome.at_stake])]
-    elif outcome.status in ("conflict", "unknown"):
-        lines += [outcome.reason]
-    return [*lines, *outcome.notes]
+    reason = "\n  ".join([outcome.reason, *outcome.at_stake])
+    if status == "pending" and outcome.mode == "clarify":
+        return [f"nothing ran: {reason}", f"a person can reply: casel answer {id} TEXT"]
+    if status == "pending":
+        next_step = f"nothing is changed until a person decides: casel approve|deny|show {id}"
+        return [f"held for approval: {reason}", next_step]
+    if status == "refused":
+        return [f"refused: {outcome.reason}"]
+    if status == "committed":
+        return [_applied(outcome, changed)] if changed else []
+    if status == "running":
+        return [f"it runs as the job {id}: casel show|stop {id}"]
+    only_failed = status == "discarded" and outcome.exit_code and not outcome.timed_out
+    return [] if only_failed and not changed else [reason]
 
 
-def _clause(reason: str) -> str:
-    return reason if reason.startswith("it ") else f"it needs approval: {reason}"
+def _applied(outcome: Outcome, paths: list[str]) -> str:
+    # After an install, the manifest and the lock file say more than the packages' files.
+    names = [one_line(path, 60) for path in sorted(paths, key=lambda path: path.count("/"))[:3]]
+    if len(paths) > len(names):
+        names.append("...")
+    text = f"applied {count(len(paths), 'change')} ({', '.join(names)}); casel undo {outcome.id}"
+    return f"it failed, but casel {text}" if outcome.exit_code else text
 
 
 def status_text(status: str) -> str:

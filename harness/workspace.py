@@ -26,24 +26,25 @@ from casel.harness.pipeline import (
     Permit,
     approvals,
     conclude,
+    external_edits,
     files,
+    folders_of,
     judge,
+    on_host,
     trials,
-    untried,
 )
 from casel.harness.pipeline.policy import hidden_refusal
 from casel.harness.router.failure import WINDOW
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
 from casel.harness.settings.load import load
-from casel.sandboxes import backends
+from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Listener
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.views.base import Sandbox
 
 if TYPE_CHECKING:
     from casel.harness.journal.undo import Reversal
-    from casel.sandboxes.views.in_place import Host
 
 
 class Workspace:
@@ -91,12 +92,9 @@ class Workspace:
         choice = backends.Choice(*(getattr(chosen, key) for key in backends.Choice._fields))
         return backends.open_sandbox(self.folders, choice)
 
-    def host_at(self, root: str) -> Host:
-        return backends.open_host(self.folders._replace(root=root))
-
     @property
     def folders(self) -> Folders:
-        return Folders(self.root, self.state, home.state_home())
+        return folders_of(self.journal, self.root)
 
     @cached_property
     def _router(self) -> Router:
@@ -104,7 +102,7 @@ class Workspace:
 
     def execute(
         self,
-        action: Action | str,
+        command: Action | str,
         *,
         permit: Permit | None = None,
         check: Check | None = None,
@@ -121,12 +119,12 @@ class Workspace:
         options = Options(
             permit, check, confirm, dry_run, keep_on_failure, timeout, stdin, listener, env, prelude
         )
-        action = _completed(action)
+        action = _completed(command)
         if known := self.outcome(action.id):
             return known
         outcome = self._propose(action, options)
         if outcome.status == "pending" and outcome.mode == "approve":
-            outcome = approvals.consult(self, outcome, options)
+            outcome = approvals.consult(self.journal, outcome, options)
         if warning := space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6):
             return outcome._replace(notes=(*outcome.notes, warning))
         return outcome
@@ -139,19 +137,20 @@ class Workspace:
             return conclude.write(journal, Entry(self.root, action, refused))
 
         route = self.route(action, options.env)
+        debug.log("router", "%s: %s (%s)", action.summary, route.mode, route.reason)
         entry = _routed(self.root, action, route, options.dry_run)
-        is_untried = action.kind == "command" and (route.mode == "approve" or route.on_host)
+        needs_host = action.kind == "command" and (route.mode == "approve" or route.on_host)
         if route.mode == "abstain":
             return conclude.write(journal, conclude.ended(entry, "refused", route.reason))
-        if options.dry_run and (is_untried or route.mode == "clarify"):
+        if options.dry_run and (needs_host or route.mode == "clarify"):
             reason = f"a dry run; it cannot be tried, so nothing ran ({route.reason})"
             return conclude.write(journal, conclude.ended(entry, "discarded", reason))
         if route.mode == "clarify":
             return approvals.ask_question(journal, entry)
-        if is_untried and route.mode == "approve":
+        if needs_host and route.mode == "approve":
             return approvals.hold_command(journal, entry, options, route.assessment.dry_run)
-        if is_untried:
-            return untried.run(self, entry, options)
+        if needs_host:
+            return on_host.run(journal, entry, options)
         with space.in_use(journal):
             if action.kind == "command":
                 return self._try_command(entry, route, options)
@@ -161,8 +160,9 @@ class Workspace:
         journal, action = self.journal, entry.action
         command = trials.routed_command(self.root, action, route, options, self.settings)
         # A container has neither the host's clients nor its daemons.
-        on_host = command.policy.services and self.sandbox.name == "docker"
-        sandbox = self.host_at(self.root) if on_host else self.sandbox
+        sandbox = self.sandbox
+        if command.policy.services and sandbox.name == "docker":
+            sandbox = backends.open_host(self.folders)
         with nullcontext() if sandbox.runner.confined else trials.running_lock(journal, action.id):
             attempt = trials.attempt(journal, entry, sandbox, command)
             effects = Effects(journal, self.root, attempt.edits, attempt.in_place, action.command)
@@ -200,7 +200,7 @@ class Workspace:
         elif decision.status == "pending":
             request = approvals.request_for_trial(entry, decision)
         entry = conclude.with_attempt(entry, attempt)
-        return conclude.carry_out(self.journal, entry, attempt, effects, decision, request)
+        return conclude.enact(self.journal, entry, attempt, effects, decision, request)
 
     def _permitted(self, action: Action, permit: Permit | None) -> tuple[Action, str | None]:
         if action.kind not in ("command", "ask"):
@@ -215,9 +215,9 @@ class Workspace:
         written = (action.path,) if action.kind in ("write", "edit") else action.paths
         return action, permit(action, written) if permit else None
 
-    def route(self, action: Action | str, env: Mapping[str, str] | None = None) -> Route:
+    def route(self, command: Action | str, env: Mapping[str, str] | None = None) -> Route:
         """How the action would be routed on its text. Nothing runs."""
-        action = _completed(action)
+        action = _completed(command)
         situation = Situation(
             self.root,
             {**os.environ, **(env or {})},
@@ -244,7 +244,7 @@ class Workspace:
     def approve(self, id: str, *, listener: Listener | None = None) -> Outcome:
         """Apply a held trial, or run a held command on the host."""
         home.require_person("approving")
-        return approvals.approve(self, id, Options(listener=listener))
+        return approvals.approve(self.journal, id, Options(listener=listener))
 
     def deny(self, id: str) -> Outcome:
         return approvals.deny(self.journal, id)
@@ -268,11 +268,11 @@ class Workspace:
 
     def capture(self, paths: Iterable[str]) -> dict[str, str | None]:
         """Make the files' present versions safe, before another program changes them."""
-        return untried.capture(self.journal, self.root, paths)
+        return external_edits.capture(self.journal, self.root, paths)
 
     def record(self, action: Action, before: Mapping[str, str | None]) -> Outcome | None:
         """Journal what changed since `before = capture(...)`, so that undo covers it."""
-        outcome = untried.record(self.journal, self.root, _completed(action), before)
+        outcome = external_edits.record(self.journal, self.root, _completed(action), before)
         space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6)
         return outcome
 
@@ -282,7 +282,7 @@ class Workspace:
     def _recover(self) -> None:
         apply.recover(self.journal)
         if self.journal.database.row("SELECT 1 FROM actions WHERE state = 'running'"):
-            untried.recover(self)
+            on_host.recover(self.journal)
 
 
 def _completed(action: Action | str) -> Action:

@@ -7,7 +7,7 @@ from casel.gates.verdicts.plain_text import listing
 from casel.gates.watch.scan import Scan
 from casel.harness.actions import Action
 from casel.harness.journal import space
-from casel.harness.pipeline.untried import token
+from casel.harness.pipeline.external_edits import token
 from casel.harness.workspace import Workspace
 
 

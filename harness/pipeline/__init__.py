@@ -1,12 +1,18 @@
-"""The steps that `Workspace.execute` takes an action through."""
+"""The steps that `Workspace.execute` takes an action through.
+
+Invariant: every action ends with one outcome in the journal. What is applied was judged.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from casel.harness import home
 from casel.harness.actions import Action, Outcome
 from casel.harness.journal.store import Edit, File
+from casel.harness.journal.timeline import Journal
 from casel.sandboxes.base import Listener, Result
 from casel.sandboxes.files import Stamp
+from casel.sandboxes.folders import Folders
 
 # Each returns its reason to turn the action down, or None.
 Permit = Callable[[Action, Sequence[str]], str | None]
@@ -42,3 +48,7 @@ class Attempt(NamedTuple):
     touched: Mapping[str, int] = {}  # files with a new time and nothing else
     backend: str = ""
     in_place: bool = False  # the workspace holds the edits already
+
+
+def folders_of(journal: Journal, root: str) -> Folders:
+    return Folders(root, journal.folder, home.state_home())

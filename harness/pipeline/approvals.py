@@ -1,8 +1,6 @@
 """Actions that wait for a person, and what happens when that person decides."""
 
-import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from casel.harness.actions import Outcome, Request
 from casel.harness.effects import authorship
@@ -11,15 +9,10 @@ from casel.harness.journal.apply import ConflictError, applying, exclusive, hold
 from casel.harness.journal.paths import is_git_object, is_incidental
 from casel.harness.journal.store import Edit, chunks_of
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
-from casel.harness.pipeline import Options, binding, judge, untried
+from casel.harness.pipeline import Options, binding, judge, on_host
 from casel.harness.pipeline.conclude import ended, write
 from casel.harness.pipeline.stdin import save_input
 from casel.sandboxes.errors import FailedError, UsageError
-
-if TYPE_CHECKING:
-    from casel.harness.workspace import Workspace
-
-_AT_ONCE = 0.2  # seconds; a faster approval came from a flag, and nothing has had time to change
 
 
 def ask_question(journal: Journal, entry: Entry) -> Outcome:
@@ -47,9 +40,8 @@ def hold_command(journal: Journal, entry: Entry, options: Options, dry_run: str)
     return write(journal, held, Request(action.id, "action", action.command, reason, data))
 
 
-def consult(workspace: "Workspace", held: Outcome, options: Options) -> Outcome:
+def consult(journal: Journal, held: Outcome, options: Options) -> Outcome:
     """Put a held action to `confirm`, if there is one."""
-    journal, asked = workspace.journal, time.monotonic()
     decision = options.confirm(held) if options.confirm else None
     if decision is None:
         unread = options.stdin if held.exit_code is None else None
@@ -58,19 +50,18 @@ def consult(workspace: "Workspace", held: Outcome, options: Options) -> Outcome:
         return held
     if not decision:
         return deny(journal, held.id)
-    return approve(workspace, held.id, options, at_once=time.monotonic() - asked < _AT_ONCE)
+    return approve(journal, held.id, options)
 
 
-def approve(workspace: "Workspace", id: str, options: Options, at_once: bool = False) -> Outcome:
-    journal = workspace.journal
+def approve(journal: Journal, id: str, options: Options) -> Outcome:
     request, entry = _waiting(journal, id)
     if request.kind == "question":
         raise UsageError(f"{id} is a question: reply with `casel answer {id} TEXT`")
     if request.data.get("on_host"):
-        return _approve_command(workspace, request, entry, options)
+        return _approve_command(journal, request, entry, options)
     with exclusive(journal):
         try:
-            return _apply_trial(journal, request, entry, at_once)
+            return _apply_trial(journal, request, entry)
         except ConflictError as error:
             return _too_late(journal, entry, error)
 
@@ -82,7 +73,7 @@ def deny(journal: Journal, id: str) -> Outcome:
         journal.mark_failed(id)
         journal.forget("kept", "input", id)
         reason = f"a person denied it ({entry.outcome.reason})"
-        return write(journal, ended(entry, "refused", reason)._replace(state=_unheld(entry)))
+        return write(journal, ended(entry, "refused", reason)._replace(state=_final_state(entry)))
 
 
 def answer(journal: Journal, id: str, text: str) -> Outcome:
@@ -96,7 +87,7 @@ def answer(journal: Journal, id: str, text: str) -> Outcome:
         return write(journal, entry._replace(outcome=outcome, state="dropped"))
 
 
-def _unheld(entry: Entry) -> State:
+def _final_state(entry: Entry) -> State:
     """What was taken out of the workspace itself may hold a person's edits too."""
     return "reversed" if entry.outcome.backend == "host" else "dropped"
 
@@ -121,22 +112,21 @@ def _too_late(journal: Journal, entry: Entry, error: ConflictError) -> Outcome:
     with journal.database.transaction():
         journal.settle(entry.action.id, "approved")
         reason = f"{error}, and the approval does not cover that; nothing was done"
-        return write(journal, ended(entry, "conflict", reason)._replace(state=_unheld(entry)))
+        return write(journal, ended(entry, "conflict", reason)._replace(state=_final_state(entry)))
 
 
-def _apply_trial(journal: Journal, request: Request, entry: Entry, at_once: bool) -> Outcome:
+def _apply_trial(journal: Journal, request: Request, entry: Entry) -> Outcome:
     root = entry.root
     edits = [edit for edit in entry.edits if _still_applies(journal, root, edit)]
     effects = Effects(journal, root, edits, command=entry.action.command)
     shown = {tuple(risk) for risk in request.data["risks"]}
-    if not at_once:
-        if moved := binding.differing(request.data["bound"], binding.head(root)):
-            raise ConflictError(moved)
-        # A copy that made some loss harmless may be gone by now.
-        if new := [risk.path for risk in effects.risks if risk[:2] not in shown]:
-            raise ConflictError(new)
+    if moved := binding.differing(request.data["bound"], binding.head(root)):
+        raise ConflictError(moved)
+    # A copy that made some loss harmless may be gone by now.
+    if new := [risk.path for risk in effects.risks if risk[:2] not in shown]:
+        raise ConflictError(new)
     done = ended(entry, "committed", f"approved ({entry.outcome.reason})")
-    with applying(journal, root, edits, "prompt" if at_once else "late"):
+    with applying(journal, root, edits, "late"):
         journal.settle(request.id, "approved")
         authorship.note_approved(effects, {path for path, _ in shown})
         return write(journal, done._replace(state="applied", edits=edits, weight=PRECIOUS))
@@ -149,10 +139,8 @@ def _still_applies(journal: Journal, root: str, edit: Edit) -> bool:
     return True
 
 
-def _approve_command(
-    workspace: "Workspace", request: Request, entry: Entry, options: Options
-) -> Outcome:
-    journal, action = workspace.journal, entry.action
+def _approve_command(journal: Journal, request: Request, entry: Entry, options: Options) -> Outcome:
+    action = entry.action
     if names := binding.differing(request.data["variables"], binding.variables(action, action.id)):
         raise FailedError(
             f"{', '.join(names)} had another value where {action.id} was proposed: "
@@ -165,7 +153,7 @@ def _approve_command(
         stdin=options.stdin or _saved_input(journal, action.id), timeout=request.data["timeout"]
     )
     approved = ended(entry, "committed", f"approved ({entry.outcome.reason})")
-    outcome = untried.run(workspace, approved, options, consume=request.id)
+    outcome = on_host.run(journal, approved, options, consume=request.id)
     journal.forget("kept", "input", action.id)
     return outcome
 

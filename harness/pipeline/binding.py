@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from casel.harness.actions import Action
 from casel.harness.journal.store import Store, digest_of
-from casel.sandboxes import git
 from casel.sandboxes.files import is_within
+from casel.sandboxes.git.process import GitError
+from casel.sandboxes.git.repository import Repository
 
 # Variables that choose what a command acts on.
 _TARGETS = (
@@ -20,24 +22,20 @@ _MAX_WORDS = 200
 
 
 def head(root: str) -> dict[str, str]:
-    named = git.call(root, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
-    return {"HEAD": os.fsdecode(named.stdout)}
+    """In the form in which released versions stored it with their requests."""
+    return {"HEAD": Repository(root, hot_path=True).refs.describe_head()}
 
 
 def subjects(store: Store, root: str, action: Action) -> dict[str, str]:
     """HEAD, and the refs and files that a command names."""
     words = list(dict.fromkeys(re.findall(r"[\w./@~-]+", action.command)))[:_MAX_WORDS]
     bound = head(root)
-    listing = (
-        "for-each-ref",
-        "--format=%(refname:lstrip=2) %(objectname)",
-        "refs/heads",
-        "refs/tags",
-    )
-    for line in os.fsdecode(git.call(root, *listing).stdout).splitlines():
-        name, _, commit = line.partition(" ")
-        if any(word.endswith(name) for word in words):
-            bound[f"the ref {name}"] = commit
+    with suppress(GitError):  # a workspace need not be a repository
+        refs = Repository(root, hot_path=True).refs.all("refs/heads", "refs/tags")
+        for full_name, ref in refs.items():
+            name = full_name.split("/", 2)[2]
+            if any(word.endswith(name) for word in words):
+                bound[f"the ref {name}"] = ref.id
     for word in words:
         path = os.path.realpath(os.path.join(root, action.cwd, word))
         if is_within(path, root) and os.path.isfile(path) and (version := store.identify(path)):

@@ -13,7 +13,7 @@ from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, binding, judge
 from casel.harness.pipeline.judge import Decision
 from casel.harness.text import cut_middle
-from casel.sandboxes import git
+from casel.sandboxes import debug, git
 
 
 def write(journal: Journal, entry: Entry, request: Request | None = None) -> Outcome:
@@ -32,6 +32,7 @@ def write(journal: Journal, entry: Entry, request: Request | None = None) -> Out
         "trajectory": action.trajectory,
         "paths": [change.path for change in outcome.changes] if applied else [],
     }
+    debug.log("pipeline", "%s is %s: %s", action.id, outcome.status, outcome.reason)
     summary = cut_middle(action.summary, 4000)
     verdict = (outcome.mode, outcome.status, outcome.reason)
     with journal.database.transaction():
@@ -65,7 +66,7 @@ def with_attempt(entry: Entry, attempt: Attempt) -> Entry:
     return entry._replace(outcome=outcome, edits=attempt.edits)
 
 
-def carry_out(
+def enact(
     journal: Journal,
     entry: Entry,
     attempt: Attempt,
@@ -84,17 +85,17 @@ def carry_out(
     entry = entry._replace(outcome=outcome, weight=effects.weight)
     if request:
         entry = entry._replace(outcome=outcome._replace(mode="approve"), state="held")
-    keep = bool(decision.edits) and not request
-    if keep:
+    applies = bool(decision.edits) and not request
+    if applies:
         entry = entry._replace(state="applied")
     if attempt.in_place:
         # Someone may have typed while it ran, so none of it is noted as casel's own work.
-        if not keep:
-            return _take_out(journal, entry, request)
+        if not applies:
+            return _take_back(journal, entry, request)
         authorship.note_moved_into_caches(effects)
         return write(journal, entry)
     try:
-        if keep:
+        if applies:
             with (
                 exclusive(journal),
                 applying(journal, entry.root, entry.edits, "prompt", attempt.stamps),
@@ -116,7 +117,7 @@ def _bound(entry: Entry, request: Request | None) -> Request | None:
     return request and request._replace(data={**request.data, "bound": binding.head(entry.root)})
 
 
-def _take_out(journal: Journal, entry: Entry, request: Request | None) -> Outcome:
+def _take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcome:
     """Reverse what a command did in the workspace itself."""
     from casel.harness.journal.undo import possible
 

@@ -27,10 +27,10 @@ class Decision(NamedTuple):
 def decide(action: Action, attempt: Attempt, effects: Effects, options: Options) -> Decision:
     result, edits = attempt.result, attempt.edits
     if result.timed_out:
-        return Decision("discarded", f"timed out after {options.timeout:g} s; nothing was kept")
+        return Decision("discarded", f"timed out after {options.timeout:g} s; nothing was applied")
     if options.dry_run:
         verdict = (
-            f"it would wait: {describe(effects.risks)}" if effects.risks else "nothing was kept"
+            f"it would wait: {describe(effects.risks)}" if effects.risks else "nothing was applied"
         )
         return Decision("discarded", f"a dry run; {verdict}", risks=effects.risks)
 
@@ -39,13 +39,13 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
     if result.exit_code and not options.keep_on_failure:
         # Build output without the source edits behind it would pass for up to date.
         if edits and only_caches and not attempt.conflicts:
-            return Decision("discarded", f"{failed}; only caches were kept", edits)
+            return Decision("discarded", f"{failed}; only caches were applied", edits)
         hint = "; `--keep-on-failure` keeps conflicts to resolve" if effects.pauses_git else ""
-        return Decision("discarded", f"{failed}; nothing was kept{hint}")
+        return Decision("discarded", f"{failed}; nothing was applied{hint}")
     keeps_deletions = options.keep_on_failure == "always" or effects.pauses_git
     if result.exit_code and effects.destroys and not keeps_deletions:
         return Decision(
-            "discarded", f"{failed} after deleting or emptying a file; nothing was kept"
+            "discarded", f"{failed} after deleting or emptying a file; nothing was applied"
         )
 
     # Before the risks, or someone's edit would look like work about to be lost.
@@ -60,7 +60,7 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
     if effects.risks:
         return Decision("pending", describe(effects.risks), edits, effects.risks)
     if result.exit_code and edits:
-        return Decision("committed", f"{failed}; its changes were kept", edits)
+        return Decision("committed", f"{failed}; its changes were applied", edits)
     if result.exit_code:
         return Decision("discarded", f"{failed} and changed nothing")
     return Decision("committed", "", edits)
@@ -84,7 +84,7 @@ def disagreement(first: Attempt, one: Effects, second: Attempt, other: Effects) 
         how = f"changed {min(differing)} only once"
     else:
         return None
-    return Decision("discarded", f"tried twice, it {how}; nothing was kept", rejected=True)
+    return Decision("discarded", f"tried twice, it {how}; nothing was applied", rejected=True)
 
 
 def measured_paths(effects: Effects) -> list[str]:

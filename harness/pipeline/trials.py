@@ -31,7 +31,7 @@ def routed_command(
     )
 
 
-def command_for(root: str, action: Action, options: Options, opened: SandboxPolicy) -> Command:
+def command_for(root: str, action: Action, options: Options, policy: SandboxPolicy) -> Command:
     cwd = os.path.realpath(os.path.join(root, action.cwd))
     if not is_within(cwd, root) or not os.path.isdir(cwd):
         raise UsageError(f"{action.cwd} is not a folder of the workspace")
@@ -46,7 +46,7 @@ def command_for(root: str, action: Action, options: Options, opened: SandboxPoli
         joined = "".join(f"${name}" for name in parts)
         env, text = {**env, **parts}, f'eval "unset {" ".join(parts)}; {joined}"'
     argv = ("bash", "-c", text)
-    return Command(argv, cwd, env, options.timeout, options.stdin, options.listener, opened)
+    return Command(argv, cwd, env, options.timeout, options.stdin, options.listener, policy)
 
 
 def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) -> Attempt:

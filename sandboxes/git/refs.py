@@ -19,6 +19,12 @@ class Refs:
         flags = ("-q", "--verify", "--end-of-options")
         return self._git.text_or_empty("rev-parse", *flags, f"{revision}^{{commit}}")
 
+    def describe_head(self) -> str:
+        """HEAD's commit and its branch, a line each. Only fit for comparing."""
+        return self._git.run("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").stdout.decode(
+            errors="surrogateescape"
+        )
+
     def is_ambiguous(self, name: str) -> bool:
         """Whether it names several refs, such as a tag and a branch."""
         git = self._git.using("core.warnAmbiguousRefs=true")

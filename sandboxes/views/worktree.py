@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from casel.sandboxes import git
 from casel.sandboxes.base import Command, Mount, Runner
 from casel.sandboxes.files import is_within, path_key, slot
+from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.views import layout
 from casel.sandboxes.views.base import Change, Sandbox, Trial
 from casel.sandboxes.views.mirror import Mirror, differences, entry
@@ -87,8 +88,9 @@ class Worktree:
         index = os.path.relpath(f"{own}/index", repository.source)
         if entry(repository.copied, index) and refresh:
             # The index knows files by inode; without this, git takes every copy for an edit.
-            env = {"GIT_DIR": own_copy, "GIT_WORK_TREE": checkout.copy}
-            git.call(checkout.copy, "update-index", "-q", "--refresh", env=env)
+            Repository(self._root, hot_path=True).with_files(
+                checkout.copy, own_copy
+            ).index.refresh()
             repository.note(index)
             repository.save()
 

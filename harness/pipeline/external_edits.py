@@ -1,62 +1,19 @@
-"""Changes that were not tried first: commands on the host, and other programs' edits."""
+"""Journal the edits that other programs make, such as an agent host's own file tools."""
 
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from itertools import dropwhile
-from typing import TYPE_CHECKING
 
 from casel.harness.actions import Action, Outcome
 from casel.harness.effects.measure import Effects
-from casel.harness.journal import collect, space
+from casel.harness.journal import space
 from casel.harness.journal.apply import is_real_folder
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.store import Edit, Version, same
-from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
-from casel.harness.pipeline import Options, trials
-from casel.harness.pipeline.conclude import with_attempt, write
-from casel.sandboxes.base import SandboxPolicy
+from casel.harness.journal.timeline import Entry, Journal
+from casel.harness.pipeline.conclude import write
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within
-
-if TYPE_CHECKING:
-    from casel.harness.workspace import Workspace
-
-
-def run(workspace: "Workspace", entry: Entry, options: Options, consume: str = "") -> Outcome:
-    """Run an approved or allowed command. The approval `consume` is used up before it starts.
-
-    Its changes stay even if it fails: a state file may be the only record of what it did outside.
-    """
-    journal, root = workspace.journal, entry.root
-    command = trials.command_for(root, entry.action, options, SandboxPolicy(env=("*",)))
-    with space.in_use(journal), trials.running_lock(journal, entry.action.id):
-        with journal.database.transaction(durable=True):
-            if consume:
-                journal.settle(consume, "approved")
-            journal.save(trials.cut_off(entry))
-        attempt = trials.attempt(journal, entry, workspace.host_at(root), command)
-        entry = with_attempt(entry, attempt)
-        effects = Effects(journal, root, attempt.edits, in_place=True)
-        weight = PRECIOUS if any(edit.old for edit in effects.work) else effects.weight
-        return write(
-            journal, entry._replace(state="applied" if entry.edits else "dropped", weight=weight)
-        )
-
-
-def recover(workspace: "Workspace") -> None:
-    """Journal what a command on the host had changed when casel was killed."""
-    journal = workspace.journal
-    for (id,) in list(journal.database.rows("SELECT id FROM actions WHERE state = 'running'")):
-        with suppress(BlockingIOError), trials.running_lock(journal, id, wait=False):
-            entry = journal.entry(id)
-            if not entry or entry.state != "running":
-                continue
-            with space.in_use(journal), workspace.host_at(entry.root).leftovers() as changes:
-                edits = collect.edits_in_place(journal.store, entry.root, changes)
-                outcome = entry.outcome._replace(changes=file_changes(edits))
-                entry = entry._replace(outcome=outcome, edits=edits, weight=PRECIOUS)
-                write(journal, entry._replace(state="applied" if edits else "dropped"))
 
 
 def capture(journal: Journal, root: str, paths: Iterable[str]) -> dict[str, str | None]:
