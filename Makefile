@@ -39,6 +39,8 @@ clean:
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("casel needs Python 3.11+")'
 	$(PYTHON) -m venv $(VENV)
+	@# An older pip's `casel` script imports `re`, which takes longer than a hook's decision.
+	$(BIN)/pip install --quiet --upgrade pip
 
 $(VENV)/.plain: pyproject.toml $(FOLDERS) | $(BIN)/pip
 	$(INSTALL) .

@@ -9,10 +9,16 @@ import pkgutil
 import sys
 import time
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from importlib import import_module
 
 from casel.cli.dispatch import parser_for
 from casel.cli.resident import client
+from casel.harness.actions import Action, Situation
+from casel.harness.catalogue.load import package_tools
+from casel.harness.router.route import Router
+from casel.harness.settings import Settings
+from casel.sandboxes.runners.secrets import without_secrets
 
 _PACKAGES = ("casel.sandboxes", "casel.harness", "casel.agents.hosts")
 # A module that needs any other library, or one of the heavy ones, is loaded by the call using it.
@@ -97,13 +103,16 @@ def _load_package(name: str) -> None:
                 _load_package(f"{name}.{found.name}")
 
 
-def rehearse(samples: tuple[str, ...] = _SAMPLES) -> None:
-    """Route some commands, which loads the catalogue and the shell's grammar. Nothing runs."""
-    from casel.harness.actions import Action, Situation
-    from casel.harness.router.route import Router
-    from casel.harness.settings import Settings
-
+def rehearse() -> None:
+    """Load the catalogue and the shell's grammar, and compile the patterns that calls use."""
+    parser_for("exec").parse_args(["-c", "true"])
+    parser_for("exec").parse_args(["--", "true"])
+    parser_for("hook").parse_args(["claude"])
     nowhere = "/nonexistent"
     router = Router(Settings(), nowhere)
-    for command in samples:
+    for command in _SAMPLES:
         router.route(Action(command=command), Situation(nowhere, {}))
+    for tool in package_tools():
+        for pattern in tool.variables:
+            fnmatchcase("", pattern)
+    without_secrets(b"index = https://user@example.com/sk-/key\n")

@@ -15,9 +15,11 @@ from contextlib import suppress
 import psutil
 
 from casel.cli import dispatch
-from casel.cli.resident import client, preload
+from casel.cli.resident import client, pages, preload
 from casel.cli.resident.call import Call
 from casel.sandboxes.daemon import Daemon, ask_to_end
+
+_QUIET_SECONDS = 0.08  # most calls are over by then, so the copying takes no CPU from one
 
 
 def main(folder: str, root: str, state: str) -> None:
@@ -87,9 +89,15 @@ def _wait_for_call(daemon: Daemon, server: socket.socket, sources: preload.Sourc
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-    own = client.inherited_by_forks("self")
     with server, daemon.listener as listener:
-        if server in select.select([server, listener], [], [])[0]:
+
+        def ready(seconds: float | None) -> list[socket.socket]:
+            return select.select([server, listener], [], [], seconds)[0]
+
+        if not ready(_QUIET_SECONDS):
+            pages.copy_until(lambda: ready(0))
+        own = client.inherited_by_forks("self")
+        if server in ready(None):
             os._exit(0)
         call = Call(listener.accept()[0])
         with suppress(OSError):
