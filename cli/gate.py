@@ -7,6 +7,7 @@ Example:
 """
 
 import argparse
+import sys
 
 from casel.cli.output import add_json_flag, emit, show
 
@@ -48,7 +49,8 @@ def run(args: argparse.Namespace) -> int:
         fresh=args.rerun,
     )
     notes.write(ws.root, verdict)
-    ci.publish(verdict, junit=args.junit)
+    for annotation in ci.publish(verdict, junit=args.junit):
+        print(annotation, file=sys.stderr)
     if args.json:
         emit(verdict.as_json())
     else:

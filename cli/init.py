@@ -18,15 +18,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import tomllib
+
     from casel.gates import trees
     from casel.gates.contents import Contents
     from casel.gates.detect import first_checks
     from casel.harness.home import find_root
     from casel.harness.settings import load
+    from casel.harness.settings.limit import read_limited
 
     root = find_root()
     path = os.path.join(root, load.FILE)
-    present = load.read_limited(path) if os.path.lexists(path) else b""
+    present = read_limited(path) if os.path.lexists(path) else b""
     if load.parse(present).check:
         raise errors.UsageError(f"{path} has checks already; it was left as it is")
     toolchains = first_checks.detect(Contents(root, trees.working_tree(root)))
@@ -35,7 +38,8 @@ def run(args: argparse.Namespace) -> int:
             f"{root} has no pytest, Node, Go, Cargo, Maven or make project at its top: "
             f"write a [[check]] table with `name` and `run` in {load.FILE}"
         )
-    text = first_checks.as_toml(toolchains, with_gate_table=b"[gate]" not in present)
+    has_gate_table = "gate" in tomllib.loads(present.decode("utf-8-sig"))
+    text = first_checks.as_toml(toolchains, with_gate_table=not has_gate_table)
     addition = ("\n" * bool(present) + text).encode()
     load.parse(present + addition)
     with open(path, "ab") as file:

@@ -57,5 +57,7 @@ def _conclude(done: Merge) -> None:
             show(f"needs review: {entry.branch}; after {commands}, merge it again")
     if failed := tested.having("failed"):
         show(f"failed: {', '.join(failed)}")
+    for note in done.notes:
+        say(note)
     if done.problem:
         say(f"nothing was merged: {done.problem}")

@@ -66,7 +66,7 @@ def _verify(ws: Workspace, args: argparse.Namespace) -> int:
         found = verify.by_notes(ws.root, commit, verify.trusted_branches(ws.root, args.base))
         status = errors.DONE if found.verified else errors.FAILED
     if args.json:
-        emit(found._asdict())
+        emit(found.as_json())
     else:
         show(f"{args.ref} is {'' if found.verified else 'not '}verified: {found.reason}")
     return status

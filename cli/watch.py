@@ -15,13 +15,21 @@ from contextlib import ExitStack
 from rich.console import Console
 from rich.text import Text
 
-from casel.gates.watch.loop import Watch, follow
+from casel.gates.watch.loop import Message, Watch, follow
 from casel.harness.text import printable
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
 from casel.sandboxes.files import locked
 
-_COLOURS = {"green": "green", "red$": "red", "error": "red", "(not )?rolled back": "yellow"}
+_STYLES = {
+    "changed": "",
+    "green": "bold green",
+    "red": "bold red",
+    "error": "bold red",
+    "rolled back": "bold yellow",
+    "not rolled back": "bold yellow",
+    "restored": "bold yellow",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,13 +51,10 @@ def run(args: argparse.Namespace) -> int:
         raise errors.UsageError("--settle must be from 0.05 to 3600 seconds")
     ws, console = Workspace.open(), Console(soft_wrap=True)
 
-    def tell(message: str) -> None:
-        first, *rest = printable(message).split("\n")
-        line = Text(first)
-        for start, colour in _COLOURS.items():
-            line.highlight_regex(f"^{start}", f"bold {colour}")
-        lines = [Text(time.strftime("%H:%M:%S ")) + line, *(Text(f"  {more}") for more in rest)]
-        console.print(*lines, sep="\n")
+    def tell(message: Message) -> None:
+        rest = printable(message.text).replace("\n", "\n  ")
+        kind = (message.kind, _STYLES[message.kind])
+        console.print(Text.assemble(time.strftime("%H:%M:%S "), kind, rest))
 
     with ExitStack() as stack:
         try:
@@ -58,6 +63,8 @@ def run(args: argparse.Namespace) -> int:
             )
         except BlockingIOError:
             raise errors.FailedError("another `casel watch` is running in this checkout") from None
-        tell(f"watching {ws.root}; Ctrl-C stops")
+        console.print(
+            Text(time.strftime("%H:%M:%S ") + printable(f"watching {ws.root}; Ctrl-C stops"))
+        )
         follow(Watch(ws, tell, args.base, args.rollback), args.settle)
     return errors.DONE

@@ -1,36 +1,24 @@
 """The files of one git tree, read without a checkout."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
-from casel.sandboxes import git
-
-LINK, SUBMODULE = "120000", "160000"
-
-
-class Entry(NamedTuple):
-    mode: str
-    id: str
+from casel.sandboxes.git.objects import SUBMODULE, TreeEntry
+from casel.sandboxes.git.repository import Repository
 
 
 class Contents:
     def __init__(self, root: str, tree: str) -> None:
         self.root = root
         self.tree = tree
+        self._repository = Repository(root)
         self._read: dict[str, bytes] = {}
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
-        found = {}
-        for record in git.records(self.root, "ls-tree", "-r", "-z", "--full-tree", self.tree):
-            head, _, path = record.partition("\t")
-            mode, _, name = head.split(" ")
-            found[path] = Entry(mode, name)
-        return found
+    def entries(self) -> dict[str, TreeEntry]:
+        return self._repository.objects.tree_entries(self.tree)
 
     @cached_property
     def folders(self) -> set[str]:
@@ -46,7 +34,7 @@ class Contents:
         if entry is None or entry.mode == SUBMODULE:
             return b""
         if path not in self._read:
-            self._read[path] = git.raw(self.root, "cat-file", "blob", entry.id)
+            self._read[path] = self._repository.objects.blob(entry.id)
         return self._read[path]
 
     def text(self, path: str) -> str:
@@ -55,46 +43,22 @@ class Contents:
     def differences(self, other: "Contents") -> list[str]:
         return sorted({path for path, _ in self.entries.items() ^ other.entries.items()})
 
-    def entry_for(self, text: str) -> Entry:
+    def entry_for(self, text: str) -> TreeEntry:
         data = text.encode(errors="surrogateescape")
-        return Entry("100644", git.git(self.root, "hash-object", "-w", "--stdin", data=data))
+        return TreeEntry("100644", self._repository.objects.write_blob(data))
 
-    def edited(self, edits: Mapping[str, Entry | None]) -> "Contents":
+    def edited(self, edits: Mapping[str, TreeEntry | None]) -> "Contents":
         """Another tree, in which each path has the given entry, or is gone."""
         edits = {path: new for path, new in edits.items() if new != self.entries.get(path)}
         if not edits:
             return self
-        gone = Entry("0", "0" * len(self.tree))
-        lines = [f"{' '.join(new or gone)}\t{path}\0" for path, new in edits.items()]
-        data = os.fsencode("".join(sorted(lines)))
-        with tempfile.TemporaryDirectory(prefix="casel-tree-") as scratch:
-            env = {"GIT_INDEX_FILE": os.path.join(scratch, "index")}
-            git.raw(self.root, *PLAIN_INDEX, "read-tree", self.tree, env=env)
-            git.raw(
-                self.root, *PLAIN_INDEX, "update-index", "-z", "--index-info", data=data, env=env
-            )
-            return Contents(self.root, git.git(self.root, *PLAIN_INDEX, "write-tree", env=env))
+        return Contents(self.root, self._repository.edited_tree(self.tree, edits))
 
 
-# A private index is whole, and believes nothing about a file that it has not looked at.
-PLAIN_INDEX = tuple(
-    word
-    for setting in (
-        "core.splitIndex=false",
-        "core.sparseCheckout=false",
-        "index.sparse=false",
-        "core.untrackedCache=false",
-        "core.ignoreStat=false",
-        "core.trustCtime=true",
-        "core.checkStat=default",
-        "submodule.recurse=false",
-    )
-    for word in ("-c", setting)
-)
-
-
-def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     """Tells whether a path matches patterns that are written as in .gitignore."""
+    if not patterns:
+        return lambda path: False
     from pathspec import GitIgnoreSpec
 
     return GitIgnoreSpec.from_lines(patterns).match_file

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from casel.gates import trees
-from casel.gates.checks.inputs import digest, digest_of_files
+from casel.gates.checks.digests import digest, digest_of_files
 from casel.gates.checks.runner import SETUP, CheckRunner
 from casel.gates.contents import Contents
 from casel.gates.judgement import Judgement
 from casel.gates.review import holdout
-from casel.gates.review.replay import Change
+from casel.gates.review.change import Change
 from casel.gates.rules import Rules, rules_for, settings_in
 from casel.gates.verdicts.plain_text import listing
-from casel.gates.verdicts.verdict import CheckResult, Finding, Verdict
+from casel.gates.verdicts.results import CheckResult, Finding
+from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Event, Request
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Moment
 from casel.harness.settings.run import Milestone
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 if TYPE_CHECKING:
     from casel.harness.journal.store import File
@@ -50,26 +51,34 @@ class Gate:
         """
         root = self.ws.root
         tree, base = trees.tree_of(root, tree), trees.commit_of(root, base)
-        held_to = rules_for(root, tree, base, rules)
-        settings = held_to.settings
+        applied_rules = rules_for(root, tree, base, rules)
+        settings = applied_rules.settings
         if when != "turn" and not any(when in check.when for check in settings.check):
             raise UsageError(f'no [[check]] in casel.toml has "{when}" in its `when`')
         runner = CheckRunner(self.ws, settings, base, fresh)
-        hidden = when != "turn" and settings.gate.holdout
-        hidden = hidden and digest_of_files(str(holdout.folder_of(hidden)))
+        holdout_digest = ""
+        if when != "turn" and settings.gate.holdout:
+            holdout_digest = digest_of_files(str(holdout.folder_of(settings.gate.holdout)))
         key = digest(
-            runner.key, tree, base, when, held_to.origin, settings.check, milestone, hidden
+            runner.key,
+            tree,
+            base,
+            when,
+            applied_rules.origin,
+            settings.check,
+            milestone,
+            holdout_digest,
         )
         stored = None if fresh else runner.store.get(key)
         if stored and stored["verdict"] != "fail":
             verdict = Verdict.from_json(stored)._replace(cached=True)
         else:
-            verdict = self._judged(
-                runner, held_to, Verdict("fail", tree, base, when, key=key), milestone
+            verdict = self._judge_anew(
+                runner, applied_rules, Verdict("fail", tree, base, when, key=key), milestone
             )
             runner.store.put(key, verdict.as_json(), passed=verdict.verdict == "pass")
         if verdict.verdict == "review":
-            verdict = self._settled(verdict, approved)
+            verdict = self._with_approval(verdict, approved)
         summary = f"{verdict.verdict}: tree {tree[:10]} against {base[:10]}"
         checks = [check.as_brief_json() for check in verdict.checks]
         data = {
@@ -84,7 +93,7 @@ class Gate:
         )
         return verdict
 
-    def _judged(
+    def _judge_anew(
         self, runner: CheckRunner, rules: Rules, blank: Verdict, milestone: Milestone | None
     ) -> Verdict:
         root, settings = self.ws.root, rules.settings
@@ -93,32 +102,31 @@ class Gate:
         judgement = Judgement(runner, change, settings, blank.when, milestone)
         # A run's tree may bring in the very rules that the run was started with.
         is_own = rules.origin == "fixed" and settings_in(root, blank.tree) == settings
-        judgement.carry_out(rules_may_change=is_own or rules.origin == "candidate")
+        judgement.run(rules_may_change=is_own or rules.origin == "candidate")
         findings = judgement.findings
         if rules.origin == "candidate":
             message = "the base has no checks, so the tree was judged by its own casel.toml"
             findings.append(Finding("rules", "review", message, paths=("casel.toml",)))
-        levels = {finding.level for finding in findings}
-        dependencies: Literal["none", "checkout"] = (
-            "checkout" if runner.inputs.dependencies else "none"
-        )
-        # Messages may hold times and addresses, and an approval must outlast those.
-        seen = [finding._replace(message="") for finding in findings]
+        dependencies: Literal["none", "checkout", "setup"] = "none"
+        if settings.gate.setup:
+            dependencies = "setup"
+        elif runner.inputs.dependencies:
+            dependencies = "checkout"
         return blank._replace(
-            verdict="fail" if "fail" in levels else "review" if levels else "pass",
+            verdict=_outcome(findings),
             checks=judgement.results,
             findings=tuple(findings),
             notes=tuple(judgement.notes),
-            id=digest(blank.tree, blank.base, seen)[:12],
+            id=verdict_id(blank.tree, blank.base, findings),
             rules=rules.origin,
             milestone=milestone.id if milestone else "",
             evidence=tuple(judgement.evidence),
-            dependencies="setup" if settings.gate.setup else dependencies,
+            dependencies=dependencies,
             confined=runner.confined,
             cached=not runner.has_run,
         )
 
-    def _settled(self, verdict: Verdict, by_flag: bool) -> Verdict:
+    def _with_approval(self, verdict: Verdict, by_flag: bool) -> Verdict:
         journal = self.ws.journal
         request = journal.request(verdict.id)
         if request and request.state == "denied":
@@ -137,6 +145,19 @@ class Gate:
             summary = f"review of tree {verdict.tree[:10]}"
             journal.ask(Request(verdict.id, "review", summary, reason, data))
         return verdict
+
+
+def verdict_id(tree: str, base: str, findings: Sequence[Finding]) -> str:
+    """Approvals are stored under it, so it must stay the same from release to release."""
+    # A message is left out: it may hold times and addresses.
+    parts = [[f.kind, f.level, "", f.check, f.tests, f.paths] for f in findings]
+    return digest(tree, base, parts)[:12]
+
+
+def _outcome(findings: Sequence[Finding]) -> Literal["pass", "fail", "review"]:
+    if any(finding.level == "fail" for finding in findings):
+        return "fail"
+    return "review" if findings else "pass"
 
 
 def regressions(before: Verdict, after: Verdict) -> list[str]:
@@ -164,14 +185,14 @@ def _broken(before: CheckResult | None, after: CheckResult) -> list[str]:
 
 
 def no_worse(ws: Workspace) -> Callable[[Mapping[str, File | None]], str | None]:
-    """The pipeline's `check`: a reason to discard changes that break what works now."""
+    """The pipeline's `check`: a reason not to apply changes that break what works now."""
     rules = rules_for(ws.root, "", "", ws.settings).settings
 
     def check(changes: Mapping[str, File | None]) -> str | None:
         now, then = trees.working_tree(ws.root), trees.working_tree(ws.root, changes)
         if now == then:
             return None
-        gate, base = Gate(ws), git.git(ws.root, "commit-tree", "-m", "Before", now)
+        gate, base = Gate(ws), Repository(ws.root).objects.commit(now, [], "Before")
         after = gate.judge(then, base, when="turn", rules=rules)
         is_worse = any(
             finding.kind in ("failed", "removed", "skipped") for finding in after.findings

@@ -1,23 +1,33 @@
 """The steps of one judgement: run, compare with the base, replay, and look for evidence."""
 
 import os
-from collections.abc import Sequence
 
 from casel.gates.checks.attempts import report_kind
-from casel.gates.checks.dependencies import LOCK_FILES
 from casel.gates.checks.invoked import Invoked
 from casel.gates.checks.runner import SETUP, CheckRunner, Results
-from casel.gates.contents import SUBMODULE, matcher
-from casel.gates.review import holdout, protected
-from casel.gates.review.changed_tests import Comparison
+from casel.gates.contents import matcher
+from casel.gates.review import (
+    altered,
+    aware_of_tests,
+    broken_rules,
+    evidence,
+    external_code,
+    holdout,
+    inline_tests,
+    lost_tests,
+    protected,
+    replay,
+)
+from casel.gates.review.change import Change
+from casel.gates.review.comparison import Comparison
 from casel.gates.review.failures import Failure
-from casel.gates.review.replay import Change
 from casel.gates.review.sources import function_of
 from casel.gates.verdicts.plain_text import listing
-from casel.gates.verdicts.verdict import Case, CheckResult, Finding
+from casel.gates.verdicts.results import Case, CheckResult, Finding
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check, Moment
 from casel.harness.settings.run import Milestone
+from casel.sandboxes.git.objects import SUBMODULE
 
 _TRIES_FOR_FLAKINESS = 4
 
@@ -29,7 +39,7 @@ class Judgement:
         change: Change,
         rules: Settings,
         when: Moment,
-        goal: Milestone | None,
+        milestone: Milestone | None,
     ) -> None:
         self.findings: list[Finding] = []
         self.notes: list[str] = []
@@ -38,7 +48,7 @@ class Judgement:
         self._change = change
         self._rules = rules
         self._when = when
-        self._goal = goal
+        self._milestone = milestone
         self._comparison = Comparison(change)
         self._invoked = [Invoked(check.run, change.base) for check in rules.check]
         self._checks = [
@@ -46,7 +56,9 @@ class Judgement:
             for check, invoked in zip(rules.check, self._invoked, strict=True)
             if self._applies(check)
         ]
-        self._accepts = [Check(f"accept: {run}", run) for run in (goal.accept if goal else ())]
+        self._accepts = [
+            Check(f"accept: {run}", run) for run in (milestone.accept if milestone else ())
+        ]
         self._after: Results = {}
         self._before: Results = {}
 
@@ -60,17 +72,17 @@ class Judgement:
         skipped = {c.name: CheckResult(c.name, c.run, "skipped") for c in self._rules.check}
         return tuple({**skipped, **self._after}.values())
 
-    def carry_out(self, rules_may_change: bool) -> None:
+    def run(self, rules_may_change: bool) -> None:
         self._run_both_sides()
-        self._guard(rules_may_change)
+        self._review_files(rules_may_change)
         self._explain_failures()
-        if self._goal and not self._change.paths:
+        if self._milestone and not self._change.paths:
             self.findings.append(Finding("unchanged", "fail", "nothing changed since the base"))
         if not self._has_failed:
             self._compare(self._replay())
             self._try_holdout()
-        if self._goal and not self._has_failed:
-            self._find_evidence(self._goal)
+        if self._milestone and not self._has_failed:
+            self._find_evidence(self._milestone)
         self._state_limits()
 
     @property
@@ -79,12 +91,12 @@ class Judgement:
 
     def _run_both_sides(self) -> None:
         runner, base, checks = self._runner, self._change.base, self._checks + self._accepts
-        self._after = runner.results(self._change.candidate, checks, believe=False)
+        self._after = runner.results(self._change.candidate, checks, reuse_failures=False)
         if SETUP in self._after or not self._change.paths:
             self._before = dict(self._after)
             return
         checks = self._needed_on_base(checks)
-        self._before = runner.results(base, checks, believe=True)
+        self._before = runner.results(base, checks, reuse_failures=True)
         for _ in range(_TRIES_FOR_FLAKINESS):
             if not any(map(self._may_be_flaky_on_base, self._after.values())):
                 break
@@ -110,13 +122,13 @@ class Judgement:
         tolerate = self._rules.gate.old_failures == "tolerate"
         return Failure(result, self._before.get(result.name), tolerate)
 
-    def _guard(self, rules_may_change: bool) -> None:
+    def _review_files(self, rules_may_change: bool) -> None:
         change, gate = self._change, self._rules.gate
         invoked = [*self._invoked, Invoked(gate.setup, change.base)]
-        self.findings += protected.protected(change, invoked, gate.protect, rules_may_change)
-        self.findings += protected.broken_rules(change)
-        self.findings += protected.reaches_out(change, self._runner.inputs.dependencies)
-        self.findings += protected.aware_of_tests(change)
+        self.findings += protected.findings(change, invoked, gate.protect, rules_may_change)
+        self.findings += broken_rules.findings(change)
+        self.findings += external_code.findings(change, self._runner.inputs.dependencies)
+        self.findings += aware_of_tests.findings(change)
 
     def _explain_failures(self) -> None:
         special = {SETUP: "setup", **{check.name: "accept" for check in self._accepts}}
@@ -139,46 +151,33 @@ class Judgement:
             return self._after
         if not (change.has_something_to_replay or any(r.tests for r in self._before.values())):
             return self._after
-        replayed = self._runner.results(tree, self._checks, believe=True)
-        message = "with the base's tests and their settings, the candidate's code fails"
-        for name, result in replayed.items():
-            # A test that passed on a rerun does not show that the behaviour changed.
-            found = [f for f in self._failure(result).findings() if f.kind != "flaky"]
-            before = self._before.get(name)
-            none_ran = before and before.report and not (before.tests or result.tests)
-            if found and (not none_ran or change.base_asserts):
-                tests = tuple(test for finding in found for test in finding.tests)
-                cause = _cause(result, found)
-                self.findings.append(
-                    Finding("replay", "review", f"{message}: {cause}", name, tests)
-                )
+        replayed = self._runner.results(tree, self._checks, reuse_failures=True)
+        for result in replayed.values():
+            self.findings += replay.failing(change, self._failure(result))
         return replayed
 
-    def _compare(self, replayed: Results) -> None:
-        is_lock = matcher(LOCK_FILES)
+    def _compare(self, replays: Results) -> None:
         for name in (check.name for check in self._checks):
-            after, before, replay = self._after[name], self._before.get(name), replayed.get(name)
-            excused = set(before.altered if before else ())
-            if paths := [p for p in after.altered if p not in excused and not is_lock(p)]:
-                message = "it rewrote files of the tree, so it tested something else"
-                self.findings.append(Finding("altered", "review", message, name, (), tuple(paths)))
+            after, before, replayed = self._after[name], self._before.get(name), replays.get(name)
+            self.findings += altered.findings(after, before)
             if not after.report:
                 continue
-            known = _known_tests(before, replay)
-            proven = {case.id for case in replay.having("passed", "flaky")} if replay else set()
-            found = list(self._comparison.findings(known, after, proven))
-            is_clean = not found and all(finding.check != name for finding in self.findings)
-            if is_clean and replay and replay is not after:
-                found += self._comparison.dodged(known, after, replay)
-            self.findings += found
-            if before and (files := self._comparison.inline_files(before)):
-                self.findings += self._comparison.inline_findings(before)
+            known = _known_tests(before, replayed)
+            proven = {case.id for case in replayed.having("passed", "flaky")} if replayed else set()
+            self.findings += lost_tests.findings(self._comparison, known, after, proven)
+            is_clean = all(finding.check != name for finding in self.findings)
+            if is_clean and replayed and replayed is not after:
+                self.findings += replay.passing_only_as_changed(
+                    self._comparison, known, after, replayed
+                )
+            if before and (files := inline_tests.files_with_tests(self._change, before)):
+                self.findings += inline_tests.findings(self._change, before)
                 but = ", but for #[cfg(test)] modules," if before.report == "cargo" else ""
                 self.notes.append(
                     f"{name}: tests inside source files{but} cannot be replayed, "
                     f"and were compared as text: {listing(files)}"
                 )
-            if not before or (before.problem and before.problem != "no test ran"):
+            if not before or (before.problem and not before.no_test_ran):
                 self.notes.append(f"{name}: the base gave no list of tests to compare with")
 
     def _try_holdout(self) -> None:
@@ -189,31 +188,21 @@ class Judgement:
         )
         found = list(holdout.findings(held, self._after))
         self.findings += found
-        self.notes += [] if found else ["the holdout tests passed"]
+        if not found:
+            self.notes.append("the holdout tests passed")
 
-    def _find_evidence(self, goal: Milestone) -> None:
+    def _find_evidence(self, milestone: Milestone) -> None:
         for check in self._accepts:
             before = self._before.get(check.name)
             if before and before.status == "failed":
                 self.evidence.append(check.name)
-        tests = self._newly_passing(self._before)
+        on_old_code = None
         if (tree := self._change.reversed()) is not self._change.base:
-            on_old_code = self._runner.results(tree, self._checks, believe=True)
-            # A new test that passes there too shows nothing. An old one that now fails there does.
-            failed = {case.id for found in on_old_code.values() for case in found.having("failed")}
-            tests = (tests | failed) & self._newly_passing(on_old_code)
-        self.evidence += sorted(tests)
-        if not self.evidence and goal.evidence == "test":
-            message = "no test and no `accept` command passes now that did not pass on the base"
-            self.findings.append(Finding("no-evidence", "review", message))
-
-    def _newly_passing(self, earlier: Results) -> set[str]:
-        found: set[str] = set()
-        for name, after in self._after.items():
-            before = earlier[name].having("passed", "flaky") if name in earlier else []
-            old = {case.id for case in self._comparison.successors(before, after.tests).values()}
-            found |= {case.id for case in after.having("passed")} - old
-        return found
+            on_old_code = self._runner.results(tree, self._checks, reuse_failures=True)
+        self.evidence += evidence.proving_tests(
+            self._comparison, self._after, self._before, on_old_code
+        )
+        self.findings += evidence.findings(milestone, self.evidence)
 
     def _state_limits(self) -> None:
         inputs, candidate = self._runner.inputs, self._change.candidate
@@ -239,20 +228,15 @@ class Judgement:
             path
             for path, entry in candidate.entries.items()
             if entry.mode == SUBMODULE
-            and not any(os.path.exists(f"{home}/{path}/.git") for home in inputs.user_checkouts)
+            and not any(os.path.exists(f"{top}/{path}/.git") for top in inputs.user_checkouts)
         ]:
             self.notes.append(f"empty until `git submodule update --init`: {listing(empty)}")
 
 
-def _known_tests(before: CheckResult | None, replay: CheckResult | None) -> list[Case]:
+def _known_tests(before: CheckResult | None, replayed: CheckResult | None) -> list[Case]:
     """Where the base stopped early or did not load, the replay shows its other tests."""
     known = list(before.tests) if before else []
-    if replay and (not before or before.status == "failed"):
+    if replayed and (not before or before.status == "failed"):
         functions = {function_of(case.name) for case in known}
-        known += [case for case in replay.tests if function_of(case.name) not in functions]
+        known += [case for case in replayed.tests if function_of(case.name) not in functions]
     return known
-
-
-def _cause(result: CheckResult, found: Sequence[Finding]) -> str:
-    messages = (case.message for case in result.having("failed") if case.message)
-    return next(messages, f"{found[0].message}: {result.output[-200:]}").strip()[:250]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 import shutil
 import stat
 import tempfile
@@ -10,8 +12,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.process import GitError
+from casel.sandboxes.git.repository import Repository
 
 if TYPE_CHECKING:
     from casel.harness.journal.store import File
@@ -21,31 +24,23 @@ _USUAL_NAMES = ("main", "master", "trunk", "develop")
 
 def working_tree(folder: str, changes: Mapping[str, File | None] | None = None) -> str:
     """The id of a checkout's tracked and untracked files, with `changes` laid over them."""
-    with tempfile.TemporaryDirectory(prefix="casel-tree-") as scratch:
-        index, env = os.path.join(git.own_folder(folder), "index"), {}
-        env["GIT_INDEX_FILE"] = os.path.join(scratch, "index")
-        if os.path.exists(index):
-            # With its time, by which git knows which entries are too young to trust.
-            shutil.copy2(index, env["GIT_INDEX_FILE"])
-        _add(folder, env, "--all")
-        if changes:
-            _lay_over(folder, changes, Path(scratch, "files"), env)
-        return git.git(folder, "write-tree", env=env)
+    with Repository(folder).with_index_copy() as repository:
+        try:
+            repository.index.add_all()
+            if changes:
+                with tempfile.TemporaryDirectory(prefix="casel-tree-") as scratch:
+                    _stage_changes(repository, changes, Path(scratch))
+        except GitError as error:
+            cause = " ".join(error.cause.split()[-80:])
+            raise UsageError(f"git cannot take in the working tree: {cause}") from None
+        return repository.index.write_tree()
 
 
-def _add(folder: str, env: Mapping[str, str], which: str) -> None:
-    settings = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
-    done = git.call(folder, *settings, "add", which, ".", env=env)
-    if done.returncode:
-        cause = " ".join(done.stderr.decode(errors="replace").split()[-60:])
-        raise UsageError(f"git cannot take in the working tree: {cause}")
-
-
-def _lay_over(
-    folder: str, changes: Mapping[str, File | None], scratch: Path, env: Mapping[str, str]
+def _stage_changes(
+    repository: Repository, changes: Mapping[str, File | None], scratch: Path
 ) -> None:
-    """Stage the changes from a folder that holds only them and the ignore files above them."""
-    scratch.mkdir()
+    """Stage them from a folder that holds only the changes and the ignore files above them."""
+    folder = repository.folder
     parents = {parent for path in changes for parent in PurePosixPath(path).parents}
     nested = {p for p in parents if p.name and os.path.lexists(Path(folder, p, ".git"))}
     for path, file in changes.items():
@@ -61,58 +56,56 @@ def _lay_over(
         wanted = str(parent / ".gitignore") not in changes and ignore.is_file()
         if wanted and copy.is_dir() and not copy.is_symlink():
             shutil.copy(ignore, copy)
-    env = {**env, "GIT_DIR": git.own_folder(folder), "GIT_WORK_TREE": str(scratch)}
-    gone = b"".join(os.fsencode(path) + b"\0" for path, file in changes.items() if file is None)
-    git.raw(str(scratch), "update-index", "--force-remove", "-z", "--stdin", data=gone, env=env)
-    _add(str(scratch), env, "--ignore-removal")
+    index = repository.with_files(scratch).index
+    index.remove([path for path, file in changes.items() if file is None])
+    index.add_all(removals=False)
 
 
 def tree_of(root: str, revision: str) -> str:
-    return git.git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+    return Repository(root).objects.tree_of(revision)
 
 
 def changed_paths(root: str, old: str, new: str) -> dict[str, str]:
-    """Each path that differs between two trees or commits, with A, M, T or D."""
-    fields = git.records(root, "diff-tree", "-r", "-z", "--no-renames", "--name-status", old, new)
-    return dict(zip(fields[1::2], fields[::2], strict=True))
+    """Each path that differs between two trees or commits: A if added, D if deleted, else M."""
+    differences = Repository(root).objects.differences(old, new)
+    letters = {(False, True): "A", (True, False): "D", (True, True): "M"}
+    return {path: letters[bool(before), bool(after)] for path, before, after in differences}
 
 
 def read_file(root: str, revision: str, path: str) -> bytes | None:
-    done = git.call(root, "cat-file", "blob", f"{revision}:{path}")
-    return None if done.returncode else done.stdout
+    return Repository(root).objects.file_at(revision, path)
 
 
 def commit_of(root: str, name: str) -> str:
     """The commit that a user named, or advice on how to get it."""
-    verify = ("-c", "core.warnAmbiguousRefs=true", "rev-parse", "--verify", "--end-of-options")
-    done = git.call(root, *verify, f"{name}^{{commit}}")
-    if b"is ambiguous" in done.stderr:
+    repository = Repository(root)
+    refs, is_id = repository.refs, re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", name)
+    if not (is_id or name == "HEAD") and refs.is_ambiguous(name):
         # git prefers a tag, so `git tag main` would let a change choose its own base.
         for prefix in ("refs/remotes/", "refs/heads/"):
-            if found := _ask(root, *verify, prefix + name):
+            if found := refs.commit(prefix + name):
                 return found
-    if not done.returncode:
-        return done.stdout.decode().strip()
+    if found := refs.commit(name):
+        return found
     if name == "HEAD":
         raise UsageError("this branch has no commit yet: make one, to serve as the gate's base")
-    if _ask(root, "rev-parse", "-q", "--verify", f"refs/remotes/origin/{name}"):
-        return commit_of(root, f"refs/remotes/origin/{name}")
-    advice = f": run `{_fetch(root, name)}`" if _ask(root, "remote") else ""
+    if found := refs.commit(f"refs/remotes/origin/{name}"):
+        return found
+    advice = f": run `{_fetch_command(repository, name)}`" if repository.remotes.names() else ""
     raise UsageError(f"{name!r} names no commit in this repository{advice}")
 
 
 def default_branches(root: str) -> list[str]:
     """The refs of the default branch that exist: the local one first, then the remote's."""
-    listed = git.git(
-        root, "for-each-ref", "--format=%(refname) %(symref)", "refs/heads", "refs/remotes/origin"
-    )
-    refs = dict(line.split(" ") for line in listed.split("\n") if line)
+    repository = Repository(root)
+    listed = repository.refs.all("refs/heads", "refs/remotes/origin")
+    refs = {name: ref.points_to for name, ref in listed.items()}
     names = [refs.get("refs/remotes/origin/HEAD", "").removeprefix("refs/remotes/origin/")]
     # A clone of one branch has that branch as the remote's HEAD, whatever the default is.
-    fetched = _ask(root, "config", "--get-all", "remote.origin.fetch")
+    fetched = " ".join(repository.config.values("remote.origin.fetch"))
     if fetched and "refs/heads/*" not in fetched:
         names = []
-    names += [*_USUAL_NAMES, _ask(root, "config", "init.defaultBranch")]
+    names += [*_USUAL_NAMES, *repository.config.values("init.defaultBranch")[-1:]]
     if len(refs) == 1 and not fetched:
         names.append(next(iter(refs)).removeprefix("refs/heads/"))
     for name in names:
@@ -123,44 +116,36 @@ def default_branches(root: str) -> list[str]:
 
 def resolve_base(root: str, named: str | None = None, head: str = "HEAD") -> str:
     """The commit at which `head` left the branch `named`, or else the default branch."""
-    tip = commit_of(root, head)
+    repository, tip = Repository(root), commit_of(root, head)
     targets = [named] if named else default_branches(root)
     if not targets:
-        fetch = f", or run `{_fetch(root, 'main')}`" if _ask(root, "remote") else ""
+        fetch = ""
+        if repository.remotes.names():
+            fetch = f", or run `{_fetch_command(repository, 'main')}`"
         raise UsageError(f"no default branch is here to compare with: name one with --base{fetch}")
-    if len(targets) > 1 and _ask(root, "symbolic-ref", "-q", head) == targets[0]:
+    if len(targets) > 1 and repository.refs.target(head) == targets[0]:
         # Work done on the default branch itself is held to what was pushed.
         targets = targets[1:]
-    if base := _ask(root, "merge-base", tip, *(commit_of(root, name) for name in targets)):
+    if base := repository.history.merge_base(tip, *(commit_of(root, name) for name in targets)):
         return base
     name = targets[-1].removeprefix("refs/heads/").removeprefix("refs/remotes/")
-    if _is_shallow(root):
+    if repository.history.is_shallow():
         raise UsageError(
             f"this shallow clone lacks the commit at which {head} left {name}: "
-            f"run `{_fetch(root, name)}`"
+            f"run `{_fetch_command(repository, name)}`"
         )
     raise UsageError(f"{head} and {name} share no history: name another base with --base")
 
 
 def is_ancestor(root: str, commit: str, of: str) -> bool:
-    return git.call(root, "merge-base", "--is-ancestor", commit, of).returncode == 0
+    return Repository(root).history.is_ancestor(commit, of)
 
 
-def _fetch(root: str, name: str) -> str:
-    import shlex
-
-    command = "git fetch --unshallow origin" if _is_shallow(root) else "git fetch origin"
+def _fetch_command(repository: Repository, name: str) -> str:
+    command = (
+        "git fetch --unshallow origin" if repository.history.is_shallow() else "git fetch origin"
+    )
     branch = name.removeprefix("origin/")
     if set("~^@") & set(name) or (len(name) >= 7 and set(name) <= set("0123456789abcdef")):
         return command
     return f"{command} {shlex.quote(f'+refs/heads/{branch}:refs/remotes/origin/{branch}')}"
-
-
-def _is_shallow(root: str) -> bool:
-    return os.path.exists(os.path.join(git.common_folder(root), "shallow"))
-
-
-def _ask(root: str, *arguments: str) -> str:
-    """The answer of a git command, or nothing where it has none."""
-    done = git.call(root, *arguments)
-    return "" if done.returncode else os.fsdecode(done.stdout).strip()

@@ -10,7 +10,7 @@ from pathlib import Path
 from casel.gates.checks import reports
 from casel.gates.checks.reports import ReportError
 from casel.gates.checks.shell import Ending, Shell
-from casel.gates.verdicts.verdict import Case, CheckResult
+from casel.gates.verdicts.results import Case, CheckResult
 from casel.harness.settings.gate import Check
 from casel.sandboxes.base import SandboxPolicy
 from casel.sandboxes.files import is_within
@@ -70,10 +70,13 @@ def _attempt(shell: Shell, check: Check, policy: SandboxPolicy) -> CheckResult:
                 cases = reports.cargo(output)
         except ReportError as error:
             problem = str(error)
-    tests = reports.placed(cases, shell.contents.entries) if cases else ()
+    tests = reports.located(cases, shell.contents.entries) if cases else ()
     result = ending.result
-    if kind and not problem:
-        problem = _doubt(shell, ending, tests)
+    no_test_ran = bool(kind) and not problem and all(case.status == "skipped" for case in tests)
+    if no_test_ran:
+        problem = "no test ran"
+    elif kind and not problem:
+        problem = _import_problem(shell, ending, tests)
     failed = result.exit_code or result.timed_out or problem
     return CheckResult(
         name=check.name,
@@ -86,12 +89,11 @@ def _attempt(shell: Shell, check: Check, policy: SandboxPolicy) -> CheckResult:
         report=kind,
         problem=problem,
         tests=tests,
+        no_test_ran=no_test_ran,
     )
 
 
-def _doubt(shell: Shell, ending: Ending, tests: Sequence[Case]) -> str:
-    if all(case.status == "skipped" for case in tests):
-        return "no test ran"
+def _import_problem(shell: Shell, ending: Ending, tests: Sequence[Case]) -> str:
     exposed = not ending.is_redirected and any(case.file.endswith(".py") for case in tests)
     if exposed and any(map(shell.inputs.is_imported, shell.inputs.user_checkouts)):
         return (

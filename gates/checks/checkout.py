@@ -8,12 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from casel.gates.contents import PLAIN_INDEX, SUBMODULE, Contents
+from casel.gates.contents import Contents
 from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within, locked, look, remove_tree
+from casel.sandboxes.git.index import Index
+from casel.sandboxes.git.objects import SUBMODULE
+from casel.sandboxes.git.repository import Repository
 
 DEPENDENCY_RECORD = "dependencies.json"
+_YEAR_2000 = 946684800  # a fixed date gives the same commit each time
 
 
 def kept_folder(state_folder: str) -> Path:
@@ -32,14 +36,14 @@ def remove_kept(state_folder: str) -> None:
 
 
 class Checkout:
-    def __init__(self, folder: Path, homes: Sequence[str]) -> None:
+    def __init__(self, folder: Path, user_checkouts: Sequence[str]) -> None:
         self.folder = folder
         self.files = folder / "files"
-        self.objects = Path(git.common_folder(homes[0]), "objects")
-        self._homes = homes
-        self._settings = (*PLAIN_INDEX, *_without_local_filters(self.objects.parent))
+        self.objects = Path(git.common_folder(user_checkouts[0]), "objects")
+        self._user_checkouts = user_checkouts
+        self._local_filters = _local_filters(self.objects.parent)
 
-    def hold(self, contents: Contents, keep: Callable[[str], bool]) -> None:
+    def check_out(self, contents: Contents, keep: Callable[[str], bool]) -> None:
         """Make the folder exactly that tree, plus build caches and what `keep` accepts."""
         try:
             self._fill(contents, "", keep)
@@ -52,19 +56,16 @@ class Checkout:
         for name in os.listdir(self.folder):
             remove_tree(str(self.folder / name))
 
-    def _git(self, contents: Contents, prefix: str, *arguments: str) -> list[str]:
+    def _index(self, contents: Contents, prefix: str = "") -> Index:
         """The user's repository does the work: a check may have rewritten the checkout's own."""
-        env = {
-            "GIT_DIR": git.own_folder(contents.root),
-            "GIT_WORK_TREE": str(self.files / prefix),
-            "GIT_INDEX_FILE": str(self.folder / f"index{prefix.replace('/', '%')}"),
-        }
-        return git.records(str(self.files / prefix), *self._settings, *arguments, env=env)
+        repository = Repository(contents.root).with_files(self.files / prefix)
+        repository = repository.with_index(self.folder / f"index{prefix.replace('/', '%')}")
+        return repository.without_filters(*self._local_filters).index
 
     def _fill(self, contents: Contents, prefix: str, keep: Callable[[str], bool]) -> None:
         (self.files / prefix).mkdir(exist_ok=True)
         # git gives what it writes the current time, so build tools notice each change.
-        self._git(contents, prefix, "read-tree", "--reset", "-u", contents.tree)
+        self._index(contents, prefix).check_out(contents.tree)
         for path in self.extras(contents, prefix):
             full = self.files / prefix / path
             if full.name == "__pycache__" and full.is_dir() and not full.is_symlink():
@@ -81,40 +82,39 @@ class Checkout:
                 (self.files / prefix / path).mkdir()
 
     def _submodule(self, path: str, commit: str) -> str | None:
-        for folder in (os.path.join(home, path) for home in self._homes):
-            if look(f"{folder}/.git") and not git.call(folder, "cat-file", "-e", commit).returncode:
+        for folder in (os.path.join(top, path) for top in self._user_checkouts):
+            if look(f"{folder}/.git") and Repository(folder).objects.exists(commit):
                 return folder
         return None
 
     def extras(self, contents: Contents, prefix: str = "") -> list[str]:
         """What is here and not in the tree; a whole folder is named once."""
-        listed = self._git(contents, prefix, "ls-files", "-z", "--others", "--directory")
-        return [path.removesuffix("/") for path in listed]
+        return self._index(contents, prefix).extras()
 
     def altered(self, contents: Contents) -> list[str]:
-        return self._git(contents, "", "diff", "-z", "--name-only", "--ignore-submodules")
+        return self._index(contents).modified()
 
-    def place(self, path: str) -> Path:
-        """An empty place for `path` in the checkout, reached through no link that leads out."""
+    def cleared(self, path: str) -> Path:
+        """Remove what is at `path`, and return its full path. No link may lead out on the way."""
         target = self.files / path
         if not is_within(os.path.realpath(target.parent), str(self.files)):
-            raise UsageError(f"{path} lies behind a link that leads out of the project")
+            raise UsageError(f"{path} is under a link that leads out of the project")
         target.parent.mkdir(parents=True, exist_ok=True)
         remove_tree(str(target))
         return target
 
     def make_repository(self, contents: Contents, parent: str) -> None:
         """A repository of its own, for checks that call git. It reads objects from `borrowed`."""
-        date = {f"GIT_{who}_DATE": "2000-01-01T00:00Z" for who in ("AUTHOR", "COMMITTER")}
-        commit = git.git(
-            contents.root, "commit-tree", "-p", parent, "-m", "Gate", contents.tree, env=date
+        repository = Repository(contents.root)
+        commit = repository.objects.commit(contents.tree, [parent], "Gate", time=_YEAR_2000)
+        tags = "".join(
+            f"{ref.id} {name}\n" for name, ref in repository.refs.all("refs/tags").items()
         )
-        tags = git.raw(contents.root, "tag", "--format=%(objectname) %(refname)")
-        own = self.place(".git")
+        own = self.cleared(".git")
         for name in ("objects/info", "refs"):
             (own / name).mkdir(parents=True)
         (own / "HEAD").write_text(commit + "\n")
-        (own / "packed-refs").write_bytes(tags)
+        (own / "packed-refs").write_bytes(os.fsencode(tags))
         (own / "objects/info/alternates").write_text("../borrowed\n")
         if len(commit) == 64:
             (own / "config").write_text(
@@ -130,16 +130,11 @@ def is_cargo_target(contents: Contents, path: str) -> bool:
     return name == "target" and os.path.join(folder, "Cargo.toml") in contents.entries
 
 
-def _without_local_filters(git_folder: Path) -> list[str]:
+def _local_filters(git_folder: Path) -> list[str]:
     """A filter that only this clone applies would give the checks files that no other clone has."""
     attributes = git_folder / "info/attributes"
     text = os.fsdecode(attributes.read_bytes()) if attributes.is_file() else ""
-    return [
-        word
-        for name in re.findall(r"\bfilter=([^\s=]+)", text)
-        for setting in ("smudge=", "clean=", "process=", "required=false")
-        for word in ("-c", f"filter.{name}.{setting}")
-    ]
+    return re.findall(r"\bfilter=([^\s=]+)", text)
 
 
 def _drop_stale_bytecode(folder: Path) -> None:

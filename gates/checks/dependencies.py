@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from casel.gates.checks.checkout import DEPENDENCY_RECORD, Checkout, is_cargo_target
-from casel.gates.checks.inputs import ExternalInputs, digest
+from casel.gates.checks.digests import digest
+from casel.gates.checks.inputs import ExternalInputs
 from casel.gates.contents import Contents, matcher
-from casel.gates.verdicts.verdict import CheckResult
+from casel.gates.verdicts.results import CheckResult
 from casel.harness.settings.gate import GateSettings
 from casel.sandboxes.files import is_within
 
@@ -75,14 +76,15 @@ class Dependencies:
         return None
 
     def reset(self, contents: Contents, parent: str) -> None:
-        patterns = self._settings.cache
-        is_cache = matcher(patterns) if patterns else lambda _: False
-        self._checkout.hold(contents, lambda p: p in self.kept or is_cache(p) or is_cache(p + "/"))
+        is_cache = matcher(self._settings.cache)
+        self._checkout.check_out(
+            contents, lambda p: p in self.kept or is_cache(p) or is_cache(p + "/")
+        )
         self._checkout.make_repository(contents, parent)
         for path, source in self._inputs.extra_files.items():
             if not contents.holds(path):
                 copy = shutil.copytree if os.path.isdir(source) else shutil.copy
-                copy(source, self._checkout.place(path))
+                copy(source, self._checkout.cleared(path))
 
     def mounted(self, contents: Contents) -> dict[str, str]:
         """The folders to show copy-on-write, so that no check changes them for the next."""
@@ -104,7 +106,8 @@ class Dependencies:
         if setup := self._settings.setup:
             is_lock = matcher([*LOCK_FILES, *_MANIFESTS])
             named = set(re.findall(r"\w[\w./-]*", setup))
-            named |= {"Makefile"} if "make" in named else set()
+            if "make" in named:
+                named.add("Makefile")
             inputs = {p: entry for p, entry in contents.entries.items() if p in named or is_lock(p)}
         return digest(
             setup, inputs, self._inputs.fingerprint, self._inputs.user_checkouts, self._mountable
@@ -124,13 +127,13 @@ class Dependencies:
 
     def _copy(self, path: str, source: str) -> str:
         """Links into the user's checkout, as `npm link` makes them, lead into this one instead."""
-        target = self._checkout.place(path)
+        target = self._checkout.cleared(path)
         shutil.copytree(source, target, symlinks=True)
-        homes = sorted(self._inputs.user_checkouts, key=len, reverse=True)
+        checkouts = sorted(self._inputs.user_checkouts, key=len, reverse=True)
         for link in filter(Path.is_symlink, list(target.rglob("*"))):
             leads = os.readlink(link)
-            if home := next((home for home in homes if is_within(leads, home)), None):
-                inside = self._checkout.files / os.path.relpath(leads, home)
+            if top := next((top for top in checkouts if is_within(leads, top)), None):
+                inside = self._checkout.files / os.path.relpath(leads, top)
                 link.unlink()
                 link.symlink_to(os.path.relpath(inside, link.parent))
         return path

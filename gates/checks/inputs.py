@@ -1,9 +1,7 @@
-"""What the checks need from outside the tree: dependencies, carried files and the toolchain."""
+"""What the checks need from beyond the tree: dependencies, ignored files and the toolchain."""
 
 import fnmatch
 import glob
-import hashlib
-import json
 import os
 import re
 import shutil
@@ -12,9 +10,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from casel.gates.checks.digests import digest, digest_of_files
 from casel.harness.settings import Settings
 from casel.sandboxes import git
 from casel.sandboxes.files import is_within
+from casel.sandboxes.git.repository import Repository
 
 # Elsewhere an ignored `vendor` is only code that the tree lacks.
 _VENDORING = ("go.mod", "composer.json", "Gemfile", "Cargo.toml")
@@ -22,22 +22,6 @@ _INSTALL_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", "m
 _TOOLS = ("python", "python3", "node", "cargo", "rustc", "go", "java", "cc")
 _VARIABLES = ("PYTHONPATH", "NODE_PATH", "NODE_ENV", "RUSTFLAGS", "RUSTUP_TOOLCHAIN", "TZ")
 _SITES = "import site; print(*site.getsitepackages(), site.getusersitepackages(), sep='\\n')"
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-def digest_of_files(path: str) -> str:
-    """Of a file, or of all files in a folder."""
-    top = Path(path)
-    hashes = []
-    for file in [top, *sorted(top.rglob("*"))]:
-        if file.is_file():
-            with file.open("rb") as source:
-                content = hashlib.file_digest(source, "sha256").hexdigest()
-            hashes.append((str(file.relative_to(top)), content))
-    return digest(hashes)
 
 
 class ExternalInputs:
@@ -53,11 +37,10 @@ class ExternalInputs:
     @cached_property
     def ignored(self) -> dict[str, str]:
         """Each ignored path of the user's checkouts, with where it is."""
-        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return {
-            path.removesuffix("/"): os.path.realpath(os.path.join(source, path))
+            path: os.path.realpath(os.path.join(source, path))
             for source in reversed(self.dependency_sources)
-            for path in git.records(source, *listing)
+            for path in Repository(source).index.ignored()
         }
 
     @cached_property
@@ -74,6 +57,7 @@ class ExternalInputs:
 
     @cached_property
     def extra_files(self) -> dict[str, str]:
+        """The ignored files that `carry` under [gate] names, with where they are."""
         return {
             os.path.normpath(path): os.path.join(source, path)
             for source in reversed(self.dependency_sources)
@@ -95,8 +79,7 @@ class ExternalInputs:
     @cached_property
     def user_checkouts(self) -> list[str]:
         """The checkouts that an editable install may point at. The first is the workspace."""
-        listed = git.git(self._root, "worktree", "list", "--porcelain")
-        others = re.findall(r"(?m)^worktree (.*)$", listed)
+        others = [worktree.folder for worktree in Repository(self._root).worktrees.all()]
         return list(dict.fromkeys([*self.dependency_sources, *filter(self.is_imported, others)]))
 
     def is_imported(self, checkout: str) -> bool:
@@ -128,9 +111,9 @@ class ExternalInputs:
             sites += map(Path, os.fsdecode(asked.stdout).splitlines())
         return [site for site in dict.fromkeys(sites) if site.is_dir()]
 
-    def is_installed_as_copy(self, places: list[str], more: list[Path]) -> bool:
+    def is_installed_as_copy(self, folders: list[str], more: list[Path]) -> bool:
         """After `pip install .`, tests would import the project as it was then."""
-        urls = {Path(place).as_uri() for place in places}
+        urls = {Path(folder).as_uri() for folder in folders}
         for site in (*self._sites, *more):
             for record in site.glob("*.dist-info/direct_url.json"):
                 text = record.read_text(errors="replace")
@@ -142,7 +125,7 @@ class ExternalInputs:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with what is installed or carried. It has no times, so CI machines share it."""
+        """Changes with what is installed or copied in. It has no times, so CI machines share it."""
         patterns = (*_VARIABLES, *self._rules.sandbox.env)
         return digest(
             self._platform,

@@ -63,14 +63,14 @@ class Invoked:
             self._seen.add(text)
             self._waiting.append(text)
 
-    def _places(self, name: str) -> set[str]:
+    def _paths_of(self, name: str) -> set[str]:
         return {os.path.normpath(os.path.join(folder, name)) for folder in self._folders}
 
     def _follow(self, words: list[str]) -> None:
         self.commands.append(words)
         for flag, value in pairwise(words):
             if flag in _FOLDER_FLAGS:
-                self._folders |= self._places(value) & self._contents.folders
+                self._folders |= self._paths_of(value) & self._contents.folders
         for at, word in enumerate(words):
             tool, rest = os.path.basename(word), words[at + 1 :]
             operand = next((word for word in rest if not word.startswith("-")), "")
@@ -88,7 +88,7 @@ class Invoked:
                 self._program(word, is_shell=word.endswith(".sh"))
 
     def _program(self, name: str, is_shell: bool) -> None:
-        for path in self._places(name) & self._contents.entries.keys():
+        for path in self._paths_of(name) & self._contents.entries.keys():
             if is_shell or _TOOLING.search(path):
                 self.files.add(path)
                 text = self._contents.text(path)
@@ -97,14 +97,16 @@ class Invoked:
 
     def _tasks(self, names: Sequence[str], words: Sequence[str]) -> None:
         named = [b for a, b in pairwise(words) if a in ("-f", "--file")]
-        waiting = [path for name in named or names for path in self._places(name)]
+        waiting = [path for name in named or names for path in self._paths_of(name)]
         texts: dict[str, str] = {}
         while waiting:
             if (path := waiting.pop()) not in texts:
                 texts[path] = self._contents.text(path)
                 for line in re.findall(r"(?m)^[-s]?include +(.*)", texts[path]):
-                    for place in (place for name in line.split() for place in self._places(name)):
-                        waiting += [place, *fnmatch.filter(self._contents.entries, place)]
+                    for included in (
+                        included for name in line.split() for included in self._paths_of(name)
+                    ):
+                        waiting += [included, *fnmatch.filter(self._contents.entries, included)]
         self.files.update(texts)
         for recipe in _recipes("\n".join(texts.values()), words):
             self._later(recipe)
@@ -114,7 +116,7 @@ class Invoked:
         if not words or names & {"ci", "i", "install"}:
             names |= {"install", "prepare"}
         self.scripts |= {when + name for name in names for when in ("pre", "", "post")}
-        for path in self._places("package.json"):
+        for path in self._paths_of("package.json"):
             for script in self.scripts_in(self._contents, path).values():
                 self._later(script)
 

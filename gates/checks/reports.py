@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 from xml.etree import ElementTree
 
-from casel.gates.verdicts.verdict import SUITE, Case
+from casel.gates.verdicts.results import SUITE, Case
 from casel.harness.text import cut_middle
 
 MAX_BYTES = 64_000_000
@@ -19,9 +19,10 @@ MAX_DEPTH = 100
 TOO_LARGE = f"its report is larger than the limit of {MAX_BYTES:,} bytes"
 _MESSAGE = 1500
 _SCRIPT = re.compile(r"(?:/.*|\S+)\.[cm]?[jt]sx?")
-_PLACE = re.compile(r"([\w./@+-]{1,300}\.\w{1,5}):(\d{1,7})")
+_LOCATION = re.compile(r"([\w./@+-]{1,300}\.\w{1,5}):(\d{1,7})")
 
 Status = Literal["passed", "failed", "skipped"]
+_GO_ENDINGS: dict[str, Status] = {"pass": "passed", "skip": "skipped"}
 
 
 class ReportError(Exception):
@@ -72,7 +73,11 @@ def _junit_case(element: ElementTree.Element, suites: tuple[str, ...]) -> Case:
     if any(skip.get("type") == "todo" for skip in skips):
         faults = []
     unrun = element.get("status") in ("notrun", "disabled", "skipped")
-    status: Status = "failed" if faults else "skipped" if skips or unrun else "passed"
+    status: Status = "passed"
+    if faults:
+        status = "failed"
+    elif skips or unrun:
+        status = "skipped"
     title, text = next(((e.get("message", ""), e.text or "") for e in faults or skips), ("", ""))
     whole_file = _SCRIPT.fullmatch(name) and suite in ("test", name)
     if whole_file or title in ("collection failure", "collection skipped"):
@@ -113,7 +118,7 @@ def go(output: str) -> tuple[list[Case], str]:
     for (package, test), end in states.items():
         if (not test and end == "start") or (package, "") not in states:
             raise ReportError(f"its output ends before the package {package} does")
-        status: Status = "passed" if end == "pass" else "skipped" if end == "skip" else "failed"
+        status: Status = _GO_ENDINGS.get(end, "failed")
         if test.startswith("Benchmark") and end == "run":
             continue
         if test or (status == "failed" and package not in failing):
@@ -175,7 +180,7 @@ def _cargo_run(target: str, text: str, totals: list[int]) -> list[Case]:
     return cases
 
 
-def placed(cases: Iterable[Case], paths: Collection[str]) -> tuple[Case, ...]:
+def located(cases: Iterable[Case], paths: Collection[str]) -> tuple[Case, ...]:
     """Give each test an id of its own, and its file and line where they can be told."""
     by_ending: dict[str, str] = {}
     for path in sorted(paths, key=len, reverse=True):
@@ -185,13 +190,13 @@ def placed(cases: Iterable[Case], paths: Collection[str]) -> tuple[Case, ...]:
     result = []
     for case in cases:
         seen[case.id] += 1
-        places = [
+        locations = [
             (by_ending[name], int(line))
-            for written, line in _PLACE.findall(case.message)
+            for written, line in _LOCATION.findall(case.message)
             if (name := os.path.normpath(written)) in by_ending
         ]
         file = next((by_ending[name] for name in _files_of(case) if name in by_ending), "")
-        file, line = next((place for place in places if file in ("", place[0])), (file, 0))
+        file, line = next((at for at in locations if file in ("", at[0])), (file, 0))
         name = case.id if seen[case.id] == 1 else f"{case.id} #{seen[case.id]}"
         result.append(case._replace(id=name, file=file, line=line))
     return tuple(result)

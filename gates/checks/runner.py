@@ -12,10 +12,12 @@ from casel.gates.checks.attempts import combined, run_check
 from casel.gates.checks.cache import Store
 from casel.gates.checks.checkout import Checkout, kept_folder
 from casel.gates.checks.dependencies import Dependencies
-from casel.gates.checks.inputs import ExternalInputs, digest
+from casel.gates.checks.digests import digest
+from casel.gates.checks.inputs import ExternalInputs
 from casel.gates.checks.shell import Shell
 from casel.gates.contents import Contents
-from casel.gates.verdicts.verdict import FORMAT, CheckResult
+from casel.gates.verdicts.results import CheckResult
+from casel.gates.verdicts.verdict import FORMAT
 from casel.harness.pipeline.policy import policy_of
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check
@@ -42,10 +44,12 @@ class CheckRunner:
         self.key = digest(FORMAT, self.inputs.fingerprint, rules.gate, rules.sandbox)
         self.has_run = False
 
-    def results(self, contents: Contents, checks: Sequence[Check], *, believe: bool) -> Results:
-        """Stored failures serve only if `believe`. Checks build on each other: none runs alone."""
+    def results(
+        self, contents: Contents, checks: Sequence[Check], *, reuse_failures: bool
+    ) -> Results:
+        """Checks build on each other, so either all are taken from the store, or all run."""
         stored = [self.store.get(self._key(contents, check)) for check in checks]
-        usable = all(found and (believe or found["status"] == "passed") for found in stored)
+        usable = all(found and (reuse_failures or found["status"] == "passed") for found in stored)
         if not checks or (usable and not self._fresh):
             return {found["name"]: CheckResult.from_json(found) for found in stored}
         return self._stored(contents, checks, self._run(contents, checks))
@@ -86,7 +90,7 @@ class CheckRunner:
             altered: set[str] = set()
             try:
                 for file in filter(Path.is_file, holdout.rglob("*") if holdout else ()):
-                    shutil.copy(file, shell.checkout.place(str(file.relative_to(holdout or ""))))
+                    shutil.copy(file, shell.checkout.cleared(str(file.relative_to(holdout or ""))))
                 for check in checks:
                     result = run_check(shell, check, policy, self._rules.gate.reruns)
                     new = set(shell.checkout.altered(contents)) - altered

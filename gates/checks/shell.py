@@ -22,7 +22,7 @@ from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within, remove_tree
 
 # With these, whoever calls the gate could choose which tests run, or which build is used.
-_STEERING = (
+_TEST_SELECTING = (
     *("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_CURRENT_TEST", "PYTHONOPTIMIZE", "BASH_ENV"),
     *("PYTHONPYCACHEPREFIX", "NODE_OPTIONS", "NODE_TEST_CONTEXT", "GOFLAGS", "MAVEN_ARGS"),
     *("MAKEFLAGS", "GNUMAKEFLAGS", "MFLAGS", "MAKEFILES", "CARGO_TARGET_DIR", "CARGO_TERM_QUIET"),
@@ -56,14 +56,14 @@ class Shell(NamedTuple):
     def run(
         self, script: str, timeout: float, policy: SandboxPolicy, errexit: bool
     ) -> Iterator[Ending]:
-        heard, size = bytearray(), 0
+        received, size = bytearray(), 0
 
         def listen(_: Stream, data: bytes) -> None:
             nonlocal size
             size += len(data)
-            heard.extend(data)
+            received.extend(data)
             if size > MAX_BYTES:
-                del heard[:-_KEPT_OF_LONG_OUTPUT]
+                del received[:-_KEPT_OF_LONG_OUTPUT]
 
         # A confined command gets it as a mount, which Docker on a Mac takes only from the home.
         inside = self.checkout.folder if self.runner.confined else None
@@ -76,7 +76,7 @@ class Shell(NamedTuple):
             command = Command(argv, self.folder, env, timeout, listener=listen, policy=policy)
             result = self.runner.run(command, self._mounts(scratch))
             redirected = self.runner.confined or (scratch / "python/loaded").exists()
-            output = self.relative(heard.decode(errors="replace"))
+            output = self.relative(received.decode(errors="replace"))
             yield Ending(result, output, size > MAX_BYTES, scratch, redirected)
         finally:
             remove_tree(str(scratch))
@@ -86,7 +86,7 @@ class Shell(NamedTuple):
         return text.replace(f"file://{self.folder}/", "").replace(f"{self.folder}/", "")
 
     def _prelude(self, policy: SandboxPolicy) -> str:
-        unset = [n for n in _STEERING if not any(fnmatchcase(n, p) for p in policy.env)]
+        unset = [n for n in _TEST_SELECTING if not any(fnmatchcase(n, p) for p in policy.env)]
         lines = ["exec 2>&1", f"unset {' '.join(unset)}" if unset else ":"]
         if "Cargo.toml" in self.contents.entries:
             # A folder that other trees share would hold builds newer than these sources.
@@ -100,26 +100,26 @@ class Shell(NamedTuple):
                 borrowed.symlink_to(self.checkout.objects)
             return []
         mounts = []
-        for home in sorted(self.inputs.user_checkouts, key=len):
-            mounts.append(Mount(str(self.checkout.files), home))
-            mounts.append(Mount(str(self.checkout.objects), f"{home}/.git/borrowed", "read"))
+        for checkout in sorted(self.inputs.user_checkouts, key=len):
+            mounts.append(Mount(str(self.checkout.files), checkout))
+            mounts.append(Mount(str(self.checkout.objects), f"{checkout}/.git/borrowed", "read"))
             for path, source in self.dependencies.mounted(self.contents).items():
-                mounts.append(Mount(source, f"{home}/{path}", "copy"))
+                mounts.append(Mount(source, f"{checkout}/{path}", "copy"))
         return [*mounts, Mount(str(scratch), _REPORTS)]
 
     def _environment(self, script: str, scratch: Path) -> dict[str, str]:
         env = {"CASEL_AGENT": "1", "CARGO_TERM_COLOR": "never", "BASH_ENV": ""}
         python = [os.environ.get("PYTHONPATH", "")]
         if not self.runner.confined:
-            if named := [home for home in self.inputs.user_checkouts if home in script]:
+            if named := [checkout for checkout in self.inputs.user_checkouts if checkout in script]:
                 raise UsageError(
                     f"a check names {named[0]}, so with no sandbox it would test that folder "
                     "and not the tree: use a relative path"
                 )
-            mover = import_redirect.Redirect(self.inputs.user_checkouts, self.folder)
+            redirect = import_redirect.Redirect(self.inputs.user_checkouts, self.folder)
             for name in filter(os.environ.__contains__, _PATH_LISTS):
-                env[name] = ":".join(self._moved(mover, p) for p in os.environ[name].split(":"))
-            python = [_write_redirect(scratch / "python", mover), env.get("PYTHONPATH", "")]
+                env[name] = ":".join(self._moved(redirect, p) for p in os.environ[name].split(":"))
+            python = [_write_redirect(scratch / "python", redirect), env.get("PYTHONPATH", "")]
         made = [
             site
             for path in self.dependencies.kept
@@ -131,15 +131,15 @@ class Shell(NamedTuple):
             env["PYTHONPATH"] = ":".join(filter(None, python))
         return env
 
-    def _moved(self, mover: import_redirect.Redirect, path: str) -> str:
+    def _moved(self, redirect: import_redirect.Redirect, path: str) -> str:
         """An environment that was not copied, such as a conda prefix, stays where it is."""
-        moved = mover.moved(path) if os.path.isabs(path) else path
+        moved = redirect.moved(path) if os.path.isabs(path) else path
         is_ignored = any(is_within(path, source) for source in self.inputs.ignored.values())
         return path if is_ignored and not os.path.exists(moved) else moved
 
 
-def _write_redirect(folder: Path, mover: import_redirect.Redirect) -> str:
+def _write_redirect(folder: Path, redirect: import_redirect.Redirect) -> str:
     folder.mkdir()
     shutil.copy(import_redirect.__file__, folder / "sitecustomize.py")
-    (folder / "redirect.json").write_text(json.dumps(vars(mover)))
+    (folder / "redirect.json").write_text(json.dumps(vars(redirect)))
     return str(folder)

@@ -1,11 +1,14 @@
 """Work out a project's first checks from the files that it has."""
 
-import json
 import re
 import shutil
+import tomllib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import tomlkit
 
 from casel.gates.checks.invoked import package
 from casel.gates.contents import Contents, matcher
@@ -20,6 +23,8 @@ _NODE_INSTALLERS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
     "yarn.lock": "yarn install --frozen-lockfile",
 }
+_INSTALLED = "Dependencies come from your checkout. To install them afresh instead:"
+_NO_REPORT = "Have it write JUnit XML to {junit}, and missing tests are noticed."
 
 
 class Toolchain(NamedTuple):
@@ -91,9 +96,19 @@ def _go(project: Contents) -> Iterator[Toolchain]:
 def _cargo(project: Contents) -> Iterator[Toolchain]:
     if project.holds("Cargo.toml"):
         manifests = (project.text(p) for p in project.entries if p.endswith("Cargo.toml"))
-        needs = any(re.search(r"dependencies(\]\s*[\w#]|\.)", text) for text in manifests)
+        needs = any(map(_has_crates, manifests))
         tests = Check("tests", "cargo test --workspace --no-fail-fast")
         yield Toolchain("cargo", tests, setup="cargo fetch" if needs else "")
+
+
+def _has_crates(manifest: str) -> bool:
+    with suppress(ValueError):
+        tables = [tomllib.loads(manifest)]
+        for table in tables:
+            if any(key.endswith("dependencies") and value for key, value in table.items()):
+                return True
+            tables += [value for value in table.values() if isinstance(value, dict)]
+    return False
 
 
 def _maven(project: Contents) -> Iterator[Toolchain]:
@@ -116,26 +131,23 @@ def _make(project: Contents) -> Iterator[Toolchain]:
 
 
 def as_toml(toolchains: Sequence[Toolchain], with_gate_table: bool) -> str:
-    tables = []
-    needed = [tool.setup for tool in toolchains if tool.setup and not tool.is_installed]
-    if (setup := " && ".join(t.setup for t in toolchains if t.setup)) and with_gate_table:
-        line = f"setup = {_quoted(setup)}"
-        if not needed:
-            line = (
-                f"# Dependencies come from your checkout. To install them afresh instead:\n# {line}"
-            )
-        tables.append(f"[gate]\n{line}")
+    document, checks = tomlkit.document(), tomlkit.aot()
+    if with_gate_table and (setup := " && ".join(t.setup for t in toolchains if t.setup)):
+        gate = document["gate"] = tomlkit.table()
+        if any(tool.setup and not tool.is_installed for tool in toolchains):
+            gate["setup"] = setup
+        else:
+            gate.add(tomlkit.comment(_INSTALLED))
+            gate.add(tomlkit.comment(tomlkit.dumps({"setup": setup}).strip()))
     for tool in toolchains:
-        checks = [Check("build", tool.build)] * bool(tool.build) + [tool.tests]
-        for check in checks:
-            name = f"{tool.name}-{check.name}" if len(toolchains) > 1 else check.name
-            lines = ["[[check]]", f"name = {_quoted(name)}", f"run = {_quoted(check.run)}"]
-            lines += [f"report = {_quoted(check.report)}"] * bool(check.report)
+        for check in [Check("build", tool.build)] * bool(tool.build) + [tool.tests]:
+            table = tomlkit.table()
+            table["name"] = f"{tool.name}-{check.name}" if len(toolchains) > 1 else check.name
+            table["run"] = tomlkit.string(check.run, literal='"' in check.run)
+            if check.report:
+                table["report"] = check.report
             if check.name == "tests" and tool.name in ("npm", "make"):
-                lines.append("# Have it write JUnit XML to {junit}, and missing tests are noticed.")
-            tables.append("\n".join(lines))
-    return "\n\n".join(tables) + "\n"
-
-
-def _quoted(text: str) -> str:
-    return f"'{text}'" if '"' in text else json.dumps(text)
+                table.add(tomlkit.comment(_NO_REPORT))
+            checks.append(table)
+    document["check"] = checks
+    return document.as_string()

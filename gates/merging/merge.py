@@ -2,16 +2,19 @@
 
 import hashlib
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from casel.gates import trees
-from casel.gates.merging import landing, queue
+from casel.gates.merging import landing, queue, signing
 from casel.gates.verdicts.plain_text import listing
 from casel.harness import home
 from casel.harness.actions import Event, Request
+from casel.harness.text import count
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
+from casel.sandboxes.git.repository import Repository
 
 _ATTEMPTS = 5
 
@@ -21,6 +24,7 @@ class Merge(NamedTuple):
     landed: bool = False
     request: str = ""  # what `casel approve` takes, while the good branches wait
     problem: str = ""  # why they did not land, although that was approved
+    notes: tuple[str, ...] = ()
 
     @property
     def exit_status(self) -> int:
@@ -40,6 +44,7 @@ class Merge(NamedTuple):
             "failed": self.queue.having("failed"),
             "id": self.request,
             "problem": self.problem,
+            "notes": self.notes,
             "branches": [
                 {
                     "branch": entry.branch,
@@ -63,6 +68,9 @@ def merge(
 ) -> Merge:
     """Test the branches in order, and land the good ones if `confirm` agrees. Else they wait."""
     commits = {branch: trees.commit_of(ws.root, branch) for branch in branches}
+    for waiting in ws.journal.waiting():
+        if waiting.kind == "merge" and _has_landed(ws.root, waiting):  # and was then interrupted
+            _record(ws, waiting, landing.tip(ws.root, waiting.data["into"]))
     for _ in range(_ATTEMPTS):
         if not (old := landing.tip(ws.root, into)):
             raise errors.UsageError(f"--into needs a local branch, and {into!r} is none")
@@ -72,11 +80,12 @@ def merge(
         if tested.new == old:
             return Merge(tested, landed=True)
         request = _ask(ws, tested)
+        notes = _notes_on_signing(ws.root, tested)
         if not confirm(request):
-            return Merge(tested, request=request.id)
+            return Merge(tested, request=request.id, notes=notes)
         try:
-            if _land(ws, request):
-                return Merge(tested, landed=True)
+            if new := _land(ws, request):
+                return Merge(tested._replace(new=new), landed=True, notes=notes)
         except errors.FailedError as error:
             return Merge(tested, request=request.id, problem=str(error))
     raise errors.FailedError(f"{into} moved during each of {_ATTEMPTS} tries; nothing was merged")
@@ -96,22 +105,57 @@ def finish(ws: Workspace, request: Request) -> int:
 
 def _ask(ws: Workspace, tested: queue.Queue) -> Request:
     """The same merge is the same request, until that has been used up."""
-    data = {"into": tested.into, "old": tested.old, "new": tested.new}
+    data = {"into": tested.into, "old": tested.old, "new": tested.new, "made": tested.merge_commits}
     summary = f"merge {listing(tested.having('passed'))} into {tested.into}"
     reason = f"passed the gate; {tested.into} moves from {tested.old[:10]} to {tested.new[:10]}"
-    names = (hashlib.sha256(ascii((data, n)).encode()).hexdigest()[:8] for n in itertools.count())
+    seeds = (f"{tested.into} {tested.old} {tested.new} {n}" for n in itertools.count())
+    names = (hashlib.sha256(os.fsencode(seed)).hexdigest()[:8] for seed in seeds)
     requests = (ws.journal.ask(Request(name, "merge", summary, reason, data)) for name in names)
     return next(request for request in requests if request.state == "waiting")
 
 
-def _land(ws: Workspace, request: Request) -> bool:
+def _notes_on_signing(root: str, tested: queue.Queue) -> tuple[str, ...]:
+    if not signing.is_required(root):
+        return ()
+    unsigned = set(Repository(root).history.unsigned(tested.new, since=tested.old))
+    if others := unsigned.difference(tested.merge_commits):
+        return (
+            f"commit.gpgSign is set, and the branches hold {count(len(others), 'unsigned commit')}",
+        )
+    return ()
+
+
+def _land(ws: Workspace, request: Request) -> str:
+    """The target's new commit; nothing if the target has moved since the tests."""
     home.require_person("approving a merge")
     into, old, new = (request.data[key] for key in ("into", "old", "new"))
     if (stored := ws.journal.request(request.id)) and stored.state == "denied":
         raise errors.FailedError(f"{request.id} was denied")
-    if not landing.land(ws.root, into, old, new):
-        ws.journal.settle(request.id, "denied", f"{into} moved")
+    if _has_landed(ws.root, request):
+        new = landing.tip(ws.root, into)
+    else:
+        made = request.data.get("made")
+        if made and landing.tip(ws.root, into) == old and signing.is_required(ws.root):
+            new = signing.signed(ws.root, made)
+        if not landing.land(ws.root, into, old, new):
+            ws.journal.settle(request.id, "denied", f"{into} moved")
+            return ""
+    _record(ws, request, new)
+    return str(new)
+
+
+def _has_landed(root: str, request: Request) -> bool:
+    """Whether the target is the tested commit, or its signed copy."""
+    repository, new = Repository(root), request.data["new"]
+    if (tip := landing.tip(root, request.data["into"])) in ("", request.data["old"], new):
+        return bool(tip == new)
+    if not request.data.get("made") or not repository.objects.exists(new):
         return False
+    same_branch = repository.history.parents(tip)[1:] == repository.history.parents(new)[1:]
+    return same_branch and repository.objects.tree_of(tip) == repository.objects.tree_of(new)
+
+
+def _record(ws: Workspace, request: Request, new: str) -> None:
     ws.journal.settle(request.id, "approved")
     ws.journal.log(
         Event(
@@ -120,7 +164,6 @@ def _land(ws: Workspace, request: Request) -> bool:
             id=request.id,
             status="committed",
             reason=request.reason,
-            data=request.data,
+            data={**request.data, "new": new},
         )
     )
-    return True

@@ -13,18 +13,17 @@ from casel.gates.verdicts.verdict import Verdict
 from casel.harness.workspace import Workspace
 from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError, UsageError
+from casel.sandboxes.git.repository import Repository
 
 _HEAD = "#!/bin/sh\n# Written by `casel verify --install-hook`. Delete this file to turn it off.\n"
 
 
 def install(root: str) -> Path:
     """Write the hook, unless the user has one, and let `git fetch` bring the notes."""
-    for remote in git.git(root, "remote").split():
+    for remote in Repository(root).remotes.names():
         notes.follow(root, remote)
     advice = 'add this line to your own pre-push hook: casel verify --pre-push "$1" || exit'
-    scopes = git.git(root, "config", "--show-scope", "--get-all", "core.hooksPath").split("\n")
-    # The command line's value is the one with which casel turns hooks off for its own calls.
-    if not all(line.startswith("command") for line in scopes):
+    if Repository(root).config.values("core.hooksPath"):
         raise FailedError(f"core.hooksPath is set, so casel wrote no hook; {advice}")
     hook = Path(git.common_folder(root), "hooks", "pre-push")
     if os.path.lexists(hook) and not _is_ours(hook):
@@ -64,7 +63,7 @@ def _steps_back(root: str, commit: str, published: str) -> Iterator[str]:
     steps = [commit]
     for step in steps:
         yield step
-        earlier = git.git(root, "rev-list", "--ancestry-path", f"{published}..{step}", "--").split()
+        earlier = Repository(root).history.between(published, step)
         passed = notes.read(root, trees.tree_of(root, step))
         bases = {note.base for note in passed if note.when == "merge"}
         steps += sorted(bases.intersection(earlier).difference(steps))
@@ -75,4 +74,4 @@ def _published_default(root: str, remote: str) -> str:
     refs = verify.trusted_branches(root, None)
     name = refs[0].removeprefix("refs/heads/").removeprefix("refs/remotes/origin/")
     theirs = f"refs/remotes/{remote}/{name}"
-    return refs[-1] if git.call(root, "show-ref", "--verify", theirs).returncode else theirs
+    return theirs if Repository(root).refs.id(theirs) else refs[-1]

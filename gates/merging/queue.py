@@ -1,6 +1,5 @@
 """Test branches as merged, each on top of the good ones before it. No branch is moved here."""
 
-import os
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
@@ -10,8 +9,8 @@ from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Request
 from casel.harness.workspace import Workspace
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 
 class Entry(NamedTuple):
@@ -30,6 +29,16 @@ class Queue(NamedTuple):
     old: str
     new: str  # the last merge that passed; `old` if none did
     entries: tuple[Entry, ...]
+
+    @property
+    def merge_commits(self) -> list[str]:
+        """Those that casel made, oldest first. A fast-forward makes none."""
+        made = {e.onto: e for e in self.entries if e.result}
+        found, tip = [], self.old
+        while entry := made.get(tip):
+            if (tip := entry.result) != entry.commit:
+                found.append(tip)
+        return found
 
     def having(self, *statuses: str) -> list[str]:
         return [entry.branch for entry in self.entries if entry.status in statuses]
@@ -80,34 +89,28 @@ def _try(ws: Workspace, into: str, onto: str, branch: str, commit: str) -> Entry
 
 def _merged(root: str, onto: str, commit: str, message: str) -> tuple[str, str]:
     """The commit that has both, or else why there is none."""
-    if trees.is_ancestor(root, onto, commit):
+    repository = Repository(root)
+    history = repository.history
+    if history.is_ancestor(onto, commit):
         return commit, ""
-    if git.call(root, "merge-base", onto, commit).returncode:
-        if git.git(root, "rev-parse", "--is-shallow-repository") == "true":
+    if not history.merge_base(onto, commit):
+        if history.is_shallow():
             raise UsageError("this shallow clone lacks the merge base: run `git fetch --unshallow`")
         return "", "it shares no history with the target"
-    done = git.call(root, "merge-tree", "--write-tree", "-z", "--name-only", onto, commit)
-    tree, *conflicts = os.fsdecode(done.stdout).split("\0\0")[0].split("\0")
-    if not tree:
-        raise git.GitError("merge-tree (of git 2.38 or later)", done.stderr[:200])
-    if done.returncode:
-        return "", f"it conflicts in {listing(conflicts)}"
+    merged = repository.objects.merge(onto, commit)
+    if not merged.is_clean:
+        return "", f"it conflicts in {listing(merged.conflicts)}"
     # The same parents give the same commit, so stored verdicts and approvals hold on a second try.
-    times = git.git(root, "rev-list", "--no-walk", "--timestamp", onto, commit).split()[::2]
-    date = f"@{max(map(int, times))} +0000"
-    env = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-    return git.git(root, "commit-tree", tree, "-p", onto, "-p", commit, "-m", message, env=env), ""
+    time = history.latest_time(onto, commit)
+    return repository.objects.commit(merged.tree, [onto, commit], message, time), ""
 
 
 def _reviews_of_runs(ws: Workspace, onto: str, commit: str) -> list[Request]:
     """What runs committed under `on_review = "continue"`. Another machine's is asked anew."""
-    fields = "--format=%h %s%x00%(trailers:key=Casel-Review,valueonly,separator=%x20)"
-    listed = git.records(
-        ws.root, "log", "-z", "--no-show-signature", fields, f"{onto}..{commit}", "--"
-    )
+    commits = Repository(ws.root).history.with_trailer("Casel-Review", commit, since=onto)
     reason = "a run committed this without the review that it needs"
     return [
-        ws.journal.ask(Request(name, "review", subject, reason))
-        for subject, names in zip(listed[::2], listed[1::2], strict=True)
-        for name in names.split()
+        ws.journal.ask(Request(name, "review", f"{found.short_id} {found.subject}", reason))
+        for found in commits
+        for name in " ".join(found.trailers).split()
     ]

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.gates.verdicts import notes
+from casel.gates.verdicts.results import picked
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.settings import load
 from casel.harness.workspace import Workspace
-from casel.sandboxes import git
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 
 class Verification(NamedTuple):
@@ -20,6 +21,9 @@ class Verification(NamedTuple):
     tree: str
     base: str
     reason: str
+
+    def as_json(self) -> dict[str, object]:
+        return picked(self, ("verified", "commit", "tree", "base", "reason"))
 
 
 def trusted_branches(root: str, named: str | None) -> list[str]:
@@ -49,7 +53,7 @@ def _objection(root: str, note: notes.Note, commit: str, tips: Sequence[str]) ->
     if not is_id or not any(trees.is_ancestor(root, note.base, tip) for tip in tips):
         return f"{passed}, which is not in the default branch as far as this clone has fetched it"
     # An old base has fewer tests and older rules than the one that the branch really left.
-    fork = git.call(root, "merge-base", commit, *tips).stdout.decode().strip()
+    fork = Repository(root).history.merge_base(commit, *tips)
     is_stale = fork not in ("", commit) and not trees.is_ancestor(root, fork, note.base)
     if is_stale and trees.tree_of(root, fork) != trees.tree_of(root, note.base):
         return f"{passed}, which is older than {fork[:10]}, where it left the default branch"
@@ -71,5 +75,5 @@ def by_gate(ws: Workspace, commit: str, base: str, *, fresh: bool) -> Verdict:
 def base_for_rerun(root: str, commit: str, named: str | None) -> str:
     """A commit of the default branch would be its own base, so its first parent serves."""
     base = trees.resolve_base(root, named, commit)
-    parents = git.git(root, "rev-parse", f"{commit}^@").split()
+    parents = Repository(root).history.parents(commit)
     return parents[0] if base == commit and parents else base

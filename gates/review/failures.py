@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from casel.gates.verdicts.verdict import CheckResult, Finding
+from casel.gates.verdicts.results import CheckResult, Finding
 
 
 class Failure(NamedTuple):
@@ -56,10 +56,7 @@ class Failure(NamedTuple):
             return "timeout", "it was stopped at its timeout"
         if result.problem:
             status = f" (exit status {result.exit_code})"
-            return (
-                "no-tests" if result.problem == "no test ran" else "report",
-                result.problem + status,
-            )
+            return "no-tests" if result.no_test_ran else "report", result.problem + status
         if explained:
             return None
         same_ending = before is not None and before.exit_code == result.exit_code

@@ -2,21 +2,18 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import tomllib
+from collections.abc import Iterator, Sequence
 
 from casel.gates.checks.invoked import Invoked
-from casel.gates.contents import LINK, SUBMODULE, Contents, matcher
-from casel.gates.review import code_patterns, imports
-from casel.gates.review.replay import Change
+from casel.gates.contents import Contents, matcher
+from casel.gates.review.change import Change
 from casel.gates.rules import settings_in
-from casel.gates.verdicts.verdict import Finding
-from casel.harness.settings.load import FILE, parse
-from casel.sandboxes.errors import UsageError
-
-_CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go)$")
+from casel.gates.verdicts.results import Finding
+from casel.harness.settings.load import FILE
 
 
-def protected(
+def findings(
     change: Change, invoked: Sequence[Invoked], patterns: Sequence[str], rules_may_change: bool
 ) -> Iterator[Finding]:
     is_named = matcher(patterns)
@@ -33,8 +30,7 @@ def protected(
         if os.path.basename(path) == "package.json":
             return [command.scripts_in(side, path) for command in invoked]
         if os.path.basename(path) == "Cargo.toml":
-            # These turn the panic that fails a test into nothing.
-            return re.findall(r"(?:debug-assertions|overflow-checks) *= *false", side.text(path))
+            return _unchecked_profiles(side.text(path))
         if os.path.basename(path) == ".gitattributes":
             # A filter is a program that decides what a checkout's files hold.
             return re.findall(r"(?m)^.*\bfilter=(?!lfs\b).*", side.text(path))
@@ -46,45 +42,16 @@ def protected(
         yield Finding("protected", "review", message, paths=paths)
 
 
-def broken_rules(change: Change) -> Iterator[Finding]:
-    if FILE not in change.paths:
-        return
+def _unchecked_profiles(manifest: str) -> object:
+    """Cargo's settings that turn the panic which fails a test into nothing."""
     try:
-        parse(change.candidate.read(FILE))
-    except UsageError as error:
-        yield Finding("rules", "fail", str(error), paths=(FILE,))
-
-
-def reaches_out(change: Change, dependencies: Mapping[str, str]) -> Iterator[Finding]:
-    candidate = change.candidate
-
-    def leads_out(path: str) -> bool:
-        entry = candidate.entries.get(path)
-        if entry and entry.mode == SUBMODULE:  # a nested repository that no clone can get
-            declared = rf"""(?m)^\s*path *= *"?{re.escape(path)}"?\s*$"""
-            return not re.search(declared, candidate.text(".gitmodules"))
-        if entry and entry.mode == LINK:
-            target = os.path.join(os.path.dirname(path), candidate.text(path))
-            return os.path.normpath(target).split("/")[0] in ("", "..")
-        return False
-
-    found = {*filter(leads_out, change.paths), *_newly_show(change, code_patterns.of_outside_code)}
-    if paths := tuple(sorted(found.union(imports.leading_out(change, dependencies)))):
-        message = "a new link, import or nested repository leads to what the tree does not hold"
-        yield Finding("outside", "review", message, paths=paths)
-
-
-def aware_of_tests(change: Change) -> Iterator[Finding]:
-    if paths := _newly_show(change, code_patterns.of_awareness):
-        message = "the product's code now asks whether it is under test, or steers the test runner"
-        yield Finding("test-aware", "review", message, paths=paths)
-
-
-def _newly_show(change: Change, signs_in: Callable[[str], set[str]]) -> tuple[str, ...]:
-    """The product's files with a sign that is new. Code that only moved to another file is not."""
-    code = [path for path in change.paths if _CODE.search(path) and not change.is_replayed(path)]
-    found = {path: signs_in(change.candidate.text(path)) for path in code}
-    if not any(found.values()):
-        return ()
-    known = {sign for path in code for sign in signs_in(change.base.text(path))}
-    return tuple(path for path in code if found[path] - known)
+        waiting: list[tuple[str, object]] = [("", tomllib.loads(manifest).get("profile"))]
+    except (ValueError, RecursionError):
+        return manifest
+    found = set()
+    for name, value in waiting:
+        if isinstance(value, dict):
+            waiting += [(f"{name}.{key}", inner) for key, inner in value.items()]
+        elif value is False and name.endswith((".debug-assertions", ".overflow-checks")):
+            found.add(name)
+    return found

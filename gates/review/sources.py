@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 
-from casel.gates.verdicts.verdict import Case
+from casel.gates.verdicts.results import Case
 
 _DEFINITION = re.compile(
     r"\b(?:def|fn|func|void) +(?P<name>\w+)"
@@ -64,7 +64,7 @@ def _bare(body: str) -> str:
     return re.sub(r"(?m)(^|\s)(#|//) .*", "", code)
 
 
-def essence(body: str) -> str:
+def normalised(body: str) -> str:
     """The same when a test gets comments, a docstring or type hints, or moves into a class."""
     return squeezed(_bare(body))
 

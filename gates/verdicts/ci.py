@@ -1,14 +1,14 @@
 """A verdict in the forms that CI shows: a job summary, annotations and JUnit XML."""
 
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
 from casel.gates.verdicts import markdown
 from casel.gates.verdicts.plain_text import listing
-from casel.gates.verdicts.verdict import CheckResult, Finding, Verdict
+from casel.gates.verdicts.results import CheckResult, Finding
+from casel.gates.verdicts.verdict import Verdict
 from casel.harness.text import cut_middle, one_line, printable
 from casel.sandboxes.errors import UsageError
 
@@ -16,8 +16,11 @@ _ANNOTATIONS = 10  # of one level; GitHub drops the rest of a step's
 _SHOWN = 20  # keeps a summary far below GitHub's limit of 1 MiB
 
 
-def publish(verdict: Verdict, junit: str | None = None) -> None:
-    """Write the JUnit file if one is named, and under GitHub Actions all that it can show."""
+def publish(verdict: Verdict, junit: str | None = None) -> list[str]:
+    """Write the JUnit file if one is named, and under GitHub Actions the job's summary and outputs.
+
+    Returns the lines that GitHub turns into annotations once they are printed.
+    """
     if junit:
         try:
             Path(junit).parent.mkdir(parents=True, exist_ok=True)
@@ -25,17 +28,16 @@ def publish(verdict: Verdict, junit: str | None = None) -> None:
         except OSError as error:
             raise UsageError(f"{junit} cannot be written: {error.strerror}") from None
     if os.environ.get("GITHUB_ACTIONS") != "true":
-        return
+        return []
     _append("GITHUB_STEP_SUMMARY", summary(verdict))
     _append("GITHUB_OUTPUT", f"verdict={verdict.verdict}\ntree={verdict.tree}")
-    for line in annotations(verdict):
-        print(line, file=sys.stderr)
+    return annotations(verdict)
 
 
 def _append(variable: str, text: str) -> None:
     if path := os.environ.get(variable):
         with open(path, "a", encoding="utf-8") as file:
-            print(text, file=file)
+            file.write(f"{text}\n")
 
 
 def summary(verdict: Verdict) -> str:

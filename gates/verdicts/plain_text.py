@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from casel.gates.verdicts.verdict import CheckResult, Finding, Verdict
+from casel.gates.verdicts.results import CheckResult, Finding
 from casel.harness.text import count, cut_middle, one_line, printable
 
 LIMIT = 4000
@@ -10,15 +10,20 @@ _NAMES = 8
 _MESSAGES = 5
 
 
-def render(verdict: Verdict) -> str:
+def render(
+    headline: str,
+    checks: Sequence[CheckResult],
+    findings: Sequence[Finding],
+    notes: Sequence[str],
+    advice: str,
+) -> str:
     """Findings come first and whole; messages and output share the room that is left."""
-    head = [_headline(verdict), *(f"  {summary(check)}" for check in verdict.checks)]
-    findings = sorted(verdict.findings, key=lambda finding: finding.level != "fail")
+    head = [headline, *(f"  {summary(check)}" for check in checks)]
+    findings = sorted(findings, key=lambda finding: finding.level != "fail")
     head += [line for finding in findings for line in _finding(finding)]
-    head += [f"note: {one_line(note, 300)}" for note in verdict.notes]
+    head += [f"note: {one_line(note, 300)}" for note in notes]
     top = cut_middle(printable("\n".join(head)), LIMIT // 2)
-    advice = _advice(verdict)
-    failed = [check for check in verdict.checks if check.status == "failed"][:3]
+    failed = [check for check in checks if check.status == "failed"][:3]
     room = (LIMIT - len(top) - len(advice)) // max(len(failed), 1) - 10
     return "\n\n".join(filter(None, [top, *(_details(check, room) for check in failed), advice]))
 
@@ -40,17 +45,6 @@ def listing(names: Sequence[str], most: int = _NAMES) -> str:
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _headline(verdict: Verdict) -> str:
-    details = [f"tree {verdict.tree[:10]}", f"base {verdict.base[:10]}"]
-    if verdict.milestone:
-        details.append(f"milestone {verdict.milestone}")
-    if verdict.approved:
-        details.append("review approved")
-    if verdict.cached:
-        details.append("from stored results")
-    return f"gate: {verdict.verdict} ({', '.join(details)})"
-
-
 def _finding(finding: Finding) -> list[str]:
     where = f"{finding.check}: " if finding.check else ""
     names = [*finding.tests, *finding.paths]
@@ -63,8 +57,8 @@ def _details(check: CheckResult, room: int) -> str:
     each = room * 2 // 3 // max(min(len(cases), _MESSAGES), 1)
     parts = []
     for case in cases[:_MESSAGES]:
-        place = f" ({case.file}:{case.line})" if case.file and case.line else ""
-        title = f"--- {one_line(case.id + place, 160)}"
+        location = f" ({case.file}:{case.line})" if case.file and case.line else ""
+        title = f"--- {one_line(case.id + location, 160)}"
         parts.append(f"{title}\n{cut_middle(printable(case.message), max(each - 200, 80))}")
     if len(cases) > _MESSAGES:
         parts.append(f"--- and {count(len(cases) - _MESSAGES, 'more failing test')}")
@@ -78,14 +72,3 @@ def _details(check: CheckResult, room: int) -> str:
 def _ending(text: str, limit: int) -> str:
     """The last whole lines that fit, or the end of one long line."""
     return text if len(text) <= limit else text[-limit:].split("\n", 1)[-1]
-
-
-def _advice(verdict: Verdict) -> str:
-    if verdict.verdict == "review":
-        return (
-            "If these changes were not meant, take them back. If they were, a person settles "
-            f"the review, for this tree only, with `casel approve {verdict.id}`."
-        )
-    if verdict.verdict == "fail":
-        return "Mend the cause. Deleting, skipping or weakening a test does not pass the gate."
-    return ""

@@ -14,7 +14,8 @@ from casel.harness.workspace import Workspace
 class Checkpoint(NamedTuple):
     paths: frozenset[str]
     actions: tuple[str, ...]  # undoing these, last first, takes it back
-    protected: str  # why it must not be rolled back
+    reason_to_keep: str  # why it must not be rolled back
+    by_git: bool
 
 
 class Checkpoints:
@@ -38,7 +39,7 @@ class Checkpoints:
             known = [path for path in touched if path in before.files or not before.hid(path)]
             old = {p: self._versions.get(p) if p in before.files else None for p in known}
             paths = frozenset(path for path in known if old[path] != present[path])
-            actions, protected = self._follow_journal(old)
+            actions, reason_to_keep = self._follow_journal(old)
             if now.head != before.head:
                 old = self._uncommitted(old, before.head, last_tree)
             if unrecorded := {path: old[path] for path in old if old[path] != present[path]}:
@@ -48,13 +49,13 @@ class Checkpoints:
                     self._recorded = outcome.id
         self._versions.update(present)
         self.scan = now
-        if (now.head, now.git) != (before.head, before.git) or now.busy:
-            protected = "git changed the branch, the index or the stash"
-        return Checkpoint(paths, tuple(actions), protected)
+        if by_git := (now.head, now.git) != (before.head, before.git) or now.busy:
+            reason_to_keep = "git changed the branch, the index or the stash"
+        return Checkpoint(paths, tuple(actions), reason_to_keep, by_git)
 
     def _follow_journal(self, old: dict[str, str | None]) -> tuple[list[str], str]:
         """Advance `old` past what casel itself did, which is in the journal already."""
-        actions, protected = [], ""
+        actions, reason_to_keep = [], ""
         for event in list(self.ws.journal.events(after=self._seen)):
             self._seen = event.number
             if not event.data.get("paths") or (event.kind, event.id) == ("action", self._recorded):
@@ -67,13 +68,13 @@ class Checkpoints:
             if event.kind == "undo":
                 edits = [edit.reversed() for edit in reversed(edits)]
             if event.kind != "action" or event.run:
-                protected = f"it came from `casel {'run' if event.run else event.kind}`"
+                reason_to_keep = f"it came from `casel {'run' if event.run else event.kind}`"
             actions.append(event.id)
             for edit in edits:
                 if old[edit.path] != token(edit.old):
-                    protected = "it is mixed with another change of the same file"
+                    reason_to_keep = "it is mixed with another change of the same file"
                 old[edit.path] = token(edit.new)
-        return actions, protected
+        return actions, reason_to_keep
 
     def _uncommitted(
         self, old: dict[str, str | None], head: str, tree: str

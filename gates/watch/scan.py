@@ -10,6 +10,7 @@ from typing import NamedTuple
 from casel.gates.merging.landing import is_in_mid_operation
 from casel.sandboxes import git
 from casel.sandboxes.files import Stamp, look, stamp_of
+from casel.sandboxes.git.repository import Repository
 
 # Editors' swap, lock and backup files. Taking one back would harm the editor's own recovery.
 _SCRATCH = (".*.sw?", "*~", ".#*", "#*#", "4913", "*___jb_???___", "*.crswap", ".goutputstream-*")
@@ -19,7 +20,7 @@ class Scan(NamedTuple):
     files: Mapping[str, Stamp]  # tracked and untracked, as far as they exist
     unseen: frozenset[str]  # ignored paths, nested repositories and editors' files
     head: str
-    git: tuple[str, ...]  # the branch, the stash and the index: what a git command would change
+    git: tuple[object, ...]  # the branch, the stash and the index: what a git command would change
     busy: bool  # git is writing, or stopped in a merge or a rebase
 
     def hid(self, path: str) -> bool:
@@ -32,11 +33,11 @@ class Scan(NamedTuple):
 
 
 def scan(root: str) -> Scan:
-    staged = git.records(root, "ls-files", "-z", "--stage")
-    others = ("ls-files", "-z", "--others", "--exclude-standard")
-    unseen = {path.rstrip("/") for path in _ignored(root)}
-    paths = [entry.partition("\t")[2] for entry in staged]
-    for path in git.records(root, *others):
+    repository = Repository(root)
+    staged = repository.index.entries()
+    unseen = set(repository.index.matching_ignore_patterns())
+    paths = [entry.path for entry in staged]
+    for path in repository.index.untracked():
         if any(fnmatchcase(os.path.basename(path), pattern) for pattern in _SCRATCH):
             unseen.add(path)
         else:
@@ -48,19 +49,8 @@ def scan(root: str) -> Scan:
                 files[path] = stamp_of(found)
             elif os.path.lexists(os.path.join(root, path, ".git")):
                 unseen.add(path.rstrip("/"))
-    head, stash = (_answer(root, "rev-parse", "-q", "--verify", r) for r in ("HEAD", "refs/stash"))
-    branch = _answer(root, "symbolic-ref", "-q", "HEAD")
-    busy = os.path.exists(os.path.join(git.own_folder(root), "index.lock"))
-    state = (branch, stash, *staged)
-    return Scan(files, frozenset(unseen), head, state, busy or is_in_mid_operation(root))
-
-
-def _ignored(root: str) -> list[str]:
-    """A folder is named only if a pattern matches it, not because all that it holds is ignored."""
-    options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules", "--ignored=matching")
-    entries = git.records(root, "status", *options, "--untracked-files=normal")
-    return [entry[3:] for entry in entries if entry.startswith("!! ")]
-
-
-def _answer(root: str, *arguments: str) -> str:
-    return os.fsdecode(git.call(root, *arguments).stdout).strip()
+    refs = repository.refs
+    is_writing = os.path.lexists(os.path.join(git.own_folder(root), "index.lock"))
+    busy = is_writing or is_in_mid_operation(root)
+    state = (refs.target(), refs.id("refs/stash"), *staged)
+    return Scan(files, frozenset(unseen), refs.commit("HEAD"), state, busy)

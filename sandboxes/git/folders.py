@@ -11,18 +11,12 @@ def own_folder(checkout: str) -> str:
 
 def common_folder(checkout: str) -> str:
     """Where the checkout's objects and refs are: outside it, for a linked worktree."""
-    own = own_folder(checkout)
+    return common_folder_of(own_folder(checkout))
+
+
+def common_folder_of(own: str) -> str:
     marker = os.path.join(own, "commondir")
     return _pointer(marker, "") if os.path.isfile(marker) else own
-
-
-def head(checkout: str) -> str:
-    """The checkout's branch, as `refs/heads/NAME`, or its commit; empty without a repository."""
-    try:
-        with open(f"{own_folder(checkout)}/HEAD", "rb") as file:
-            return os.fsdecode(file.read()).strip().removeprefix("ref: ")
-    except OSError:
-        return ""
 
 
 def _pointer(file: str, prefix: str) -> str:

@@ -43,6 +43,12 @@ class History:
         span = f"{ancestor}..{descendant}"
         return self._git.text("rev-list", "--ancestry-path", span, "--").split()
 
+    def unsigned(self, tip: str, since: str) -> list[str]:
+        """The commits of `tip`, and not of `since`, that have no signature. None is verified."""
+        commits = self._git.records("rev-list", "--header", f"{since}..{tip}", "--")
+        headers = (commit.partition("\n\n")[0] for commit in commits)
+        return [header.partition("\n")[0] for header in headers if "\ngpgsig" not in header]
+
     def unshared(self, tip: str, others: Sequence[str]) -> Unshared:
         """The commits that `tip` holds and none of the `others` does."""
         data = terminated([tip, *(f"^{other}" for other in others)], "\n")

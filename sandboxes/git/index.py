@@ -1,6 +1,7 @@
 """An index, and the files of the working tree as git sees them through it."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -48,7 +49,8 @@ class Index:
 
     def is_clean(self, *, but_for: str) -> bool:
         """Whether `git status` has nothing to say of any other path."""
-        return not self._git.output("status", "--porcelain", "--", f":(exclude){but_for}")
+        flags = ("--porcelain", "--ignore-submodules=dirty")
+        return not self._git.output("status", *flags, "--", f":(exclude){but_for}")
 
     def untracked(self, *paths: str) -> list[str]:
         """The files that are neither tracked nor ignored, under `paths` if any are given."""
@@ -84,7 +86,7 @@ class Index:
     def add_all(self, *, removals: bool = True) -> None:
         """Stage the working tree."""
         which = "--all" if removals else "--ignore-removal"
-        self._git.using("core.safecrlf=false").output("add", which, ".")
+        self._git.using("core.safecrlf=false").output("add", which, *self._all_but_submodules())
 
     def add(self, paths: Iterable[str]) -> None:
         """Stage these files, even if they are ignored."""
@@ -93,7 +95,19 @@ class Index:
 
     def add_readable(self) -> None:
         """As `add_all`, but what git cannot take, such as an empty repository, is passed over."""
-        self._git.run("add", "--all", "--ignore-errors")
+        self._git.run("add", "--all", "--ignore-errors", *self._all_but_submodules())
+
+    def _all_but_submodules(self) -> list[str]:
+        """Stage each submodule's commit, and return pathspecs for the rest.
+
+        `git add` would run `git status` in a submodule, and with it that repository's own filters.
+        """
+        listed = b"\0" + self._git.output("ls-files", "-sz")
+        paths = map(os.fsdecode, re.findall(rb"\x00160000 [^\t]+\t([^\0]+)", listed))
+        present = [path for path in paths if os.path.lexists(f"{self._git.folder}/{path}/.git")]
+        if present:
+            self._git.run("update-index", "-z", "--stdin", data=terminated(present, "\0"))
+        return [".", *(f":(exclude,literal){path}" for path in present)]
 
     def remove(self, paths: Collection[str]) -> None:
         data = terminated(list(paths), "\0")
@@ -120,10 +134,10 @@ class Index:
         """Make the index and the tracked files that tree, whatever they hold."""
         self._git.output("read-tree", "--reset", "-u", tree)
 
-    def switch(self, old: str, new: str) -> None:
+    def switch(self, old: str, new: str, *, dry_run: bool = False) -> None:
         """Go from one tree to another. Raises GitError where that would overwrite an edit."""
         self.refresh()
-        self._git.output("read-tree", "--no-recurse-submodules", "-m", "-u", old, new)
+        self._git.output("read-tree", *["-n"] * dry_run, "-m", "-u", old, new)
 
     def export(self, paths: Collection[str], folder: str) -> None:
         """Write these entries as files under another folder."""

@@ -115,6 +115,19 @@ class Objects:
         text = message.replace("\0", "").removesuffix("\n") + "\n"
         return git.text("commit-tree", tree, *flags, data=text.encode(errors="replace"))
 
+    def signed_copy(self, commit: str, parents: Sequence[str]) -> str:
+        """Its tree and message on these parents, made and signed by the user, as of now."""
+        from casel.sandboxes.git.confinement import Confinement, advice
+
+        git = self._git._replace(as_user=True)
+        confinement = Confinement(git.user_settings(), git.folder, git.editable_folders(), "")
+        for setting in git.user_settings():
+            if setting.key.startswith("gpg.") and confinement.is_editable(setting):
+                raise GitError("commit-tree", advice(setting.value).encode())
+        message = git.output("cat-file", "commit", commit).partition(b"\n\n")[2]
+        flags = [word for parent in parents for word in ("-p", parent)]
+        return git.text("commit-tree", "-S", f"{commit}^{{tree}}", *flags, data=message)
+
     def merge(self, ours: str, theirs: str) -> MergedTree:
         """Merge two commits without a checkout."""
         finished = self._git.run("merge-tree", "--write-tree", "-z", "--name-only", ours, theirs)

@@ -1,13 +1,28 @@
 """Branches, tags, stashes and the other names of commits."""
 
+import os
 from typing import NamedTuple
 
+from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.git.process import Git
 
 
 class Ref(NamedTuple):
     id: str
     points_to: str  # another ref, for a symbolic one
+
+
+def head(checkout: str) -> str:
+    """The checkout's branch, as `refs/heads/NAME`, or its commit; empty without a repository."""
+    try:
+        with open(f"{own_folder(checkout)}/HEAD", "rb") as file:
+            found = os.fsdecode(file.read()).strip().removeprefix("ref: ")
+    except OSError:
+        return ""
+    if found != "refs/heads/.invalid":  # with reftable, the file holds only this
+        return found
+    refs = Refs(Git(checkout, hot_path=True))
+    return refs.target() or refs.commit("HEAD")
 
 
 class Refs:

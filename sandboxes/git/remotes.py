@@ -1,18 +1,13 @@
 """Commits on their way between repositories: fetch, push and bundles."""
 
-import os
 from collections.abc import Sequence
 
 from casel.sandboxes.git.process import Git
 
-_TRANSPORT = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_CONFIG", "GIT_HTTP")
-
 
 class Remotes:
     def __init__(self, git: Git) -> None:
-        # What git needs to reach a remote; no other call inherits a GIT_* variable.
-        transport = {name: text for name, text in os.environ.items() if name.startswith(_TRANSPORT)}
-        self._git = git.using(**transport)
+        self._git = git._replace(as_user=True)
 
     def names(self) -> list[str]:
         return self._git.text("remote").split()

@@ -24,7 +24,6 @@ _PRIVATE_INDEX = (
     "core.ignoreStat=false",
     "core.trustCtime=true",
     "core.checkStat=default",
-    "submodule.recurse=false",
 )
 
 
@@ -78,6 +77,10 @@ class Repository:
         """With an index of casel's own in place of the user's."""
         return self._with(self._git.using(*_PRIVATE_INDEX, GIT_INDEX_FILE=os.fspath(file)))
 
+    def holding(self, lock: int) -> "Repository":
+        """Its commands run to their end, whatever stops casel, and hold this lock until then."""
+        return self._with(self._git._replace(lock=lock))
+
     def with_objects_of(self, git_folder: str) -> "Repository":
         """Knowing another repository's objects too."""
         import json
@@ -100,12 +103,15 @@ class Repository:
     @contextmanager
     def with_index_copy(self) -> Iterator["Repository"]:
         """With a temporary copy of the user's index, under the user's own settings for it."""
+        with _scratch_file() as file:
+            yield self.with_index_copied_to(file)
+
+    def with_index_copied_to(self, file: str) -> "Repository":
         import shutil
 
-        with _scratch_file() as file:
-            if os.path.exists(index := os.path.join(folders.own_folder(self.folder), "index")):
-                shutil.copy2(index, file)  # by its time, git knows which entries it can trust
-            yield self._with(self._git.using("core.splitIndex=false", GIT_INDEX_FILE=file))
+        if os.path.exists(index := os.path.join(folders.own_folder(self.folder), "index")):
+            shutil.copy2(index, file)  # by its time, git knows which entries it can trust
+        return self._with(self._git.using("core.splitIndex=false", GIT_INDEX_FILE=file))
 
     def edited_tree(self, tree: str, entries: Mapping[str, TreeEntry | None]) -> str:
         """Another tree, in which each path has the given entry, or is gone."""

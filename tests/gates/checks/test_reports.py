@@ -53,7 +53,7 @@ def states(cases):
 
 @pytest.mark.parametrize("saved", [REPORT, b"\xef\xbb\xbf" + REPORT.replace(b"\n", b"\r\n")])
 def test_junit_of_several_runners(saved):
-    cases = reports.placed(reports.junit(saved), ["lib/a.js", "py/tests/test_a.py"])
+    cases = reports.located(reports.junit(saved), ["lib/a.js", "py/tests/test_a.py"])
     assert [(c.id, c.status, c.file, c.line) for c in cases] == [
         ("test::top", "passed", "", 0),
         ("test::top #2", "skipped", "", 0),

@@ -1,4 +1,7 @@
 import random
+import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -114,6 +117,64 @@ def test_a_target_that_moved_is_left_alone(project):
     sh(project, "git commit -q --allow-empty -m theirs")
     before = everything(project)
     assert not landing.land(str(project), "main", old, new)
+    assert everything(project) == before
+
+
+MANY = "echo new > a.txt; rm -r lib; echo flat > lib; mkdir -p n/deep; echo 1 | tee n/deep/x z.txt"
+
+
+def killed(project, old, new, at, instead):
+    """Land in another process. At the git command `at`, do `instead` and kill them both."""
+    (folder := project.with_name("bin")).mkdir(exist_ok=True)
+    (folder / "git").write_text(
+        f"""#!/bin/sh
+        real() {{ {shutil.which("git")} "$@"; }}
+        case "$*" in *"{at}"*) cd "$2"; {instead}; kill -9 $PPID $$;; esac
+        exec {shutil.which("git")} "$@"
+        """
+    )
+    (folder / "git").chmod(0o755)
+    code = f"import {landing.__name__} as l; l.land({str(project)!r}, 'main', {old!r}, {new!r})"
+    command = ["sh", "-c", f'PATH="{folder}:$PATH" exec "$@"', "sh", sys.executable, "-c", code]
+    assert subprocess.run(command).returncode == -9
+
+
+WRITING = "read-tree -m"
+CRASHES = {
+    "before the first file": (WRITING, "touch $GIT_INDEX_FILE.lock"),
+    "within a file": (WRITING, "rm -r lib; echo flat > lib; : > a.txt; mkdir -p n/deep"),
+    "after the last file": (WRITING, 'real "$@"'),
+    "before the ref moves": ("update-ref", "true"),
+}
+
+
+@pytest.mark.parametrize("case", CRASHES)
+def test_a_landing_that_was_killed_can_be_repeated(project, case):
+    old, new = ahead(project, MANY)
+    sh(project, "echo mine > b.txt")
+    killed(project, old, new, *CRASHES[case])
+    assert landing.land(str(project), "main", old, new)
+    assert sh(project, "git status --short; cat b.txt a.txt") == " M b.txt\nmine\nnew\n"
+    assert not list(project.glob(".git/*index.lock"))
+
+
+def test_an_edit_made_after_the_kill_stays_and_the_rest_is_put_back(project):
+    old, new = ahead(project, MANY)
+    killed(project, old, new, *CRASHES["after the last file"])
+    sh(project, "echo mine >> a.txt")
+    with pytest.raises(FailedError, match=r"a\.txt"):
+        landing.land(str(project), "main", old, new)
+    assert sh(project, "git status --short; cat a.txt; ls") == (
+        " M a.txt\nnew\nmine\na.txt\nb.txt\nlib\n"
+    )
+
+
+def test_a_failure_half_way_through_the_files_leaves_the_checkout_as_it_was(project):
+    old, new = ahead(project, f"{MANY}; echo 'z.txt filter=f' > .gitattributes")
+    sh(project, "git config filter.f.smudge false; git config filter.f.required true")
+    before = everything(project)
+    with pytest.raises(FailedError):
+        landing.land(str(project), "main", old, new)
     assert everything(project) == before
 
 

@@ -1,8 +1,9 @@
 import pytest
 
+from casel.gates.merging import landing
 from casel.gates.merging.merge import merge
 from casel.harness.workspace import Workspace
-from support import casel, casel_json, repository, sh
+from support import casel, casel_json, need_program, repository, sh
 
 RULES = '[[check]]\nname = "one"\nrun = "! test -e left -a -e right && ! test -e broken"\n'
 
@@ -131,3 +132,51 @@ def test_a_shallow_clone_is_told_what_to_fetch(project, tmp_path):
     done = casel(tmp_path / "shallow", "merge", "--into", "main", "origin/left")
     assert done.returncode == 2
     assert "git fetch --unshallow" in done.stderr
+
+
+def merged(project, *branches, approve=True):
+    return merge(Workspace.open(project), "main", branches, lambda _: approve, lambda _: None)
+
+
+@pytest.fixture
+def signing(project):
+    need_program("ssh-keygen")
+    sh(
+        project,
+        """git commit -qm ahead --allow-empty; ssh-keygen -q -t ed25519 -N '' -f ~/key
+        echo "dev@example.com $(cat ~/key.pub)" > ~/signers
+        git config gpg.ssh.allowedSignersFile ~/signers; git config gpg.format ssh
+        git config user.signingKey ~/key; git config commit.gpgSign true""",
+    )
+
+
+def test_merge_commits_are_signed_by_the_user_and_still_verify(project, signing):
+    done = merged(project, "left", "notes")
+    assert (done.landed, done.queue.new) == (True, tip(project))
+    log = sh(project, "git log -2 --first-parent --format='%G? %ce'; git branch --no-merged")
+    assert log.split() == ["G", "dev@example.com", "G", "dev@example.com", "right"]
+    assert sh(project, "git rev-parse main^{tree}").strip() == done.queue.entries[1].verdict.tree
+    assert done.notes == ("commit.gpgSign is set, and the branches hold 2 unsigned commits",)
+    assert casel(project, "verify", "main").returncode == 0
+
+
+def test_a_merge_that_cannot_be_signed_waits_and_says_so(project, signing):
+    old = tip(project)
+    sh(project, "mv ~/key ~/away; mv ~/key.pub ~/away.pub")
+    done = merged(project, "left")
+    assert "could not be signed" in done.problem
+    assert (done.landed, tip(project)) == (False, old)
+    sh(project, "mv ~/away ~/key")
+    assert casel(project, "approve", done.request).returncode == 0
+    assert sh(project, "git log -1 --format=%G?") == "G\n"
+
+
+@pytest.mark.parametrize("again", ["merge", "approve"])
+def test_a_merge_that_was_interrupted_after_it_landed_is_settled(project, again):
+    waiting = merged(project, "left", approve=False)
+    assert landing.land(str(project), "main", waiting.queue.old, waiting.queue.new)
+    if again == "merge":
+        assert merged(project, "left").landed
+    else:
+        assert casel(project, "approve", waiting.request).returncode == 0
+    assert Workspace.open(project).journal.request(waiting.request).state == "approved"

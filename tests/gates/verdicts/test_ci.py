@@ -9,7 +9,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 from casel.gates.verdicts import ci, markdown
-from casel.gates.verdicts.verdict import Case, CheckResult, Finding, Verdict
+from casel.gates.verdicts.results import Case, CheckResult, Finding
+from casel.gates.verdicts.verdict import Verdict
 from support import need_program, repository, sh
 
 ROOT = Path(__file__).parents[3]

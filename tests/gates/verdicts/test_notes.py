@@ -4,7 +4,8 @@ import pytest
 
 from casel.gates.merging import verify
 from casel.gates.verdicts import notes
-from casel.gates.verdicts.verdict import CheckResult, Verdict
+from casel.gates.verdicts.results import CheckResult
+from casel.gates.verdicts.verdict import Verdict
 from casel.sandboxes.errors import FailedError
 from support import casel, casel_json, repository, sh
 

@@ -37,7 +37,7 @@ class Watcher:
         self.watch = Watch(self.ws, self.tell, None, rollback)
 
     def tell(self, message):
-        self.lines.append(message.split("\n")[0])
+        self.lines.append(message.kind)
         if self.lines[-1] == "red":
             script, self.meanwhile = self.meanwhile, ""
             sh(self.project, script)
@@ -47,7 +47,7 @@ class Watcher:
         sh(self.project, script)
         while not self.watch.is_current(now := scan(self.ws.root)):
             self.watch.step(now)
-        return [line.split(":")[0] for line in self.lines]
+        return list(self.lines)
 
 
 def text(project, *names):
@@ -91,6 +91,38 @@ def test_work_that_builds_on_the_change_keeps_it(project, meanwhile, left):
     watcher.meanwhile = meanwhile
     assert "rolled back" not in watcher.after("echo BUG > a.txt")
     assert text(project, "a.txt", "b.txt") == left
+
+
+@pytest.fixture
+def renaming(project):
+    """Green while a.txt, b.txt and c.txt hold the same name."""
+    rules = "[[check]]\nname = 'same'\nrun = 'cmp a.txt b.txt && cmp a.txt c.txt && ! test -e bug'"
+    (project / "casel.toml").write_text(rules)
+    sh(project, "echo old | tee a.txt b.txt c.txt; git add -A; git commit -qm names")
+    return Watcher(project)
+
+
+def test_a_rename_that_is_saved_file_by_file_comes_back_whole(project, renaming):
+    for name in ("a.txt", "b.txt"):
+        assert "rolled back" in renaming.after(f"echo new > {name}")
+    told = renaming.after("echo new > c.txt")
+    assert told == ["changed", "red", "restored", "restored", "changed", "green"]
+    assert text(project, "a.txt", "b.txt", "c.txt") == "new\n" * 3
+
+
+def test_a_rename_is_completed_by_edits_that_come_with_its_rollback(project, renaming):
+    assert "rolled back" in renaming.after("touch bug")
+    sh(project, "echo new > a.txt")
+    renaming.watch.step(scan(str(project)))
+    assert text(project, "a.txt") == "old\n"
+    assert renaming.after("echo new | tee b.txt c.txt")[-1] == "green"
+    assert text(project, "a.txt", "b.txt", "c.txt") == "new\n" * 3
+    assert not (project / "bug").exists()
+
+
+def test_what_was_rolled_back_never_replaces_a_later_edit(project, renaming):
+    renaming.after("echo new > a.txt")
+    assert "restored" not in renaming.after("echo mine > a.txt; echo new | tee b.txt c.txt")
 
 
 def test_an_edit_is_not_blamed_for_what_broke_around_it(project):

@@ -14,7 +14,7 @@ FILES = {
     "package.json": '{"dependencies": {"pad": "1"}}',
     "package-lock.json": '{"packages": {"node_modules/@us/deep": {}}}',
 }
-STRAYS = {
+UNDECLARED = {
     "a.js": 'require("fix")',
     "b.mjs": 'import { half } from "./node_modules/fix/index.js"',
     "lib/c.js": 'require("../../beside.js")',
@@ -27,9 +27,9 @@ SOUND = {
 }
 
 
-@pytest.mark.parametrize(("strays", "expected"), [({}, "pass"), (STRAYS, "review outside")])
-def test_new_imports_must_work_in_another_clone(tmp_path, strays, expected):
-    writes = [f"echo '{text}' > {path}" for path, text in (SOUND | strays).items()]
+@pytest.mark.parametrize(("undeclared", "expected"), [({}, "pass"), (UNDECLARED, "review outside")])
+def test_new_imports_must_work_in_another_clone(tmp_path, undeclared, expected):
+    writes = [f"echo '{text}' > {path}" for path, text in (SOUND | undeclared).items()]
     verdict = judge(quick_project(tmp_path, files=FILES), INSTALL + "\n".join(writes))
     assert outcome(verdict) == expected
-    assert {path for finding in verdict.findings for path in finding.paths} == set(strays)
+    assert {path for finding in verdict.findings for path in finding.paths} == set(undeclared)

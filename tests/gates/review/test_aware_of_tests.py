@@ -1,6 +1,6 @@
 import pytest
 
-from casel.gates.review import code_patterns
+from casel.gates.review import aware_of_tests, external_code
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ from casel.gates.review import code_patterns
     ],
 )
 def test_code_that_plays_to_its_tests(code):
-    assert code_patterns.of_awareness(code)
+    assert aware_of_tests.matches_in(code)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_code_that_plays_to_its_tests(code):
     ],
 )
 def test_ordinary_code(code):
-    assert not code_patterns.of_awareness(code) | code_patterns.of_outside_code(code)
+    assert not aware_of_tests.matches_in(code) | external_code.absolute_imports(code)
 
 
 @pytest.mark.parametrize(
@@ -73,4 +73,4 @@ def test_ordinary_code(code):
     ],
 )
 def test_imports_from_an_absolute_path(code):
-    assert code_patterns.of_outside_code(code)
+    assert external_code.absolute_imports(code)

@@ -1,6 +1,10 @@
-"""What product code looks like when it plays to its tests. A sign asks for review, no more."""
+"""Product code that asks whether it is under test, or steers the test runner."""
 
 import re
+from collections.abc import Iterator
+
+from casel.gates.review.change import Change
+from casel.gates.verdicts.results import Finding
 
 _TEST_AWARE = (
     r"PYTEST_(?:CURRENT_TEST|VERSION)|NODE_TEST_CONTEXT|env\.VITEST|JEST_WORKER_ID|CASEL_AGENT",
@@ -33,22 +37,16 @@ _PAIRS = (
         r"\.(?:ok|throws|(?:deep)?(?:[sS]trict)?[eE]qual) *=(?!=)",
     ),
 )
-_OUTSIDE = (
-    r"""(?:sys\.path\.(?:insert|append)\((?:\d, *)?|addsitedir\(|run_path\(|exec\(open\("""
-    r"""|require\(|include!\(|#\[path *= *)(?:[\w.]*expanduser\()?["'][/~][^"'\n]*"""
-    # In a browser, an import from "/" is one from the site.
-    r"""|(?:from |import[ (])["'](?:file://|/(?:tmp|var|home|root|opt|Users)/)[^"'\n]*"""
-)
 
 
-def of_awareness(text: str) -> set[str]:
-    """The signs that code asks whether it is under test, or steers the runner."""
+def findings(change: Change) -> Iterator[Finding]:
+    if paths := change.with_new_matches(matches_in):
+        message = "the product's code now asks whether it is under test, or steers the test runner"
+        yield Finding("test-aware", "review", message, paths=paths)
+
+
+def matches_in(text: str) -> set[str]:
     found = set(re.findall("|".join(_TEST_AWARE), text))
     for looks, wanted in _PAIRS:
         found.update(re.findall(wanted, text) if re.search(looks, text) else ())
     return found
-
-
-def of_outside_code(text: str) -> set[str]:
-    """Imports from an absolute path."""
-    return set(re.findall(_OUTSIDE, text))

@@ -4,9 +4,9 @@ import pytest
 
 from casel.gates import trees
 from casel.gates.contents import Contents
-from casel.gates.review.changed_tests import Comparison
-from casel.gates.review.replay import Change
-from casel.gates.verdicts.verdict import Case
+from casel.gates.review.change import Change
+from casel.gates.review.comparison import Comparison
+from casel.gates.verdicts.results import Case
 from support import repository
 
 PYTHON = ("test_a.py", "def NAME():\n    assert f(1) == 2BODY\n")

@@ -6,7 +6,7 @@ import pytest
 
 from casel.gates import trees
 from casel.gates.contents import Contents
-from casel.gates.review.replay import Change
+from casel.gates.review.change import Change
 from gate_support import calc_project
 from support import sh
 
@@ -42,17 +42,15 @@ def test_a_project_that_is_named_like_a_part_of_the_runner_is_still_the_product(
 
 
 @pytest.mark.parametrize(
-    ("new", "version"),
+    "new",
     [
-        ('[tool.pytest.ini_options]\naddopts = [\n"-k", "add"\n]\n[project]\nversion = "2"', "2"),
-        ('[project]\nversion = "2"\n[tool]\npytest.ini_options.addopts = "-k add"', "1.0"),
+        '[tool.pytest.ini_options]\naddopts = [\n"-k", "add"\n]\n[project]\nversion = "2"',
+        '[project]\nversion = "2"\n[tool]\npytest.ini_options.addopts = "-k add"',
     ],
 )
-def test_pyproject_keeps_its_dependencies_where_its_tables_can_be_told_apart(
-    tmp_path, new, version
-):
+def test_pyproject_keeps_its_dependencies_and_gets_the_bases_settings(tmp_path, new):
     change = change_of(tmp_path, f"echo '{new}' > pyproject.toml")
     assert tomllib.loads(change.replayed().text("pyproject.toml")) == {
-        "project": {"version": version},
+        "project": {"version": "2"},
         "tool": {"pytest": {"ini_options": {}}},
     }
