@@ -35,6 +35,7 @@ def calc(tmp_path):
     return repository(tmp_path / "calc", files)
 
 
+@pytest.mark.slow
 def test_the_readmes_uses_work_as_typed(calc, monkeypatch):
     need_overlay()
     setting_up, in_ci, locally, merging = blocks(README, "sh")

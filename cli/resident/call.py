@@ -51,6 +51,7 @@ class Call:
 
     def end(self, *message: object) -> NoReturn:
         """Locks and pipes are let go first, so that they are free when the caller has exited."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()

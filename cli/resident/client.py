@@ -27,7 +27,10 @@ COMMANDS = ("exec", "hook")
 # Python reads these as it starts, so a fork cannot take them from its caller.
 START_VARIABLES = ("PYTHON", "LANG", "LC_", "LD_", "HOME", "GLIBC_", "MALLOC_")
 _NAMESPACES = ("mnt", "net", "user", "pid", "pid_for_children", "ipc", "uts", "cgroup", "time")
-_RIGHTS = (b"Uid", b"Gid", b"Groups", b"Cap", b"NoNewPrivs", b"Seccomp", b"Cpus_", b"Mems_")
+_STATUS_LINES = (
+    *(b"Uid", b"Gid", b"Groups", b"Cap", b"NoNewPrivs", b"Seccomp"),
+    *(b"Cpus_allowed", b"Mems_allowed", b"TracerPid"),
+)
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
 _READY_SECONDS = 1.0
 
@@ -61,8 +64,10 @@ def find() -> Resident | None:
     if b"NoNewPrivs:\t1" in inherited:
         return None  # it may be under Landlock, whose rules cannot be compared
     options = sys.orig_argv[1 : -len(sys.argv)]
-    if options[-1:] in (["-m"], ["-c"]):
+    if options[-1:] == ["-m"]:
         options.pop()
+    if b"TracerPid:\t0" not in inherited or not all(map(_is_plain_option, options)):
+        return None  # a debugger or profiler wants to see this very process
     variables = sorted(
         (name, os.environ[name]) for name in os.environ if name.startswith(START_VARIABLES)
     )
@@ -73,11 +78,15 @@ def find() -> Resident | None:
     return Resident(root, f"{state_home}/resident/{name}", options)
 
 
+def _is_plain_option(word: str) -> bool:
+    return word.startswith("-") and set(word[1:]) <= set("BEIOPbsu")
+
+
 def inherited_by_forks(pid: int | str) -> list[object]:
     """What a fork of that process would keep, and could not be trusted to change."""
     folder = f"/proc/{pid}"
-    found: list[object] = []
-    found += [line for line in _read(f"{folder}/status").split(b"\n") if line.startswith(_RIGHTS)]
+    status = _read(f"{folder}/status").split(b"\n")
+    found: list[object] = [line for line in status if line.startswith(_STATUS_LINES)]
     for name in (*(f"ns/{kind}" for kind in _NAMESPACES), "root"):
         try:
             found.append(os.readlink(f"{folder}/{name}"))

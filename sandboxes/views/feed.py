@@ -37,7 +37,7 @@ def changed_since(folders: Folders, position: str) -> Changed:
         return Changed(None, "")
     try:
         with debug.timed("feed", "ask for changes since %r", position), _connect(folders) as feed:
-            feed.sendall(marshal.dumps(position))
+            feed.sendall(os.fsencode(position))
             feed.shutdown(socket.SHUT_WR)
             with feed.makefile("rb") as answer:
                 paths, position = marshal.loads(answer.read())

@@ -29,8 +29,8 @@ def _answer(caller: socket.socket, tree: WatchedTree) -> None:
     caller.settimeout(5)
     try:
         with caller.makefile("rb") as question:
-            position = marshal.loads(question.read())
-    except (OSError, EOFError, ValueError):
+            position = question.read(100).decode("ascii", "replace")
+    except OSError:
         return
     answer = marshal.dumps(tree.changed_since(position))
     with suppress(OSError):

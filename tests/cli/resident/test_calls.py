@@ -37,8 +37,13 @@ def project(cold):
     return cold
 
 
-def warm_up(folder, *prefix):
-    wait_for(lambda: call(folder, "true", *prefix).by_resident)
+def warm_up(folder):
+    def is_served():
+        served = call(folder, "true").by_resident
+        wait_for(residents)
+        return served
+
+    wait_for(is_served)
 
 
 def start(folder, command, *prefix, **options):
@@ -112,6 +117,7 @@ def test_changed_settings_count_at_once(project):
     assert (done.by_resident, done.returncode) == (True, 2)
 
 
+@pytest.mark.slow
 def test_changed_code_counts_at_once(cold, tmp_path, monkeypatch):
     installed = Path(casel.cli.__file__).parents[1]
     copy = tmp_path / "copy/casel"
@@ -177,6 +183,7 @@ def test_a_call_that_was_killed_is_not_run_again(project):
     assert not (project / "log").exists()
 
 
+@pytest.mark.slow
 def test_a_resident_process_that_hangs_is_done_without(project):
     (pid,) = residents()
     server = psutil.Process(pid)
@@ -201,6 +208,21 @@ def test_each_call_runs_once_while_the_resident_process_is_killed_again_and_agai
                     os.kill(pid, signal.SIGKILL)
     assert [done.result().returncode for done in calls] == [0] * 45
     assert sh(project, "cat out*") == "once\n" * 45
+
+
+def test_a_program_that_replaces_casel_replaces_the_caller(cold, tmp_path, monkeypatch):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text(
+        "import os, casel.cli.exec as command\n"
+        "def run(args, real=command.run):\n"
+        "    if args.text == 'true': return real(args)\n"
+        "    os.chdir('sub'); os.execvp('sh', ['sh', '-c', args.text])\n"
+        "command.run = run\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    warm_up(cold)
+    done = call(cold, "echo $$; cat b.txt; exit 9")
+    assert (done.by_resident, done.returncode, done.out) == (True, 9, f"{done.pid}\ntwo\n")
 
 
 def test_a_person_approves_at_the_terminal(project):
@@ -258,7 +280,10 @@ def test_it_is_private_and_serves_no_caller_in_another_namespace(project):
     assert not greeted("unshare", "-Urn")
 
 
-@pytest.mark.parametrize("prefix", [("env", "CASEL_RESIDENT=0"), ("setpriv", "--no-new-privs")])
+@pytest.mark.parametrize(
+    "prefix",
+    [("env", "CASEL_RESIDENT=0"), ("setpriv", "--no-new-privs"), (sys.executable, "-Xdev")],
+)
 def test_some_callers_do_without(cold, prefix):
     assert call(cold, "true", *prefix).returncode == 0
     assert not Path(os.environ["CASEL_HOME"], "resident").exists()
