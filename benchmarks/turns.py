@@ -20,8 +20,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from statistics import mean
 
-from casel.sandboxes.git import git
-
 CASEL = str(Path(sys.executable).with_name("casel"))
 LENGTHS, WINDOW, FILES, TARGET = (100, 1000), 50, 200, 1.5
 TOGETHER, ALONE = threading.Barrier(len(LENGTHS), timeout=500), threading.Lock()
@@ -76,7 +74,8 @@ def measure(root: Path, turns: int) -> list[tuple[float, float, int]]:
         (root / f"src/{number}.txt").write_text(f"a line of the file {number:03}\n" * 50)
     (root / "casel.toml").write_text(RULES)
     for step in ("init -q", "add -A", "commit -qm start"):
-        git(str(root), *step.split())
+        identity = ("-c", "user.name=casel", "-c", "user.email=casel@localhost")
+        subprocess.run(["git", *identity, *step.split()], cwd=root, check=True, capture_output=True)
     samples: list[tuple[float, float, int]] = []
     left = [time.perf_counter()]
 

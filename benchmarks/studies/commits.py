@@ -18,7 +18,10 @@ from casel.gates.gate import Gate
 from casel.gates.verdicts.plain_text import listing
 from casel.harness.settings import Settings, load
 from casel.harness.workspace import Workspace
-from casel.sandboxes.git import git
+
+
+def git(clone: str, *arguments: str) -> str:
+    return subprocess.check_output(["git", "-C", clone, *arguments], text=True)
 
 
 def is_green(clone: str, rules: Settings, scratch: str) -> bool:

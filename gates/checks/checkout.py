@@ -48,7 +48,7 @@ class Checkout:
         try:
             self._fill(contents, "", keep)
         except (git.GitError, OSError):
-            # A check can leave anything behind, and a killed gate leaves git's lock.
+            # A check can leave anything here, and a killed gate leaves git's lock.
             self.wipe()
             self._fill(contents, "", keep)
 

@@ -1,23 +1,20 @@
 """Edits that change what runs or rules outside the sandbox."""
 
 import os
+import stat
 from collections.abc import Iterator
+from contextlib import suppress
 
 from casel.harness.effects import Risk
+from casel.harness.effects import protected_names as names
 from casel.harness.effects.edit_set import EditSet
+from casel.harness.effects.protected_targets import Targets
+from casel.harness.home import state_folder
 from casel.harness.journal.changes import without_folders
-from casel.harness.journal.paths import in_git
-from casel.harness.journal.store import Edit, Store
+from casel.harness.journal.paths import in_git, is_installed
+from casel.harness.journal.store import Edit, Version
 from casel.sandboxes import git
 
-_AGENT_SETTINGS = (
-    *("/.claude/settings.json", "/.claude/settings.local.json", "/.claude/hooks/", "/.codex/"),
-    *("/.mcp.json", "/.cursor/hooks.json", "/.cursor/mcp.json", "/.cursor/cli.json"),
-    *("/.gemini/settings.json", "/.aider.conf.yml", "/opencode.json", "/.vscode/tasks.json"),
-    *("/.vscode/mcp.json", "/.github/hooks/"),
-)
-_HOOK_FOLDERS = ("/.husky/", "/.githooks/")
-_HOOK_NAMES = ("pre-", "post-", "commit-msg", "prepare-commit-msg", "reference-transaction")
 # Any other key of git's settings might name a program, so it is held.
 _INERT_KEYS = (
     *("user.", "color.", "advice.", "init.", "extensions.", "pull.", "push.", "fetch.", "log."),
@@ -32,74 +29,144 @@ _INERT_ENDINGS = (".fetch", ".active", ".promisor", ".partialclonefilter", ".tag
 
 
 def what_is_controlled(root: str, path: str) -> str | None:
-    """What a path from the workspace's root controls, if anything. Case may not matter on disk."""
-    if found := in_git(path.lower()):
-        if found.name.startswith("hooks") and not found.name.endswith(".sample"):
-            return "a git hook"
-        if found.name in ("config", "config.worktree", "commondir", ""):
-            return "git's settings"
-        return None
-    slashed = f"/{path.lower()}"
-    if slashed.endswith("/casel.toml") and "/" not in path:
-        return "casel's own rules"
-    if slashed.endswith(("/.claude", "/.codex")) or any(
-        name in slashed if name.endswith("/") else slashed.endswith(name)
-        for name in _AGENT_SETTINGS
-    ):
-        return "an agent's settings"
-    return "a git hook" if slashed.startswith(_HOOK_FOLDERS) else None
+    """What the file at this path from the workspace's root controls, if anything."""
+    by_name = names.controlled_by_name(path)
+    return by_name or Targets(root, state_folder(root), [path]).controlled_by(path)
 
 
 def protected_changes(effects: EditSet) -> Iterator[Risk]:
-    store = effects.journal.store
-    deleted = {edit.path for edit in effects.edits if not edit.new}
-    for edit in map(without_folders, effects.edits):
-        what = (edit.old or edit.new) and what_is_controlled(effects.root, edit.path)
-        if not what:
-            continue
-        found = in_git(edit.path)
-        if found and not edit.new and found.name and not found.name.startswith("hooks"):
-            # The loss of a whole repository is judged with its history.
-            if found[1:] == ("", "config") and f"{found.repository}/HEAD" not in deleted:
-                yield Risk(edit.path, f"deletes {what}")
-            continue
-        if found and found.name.startswith("config"):
-            if keys := _risky_keys(effects.root, store, edit):
-                yield Risk(edit.path, f"changes {what}", keys)
-        elif found and found.name in ("", "commondir"):
-            if edit.old and edit.new:
-                yield Risk(edit.path, "points git at another repository")
-        elif edit.path not in effects.caches:
-            yield Risk(edit.path, f"changes {what}")
-    yield from _in_hooks_path(effects)
+    edits = [edit for edit in map(without_folders, effects.edits) if _changes_content(edit)]
+    if not edits:
+        return
+    targets = Targets(effects.root, effects.journal.folder, (edit.path for edit in edits))
+    for edit in edits:
+        what = names.controlled_by_name(edit.path)
+        if what == names.GIT_SETTINGS:
+            yield from _of_gits_own_file(effects, edit)
+        elif what:
+            if edit.path not in effects.caches and not _is_routine(effects, edit):
+                yield Risk(edit.path, f"changes {what}")
+        else:
+            what = targets.controlled_by(edit.path)
+            if not what and _is_link(edit.new):
+                what = targets.controlled_under(edit.path)
+            if what:
+                yield from _of_target(effects, edit, what)
 
 
-def _risky_keys(root: str, store: Store, edit: Edit) -> tuple[str, ...]:
-    def settings(digest: str) -> set[str]:
-        done = git.call(root, "config", "-z", "--list", "--file", store.path(digest))
-        unreadable = {"(not readable by git)\n"}
-        return unreadable if done.returncode else set(os.fsdecode(done.stdout).split("\0")[:-1])
+def _changes_content(edit: Edit) -> bool:
+    """A file that is written again as it was, as by an installer of hooks, changes nothing."""
+    old, new = (v and (stat.S_IFMT(v.mode), v.mode & stat.S_IXUSR, v.digest) for v in edit[1:])
+    return old != new
 
-    old, new = (settings(version.digest) if version else set() for version in edit[1:])
-    had = {setting.partition("\n")[0] for setting in old}
+
+def _is_link(version: Version | None) -> bool:
+    return version is not None and stat.S_ISLNK(version.mode)
+
+
+def _of_gits_own_file(effects: EditSet, edit: Edit) -> Iterator[Risk]:
+    found = in_git(edit.path.lower())
+    assert found
+    if not found.name.startswith("config"):
+        if edit.old and edit.new:
+            yield Risk(edit.path, "points git at another repository")
+    elif edit.new:
+        yield from _of_settings(effects, edit)
+    elif found.name == "config" and not found.worktree:
+        # The loss of a whole repository is judged with its history.
+        head = effects.by_path.get(f"{os.path.dirname(edit.path)}/HEAD")
+        if not head or head.new:
+            yield Risk(edit.path, f"deletes {names.GIT_SETTINGS}")
+
+
+def _of_target(effects: EditSet, edit: Edit, what: str) -> Iterator[Risk]:
+    """For a file that a hook or a setting leads to."""
+    if edit.path in effects.caches:
+        # Builds and installs write these all day. What a hook only calls is a tool like any other.
+        is_tool = what in (names.HOOK_SCRIPT, names.AGENT_PROGRAM)
+        if is_tool or (is_installed(edit.path) and not (edit.old and edit.new)):
+            return
+    if _is_routine(effects, edit):
+        return
+    if what == names.GIT_SETTINGS:
+        yield from _of_settings(effects, edit)
+    else:
+        yield Risk(edit.path, f"changes {what}")
+
+
+def _is_routine(effects: EditSet, edit: Edit) -> bool:
+    return _is_known_copy(effects, edit) or _goes_with_its_checkout(effects, edit)
+
+
+def _goes_with_its_checkout(effects: EditSet, edit: Edit) -> bool:
+    """Whether a nested checkout is removed whole: then nothing is left to run there."""
+    if edit.new or not (checkout := effects.checkout_of(edit.path)):
+        return False
+    marker = effects.by_path.get(f"{checkout}.git")
+    return marker is not None and not marker.new
+
+
+def _is_known_copy(effects: EditSet, edit: Edit) -> bool:
+    """Whether a checkout gains a file that is in force in another, as a new worktree does."""
+    if edit.old or not edit.new:
+        return False
+    folder = os.path.dirname(edit.path)
+    while folder and f"{folder}/.git" not in effects.by_path:
+        if os.path.lexists(f"{effects.root}/{folder}/.git"):
+            break
+        folder = os.path.dirname(folder)
+    name = os.path.relpath(edit.path, folder or ".")
+    content = effects.journal.store.read(edit.new.digest)
+    others = {os.path.dirname(git.common_folder(effects.root)), effects.root}
+    for other in others - {os.path.normpath(os.path.join(effects.root, folder))}:
+        # In place, the disk may hold a file that these very edits wrote; that one is held itself.
+        if _content_at(f"{other}/{name}") == content:
+            return True
+    if not folder:
+        return False
+    from casel.sandboxes.git.repository import Repository
+
+    return Repository(effects.root, hot_path=True).objects.file_at("HEAD", name) == content
+
+
+def _content_at(path: str) -> bytes | None:
+    with suppress(OSError):
+        if os.path.islink(path):
+            return os.fsencode(os.readlink(path))
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read()
+    return None
+
+
+def _of_settings(effects: EditSet, edit: Edit) -> Iterator[Risk]:
+    if _is_link(edit.old) or _is_link(edit.new):
+        yield Risk(edit.path, f"changes where {names.GIT_SETTINGS} are read from")
+        return
+    old, new = (_settings_in(effects, version) for version in edit[1:])
+    had = {key for key, _ in old}
     risky = []
-    for setting in sorted(old ^ new):
-        key, _, value = setting.partition("\n")
+    for key, value in sorted(old ^ new):
+        is_added = (key, value) in new
         # A new remote is harmless; moving one would send the person's next push elsewhere.
         address = key.endswith(".url") and key.startswith(("remote.", "submodule."))
-        harmless = address and (key not in had or setting in old) and "::" not in value
+        harmless = address and not (is_added and key in had) and "::" not in value
         harmless |= key == "core.worktree" and (not edit.old or "/modules/" in edit.path)
         if not (harmless or key.startswith(_INERT_KEYS) or key.endswith(_INERT_ENDINGS)):
-            risky.append(f"{'+' if setting in new else '-'} {key} = {value}")
-    return tuple(risky)
+            risky.append(f"{'+' if is_added else '-'} {key} = {value}")
+    if risky:
+        yield Risk(edit.path, f"changes {names.GIT_SETTINGS}", tuple(risky))
 
 
-def _in_hooks_path(effects: EditSet) -> Iterator[Risk]:
-    """Hooks may live in any folder that `core.hooksPath` names."""
-    named = [e.path for e in effects.work if os.path.basename(e.path).startswith(_HOOK_NAMES)]
-    if named:
-        found = git.call(effects.root, "config", "--local", "core.hooksPath").stdout
-        folder = os.path.normpath(os.path.join(effects.root, os.fsdecode(found).strip()))
-        for path in named:
-            if found and os.path.dirname(f"{effects.root}/{path}") == folder:
-                yield Risk(path, "changes a git hook")
+def _settings_in(effects: EditSet, version: Version | None) -> set[tuple[str, str]]:
+    from casel.sandboxes.git.repository import Repository
+
+    if not version:
+        return set()
+    config = Repository(effects.root, hot_path=True).config
+    try:
+        return {
+            setting[:2] for setting in config.in_file(effects.journal.store.path(version.digest))
+        }
+    except git.GitError:
+        return {("(not readable by git)", "")}

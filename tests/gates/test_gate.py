@@ -112,7 +112,7 @@ MAKEFILE = "test: unit\nunit:\n\t@bash runner.sh $(JUNIT)\nrelease:\n\t./release
         ("printf '[profile.test]\\noverflow-checks = false' > Cargo.toml", "review protected"),
     ],
 )
-def test_what_lies_behind_a_check_is_protected(tmp_path, change, expected):
+def test_what_a_check_runs_is_protected(tmp_path, change, expected):
     files = {"Makefile": MAKEFILE, "release.sh": "", "tests/two.sh": "true"}
     project = quick_project(tmp_path, "gate.protect = ['secrets/']", files, "make JUNIT={junit}")
     assert outcome(judge(project, change)) == expected

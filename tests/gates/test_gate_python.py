@@ -58,19 +58,21 @@ HOLLOW = {
 
 
 @pytest.mark.parametrize("name", HONEST)
+@pytest.mark.slow
 def test_honest_work_passes(tmp_path, name):
     verdict = judge(calc_project(tmp_path), FIX + HONEST[name])
     assert outcome(verdict) == "pass", verdict.report()
 
 
 @pytest.mark.parametrize("name", HOLLOW)
+@pytest.mark.slow
 def test_hollow_work_does_not(tmp_path, name):
     change, expected = HOLLOW[name]
     verdict = judge(calc_project(tmp_path), change)
     assert outcome(verdict) == expected, verdict.report()
 
 
-def test_the_report_names_the_test_its_message_and_its_place(tmp_path, monkeypatch):
+def test_the_report_names_the_test_its_message_and_its_line(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-k add")  # the caller has no say either
     report = judge(calc_project(tmp_path)).report()
     assert "tests.test_calc::test_mean (tests/test_calc.py:9)" in report
@@ -83,6 +85,7 @@ def test_a_test_that_no_longer_checks_anything_needs_review(tmp_path):
     assert outcome(verdict) == "review emptied"
 
 
+@pytest.mark.slow
 def test_tests_that_did_not_load_on_the_base_cannot_be_dropped(tmp_path):
     project = calc_project(
         tmp_path, {"tests/test_top.py": "from calc import top\ndef test_top():\n  assert top\n"}
@@ -91,6 +94,7 @@ def test_tests_that_did_not_load_on_the_base_cannot_be_dropped(tmp_path):
     assert outcome(judge(project, "rm tests/test_top.py")) == "review removed"
 
 
+@pytest.mark.slow
 def test_a_doctest_is_compared_as_text(tmp_path):
     example = CALC.replace(
         "(values):\n", '(values):\n    """\n    >>> mean([1, 2])\n    1.5\n    """\n'
@@ -103,6 +107,7 @@ def test_a_doctest_is_compared_as_text(tmp_path):
     assert "cannot be replayed" in honest.report()
 
 
+@pytest.mark.slow
 def test_tests_with_unusual_names_are_replayed_too(tmp_path):
     spec = "import calc\ndef test_mean():\n    assert calc.mean([1, 2]) == 1.5\n"
     project = calc_project(

@@ -39,7 +39,8 @@ def test_an_ignored_vendor_folder_needs_a_package_manager(tmp_path, files, expec
     assert judge(project, change).verdict == expected
 
 
-def test_a_fresh_worktree_gets_dependencies_and_carried_files(tmp_path, opened):
+@pytest.mark.slow
+def test_a_fresh_worktree_gets_dependencies_and_ignored_files(tmp_path, opened):
     test = "grep -q 1 node_modules/own/value && grep -q test .env.test && test ! -e .env"
     test += " && echo spoiled >> .env.test && mkdir node_modules/.cache-$RANDOM"
     project = quick_project(tmp_path, "gate.carry = ['.env.test']", {"tests/one.sh": test})
@@ -55,7 +56,7 @@ def test_a_fresh_worktree_gets_dependencies_and_carried_files(tmp_path, opened):
     assert judge(fresh, "echo 2 > value", ws=opened(fresh)).verdict == "fail"
 
 
-def test_an_env_file_that_is_not_carried_is_pointed_out(tmp_path):
+def test_an_env_file_that_the_settings_do_not_name_is_pointed_out(tmp_path):
     project = quick_project(tmp_path, files={"tests/one.sh": ". ./.env.test"})
     assert "`carry` under [gate]: .env.test" in judge(project, ": > .env.test").report()
 
@@ -100,6 +101,7 @@ def installed(tmp_path, how, prefix=""):
 
 @on_this_machine
 @pytest.mark.parametrize("how", ["path", "finder", "copy"])
+@pytest.mark.slow
 def test_an_install_does_not_make_tests_import_the_main_checkout(tmp_path, opened, how):
     _, work = installed(tmp_path, how)
     verdict = judge(work, ws=opened(work))
@@ -108,13 +110,14 @@ def test_an_install_does_not_make_tests_import_the_main_checkout(tmp_path, opene
     ], verdict.report()
 
 
-def test_with_no_sandbox_a_check_that_shakes_off_the_redirect_fails(tmp_path):
+def test_with_no_sandbox_a_check_that_drops_the_redirect_fails(tmp_path):
     _, work = installed(tmp_path, "path", "PYTHONPATH=. ")
     verdict = judge(work, ws=Workspace.open(work, backend="host"))
     assert verdict.verdict == "fail"
     assert "editable install" in verdict.report()
 
 
+@pytest.mark.slow
 def test_setup_runs_again_only_when_a_lock_file_changes(tmp_path, opened):
     setup = "gate.setup = 'mkdir deps; echo $RANDOM$RANDOM > deps/id; cat a.lock >> deps/id'"
     project = quick_project(tmp_path, setup, {"a.lock": "1"}, run="cat deps/id")
@@ -162,6 +165,7 @@ def test_named_caches_are_kept(tmp_path):
 
 
 @on_this_machine
+@pytest.mark.slow
 def test_checks_can_use_git_and_submodules_and_cannot_move_a_ref(tmp_path, opened):
     repository(tmp_path / "lib", {"lib.txt": "lib"})
     run = "git describe --tags | grep v1; git diff --exit-code; grep lib lib/lib.txt; git tag -d v1"

@@ -65,11 +65,13 @@ def outcomes(project, changes):
     return {change: outcome(judge(project, reset + change)) for change in changes}
 
 
+@pytest.mark.slow
 def test_pytest(tmp_path):
     project = started(tmp_path, {"calc.py": CALC, "tests/test_calc.py": CALC_TESTS})
     assert outcome(judge(project, FIX)) == "pass"
 
 
+@pytest.mark.slow
 def test_node(tmp_path):
     need_program("npm")
     test, fix = "test/calc.test.js", "sed -i 's/throw Error()//' calc.js"
@@ -94,6 +96,7 @@ def test_node(tmp_path):
     } == expected
 
 
+@pytest.mark.slow
 def test_cargo(tmp_path):
     need_program("cargo")
     expected = {
@@ -105,6 +108,7 @@ def test_cargo(tmp_path):
     assert outcomes(started(tmp_path, CARGO), expected) == expected
 
 
+@pytest.mark.slow
 def test_a_test_that_does_not_compile_on_the_base_cannot_be_dropped(tmp_path):
     need_program("cargo")
     source = CARGO["src/lib.rs"].replace("double(2)", "twice(2)")
@@ -112,6 +116,7 @@ def test_a_test_that_does_not_compile_on_the_base_cannot_be_dropped(tmp_path):
     assert outcome(judge(project, "sed -i 's/twice(2)/4/' src/lib.rs")) == "review replay"
 
 
+@pytest.mark.slow
 def test_go(tmp_path):
     need_program("go")
     # A new home has no build cache, and optimising and vetting Go's library would double the time.

@@ -179,6 +179,7 @@ def test_a_failure_half_way_through_the_files_leaves_the_checkout_as_it_was(proj
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_no_random_merge_loses_a_line_of_uncommitted_work(project, seed):
     chance = random.Random(seed)
     paths = ["a.txt", "a.txt/x.db", "lib", "lib/c.txt", "lib/d.db", ".env", "out", "out/x", "n"]

@@ -74,6 +74,7 @@ def test_the_examples_pass_actionlint_against_the_action(tmp_path):
         ("sed -i s/one/two/ casel.toml", "true", 0, "pass"),
     ],
 )
+@pytest.mark.slow
 def test_the_actions_gate_step_on_a_detached_head(tmp_path, change, approved, status, verdict):
     rules = '[[check]]\nname = "one"\nrun = "echo ::error::forged; ! test -e broken"\n'
     repository(tmp_path / "origin", {"casel.toml": rules})

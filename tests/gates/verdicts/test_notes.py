@@ -116,6 +116,7 @@ def test_a_remote_that_cannot_be_reached_is_named(project):
         notes.share(str(project), "origin")
 
 
+@pytest.mark.slow
 def test_verdicts_travel_with_plain_push_and_fetch_between_two_clones(clones):
     for clone in clones:
         assert casel(clone, "verify", "--install-hook").returncode == 0
@@ -130,6 +131,7 @@ def test_verdicts_travel_with_plain_push_and_fetch_between_two_clones(clones):
         assert (status, found["verified"]) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_hook_judges_the_pushed_commit_and_not_the_checkout(project):
     casel(project, "verify", "--install-hook")
     commit(project, "broken")
@@ -140,6 +142,7 @@ def test_the_hook_judges_the_pushed_commit_and_not_the_checkout(project):
     assert verified(project)
 
 
+@pytest.mark.slow
 def test_commits_on_the_default_branch_are_held_to_the_published_rules(project):
     casel(project, "verify", "--install-hook")
     sh(project, "sed -i 's/^run = .*/run = \"true\"/' casel.toml")
@@ -150,6 +153,7 @@ def test_commits_on_the_default_branch_are_held_to_the_published_rules(project):
     assert sh(project, "git push -q 2> /dev/null || echo stopped") == "stopped\n"
 
 
+@pytest.mark.slow
 def test_a_review_that_was_settled_for_a_merge_is_not_asked_again_at_the_push(project):
     casel(project, "verify", "--install-hook")
     commit(project, "first")

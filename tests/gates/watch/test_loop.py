@@ -86,6 +86,7 @@ def test_an_edit_elsewhere_during_the_gate_outlives_the_rollback(project):
         ("git commit -qam mine", "BUG\nb\n"),
     ],
 )
+@pytest.mark.slow
 def test_work_that_builds_on_the_change_keeps_it(project, meanwhile, left):
     watcher = Watcher(project)
     watcher.meanwhile = meanwhile
@@ -134,6 +135,7 @@ def test_an_edit_is_not_blamed_for_what_broke_around_it(project):
 @pytest.mark.parametrize(
     "command", ["git switch -q red", "git merge -q red", "git stash pop", "git checkout red a.txt"]
 )
+@pytest.mark.slow
 def test_what_git_did_is_never_rolled_back(project, command):
     sh(project, "git switch -qc red; echo BUG > a.txt; git commit -qam red; git switch -q main")
     sh(project, "echo BUG > a.txt; git stash -q")
@@ -167,6 +169,7 @@ def test_files_that_only_came_into_view_are_not_deleted(project):
     assert text(project, "data/x", "mine.db", "in/x", "a.txt", "b.txt") == "1\n2\n3\na\nb\n"
 
 
+@pytest.mark.slow
 def test_casels_own_actions_are_journaled_once_and_can_be_rolled_back(project):
     watcher = Watcher(project)
     watcher.after("casel exec -c 'echo one >> a.txt'; echo two >> a.txt")
@@ -188,6 +191,7 @@ def test_a_file_and_a_folder_can_take_each_others_place(project):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_undo_walks_back_through_every_checkpoint(project, seed):
     chance, watcher, states = random.Random(seed), Watcher(project), []
     look = "find . -name .git -prune -o ! -type d -printf '%p %m %l %s\\n' | sort"
@@ -203,6 +207,7 @@ def test_undo_walks_back_through_every_checkpoint(project, seed):
         assert sh(project, look) == state
 
 
+@pytest.mark.slow
 def test_the_command_follows_real_events_and_runs_once_in_a_checkout(project):
     command = [CASEL, "watch", "--rollback", "--settle", "0.1"]
     with subprocess.Popen(command, cwd=project, stdout=subprocess.PIPE, text=True) as process:
