@@ -1,7 +1,7 @@
 """Look up each program of a shell command in the catalogue, and note what it does."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from casel.harness.analysis import inline, launchers, self_approval
 from casel.harness.analysis.locations import Locations
@@ -25,6 +25,7 @@ from casel.harness.shell.walk import Call, Shell
 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin")
 _DETACHING = ("setsid", "disown", "coproc")
+_INDEX_WORDS = ("INDEX", "REGISTR", "GOPROXY", "MIRROR", "FIND_LINKS")
 _MAX_WRAPPER = 10  # words
 
 
@@ -147,7 +148,7 @@ class _Reader:
         if usage.effect in EXTERNAL:
             self._note_target(call, tool, usage)
         elif usage.effect == "install":
-            found.package_urls += urls_in([*usage.arguments.words(), *call.scope.assigned()])
+            found.package_urls += urls_in([*usage.arguments.words(), *_index_variables(call.scope)])
         for kind, word in usage.captured:
             if word != "-":
                 found.touch(word, call, removes=kind == "<gone>")
@@ -197,6 +198,13 @@ class _Reader:
                 why = "runs code as another user, which no trial can do"
                 self._found.add("change", call, why, tool)
         return output
+
+
+def _index_variables(scope: Scope) -> Iterator[str]:
+    """As in `PIP_INDEX_URL=... pip install`; an `API_URL` beside it names no package host."""
+    for name, value in scope.assigned().items():
+        if any(word in name.upper() for word in _INDEX_WORDS):
+            yield value
 
 
 def _loopback_address(arguments: Arguments) -> str | None:

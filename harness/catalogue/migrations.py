@@ -17,7 +17,7 @@ def is_local(words: Sequence[str], scope: Scope) -> bool:
         return False
     if any(word.partition("=")[0] in REMOTE_FLAGS for word in words):
         return False
-    values = [*words, *scope.assigned()]
+    values = [*words, *scope.assigned().values()]
     if any(_DEPLOYED.intersection(words_of(value.rpartition("/")[2])) for value in values):
         return False
     database = scope.get("DATABASE_URL")

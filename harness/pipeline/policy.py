@@ -45,7 +45,8 @@ def _proxy_for(settings: Settings, assessment: Assessment) -> ProxyPolicy | None
         return None
     if assessment.network:
         # A proxy would show in what a reader prints, as in `curl -I`.
-        return ProxyPolicy(only_records=True) if assessment.installs else None
+        recording = ProxyPolicy(package_tools=package_tools(), only_records=True)
+        return recording if assessment.installs else None
     return ProxyPolicy(settings.sandbox.hosts, package_tools(), assessment.package_urls)
 
 

@@ -55,10 +55,10 @@ class Scope:
         is_special = not name.isidentifier() or name in _SET_BY_BASH or name.startswith("BASH")
         return UNKNOWN if is_special or self.sourced else unset(name)
 
-    def assigned(self) -> list[str]:
-        """The values that the script itself has given to variables."""
-        inherited = self.parent.assigned() if self.parent else []
-        return [*inherited, *islice(reversed(self.variables.values()), _MAX_ASSIGNED)]
+    def assigned(self) -> dict[str, str]:
+        """The latest variables that the script itself has set."""
+        inherited = self.parent.assigned() if self.parent else {}
+        return inherited | dict(islice(reversed(self.variables.items()), _MAX_ASSIGNED))
 
     def set(self, name: str, value: str) -> None:
         self.variables[name] = value if len(value) <= MAX_VALUE else UNKNOWN

@@ -64,8 +64,9 @@ class Gateway:
         proxy = self._policy.proxy
         if not proxy or not (self.is_isolated or proxy.only_records):
             return
-        if not self.is_isolated and not variables.names_only_http_proxies(self._env):
-            return  # the command can follow the user's proxy, and we cannot
+        can_follow = variables.names_only_http_proxies(self._env) and not self._tools_proxy
+        if not (self.is_isolated or can_follow):
+            return  # the command does as it would without casel
         listener = _socket.socket()
         listener.bind(("127.0.0.1", 0))
         listener.listen(_socket.SOMAXCONN)
@@ -80,6 +81,8 @@ class Gateway:
             proxy = variables.for_proxy(env, self._proxy_port, self._password, direct)
             if self._policy.proxy.hosts and self.is_isolated:
                 proxy |= variables.FOR_NODE
+            if self._tools_proxy:
+                proxy |= variables.over_settings_files(proxy["http_proxy"])
             return {**env, **proxy}
         return {**variables.OFFLINE, **env} if self.is_isolated else dict(env)
 
@@ -113,6 +116,10 @@ class Gateway:
     def _package_hosts(self) -> PackageHosts:
         tools = self._policy.proxy.package_tools if self._policy.proxy else ()
         return PackageHosts(tools, self._env, self._folders)
+
+    @cached_property
+    def _tools_proxy(self) -> str:
+        return self._package_hosts.proxy()
 
     def _find_local_indexes(self, named: Sequence[str]) -> dict[int, Origin]:
         """Programs use no proxy for loopback, so a package index there needs a port of its own."""
@@ -158,10 +165,8 @@ class Gateway:
                 from casel.sandboxes.network.proxy import Proxy
 
                 assert self._policy.proxy
-                configured = self._package_hosts.all
-                self._proxy = Proxy(
-                    self._policy.proxy, self._env, configured, self._record, self._password
-                )
+                env, hosts = {"ALL_PROXY": self._tools_proxy, **self._env}, self._package_hosts.all
+                self._proxy = Proxy(self._policy.proxy, env, hosts, self._record, self._password)
             return self._proxy
 
 

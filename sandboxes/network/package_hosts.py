@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from casel.sandboxes import debug
 from casel.sandboxes.files import is_within, stamp_at, write_file
@@ -19,6 +20,7 @@ from casel.sandboxes.network.origins import Origin, origins_in
 _MAX_BYTES = 1_000_000
 _ANSWER_SECONDS = 15
 _LOOPBACK_URLS = ("localhost", "127.0.0.1", "[::1]")
+_PROXY_SETTINGS = ("proxy", "https-proxy", "https_proxy")
 # The URL of a setting with one of these words is no source of packages.
 _OTHER_SETTINGS = ("proxy", "publish", "author", "xmlns", "schemalocation")
 
@@ -33,14 +35,27 @@ class PackageHosts:
 
     def on_loopback(self) -> list[Origin]:
         """Quick enough for every command: no tool is asked."""
-        texts = (text for text in self._settings() if any(url in text for url in _LOOPBACK_URLS))
+        texts = (text for text in self._settings if any(url in text for url in _LOOPBACK_URLS))
         return [origin for text in texts for origin in _sources_in(text) if origin.is_loopback]
 
     def all(self) -> list[Origin]:
-        origins = [origin for text in self._settings() for origin in _sources_in(text)]
+        origins = [origin for text in self._settings for origin in _sources_in(text)]
         return origins + [origin for tool in self._tools for origin in self._answer(tool)]
 
-    def _settings(self) -> Iterator[str]:
+    def proxy(self) -> str:
+        """The URL of a proxy that a package tool's file names, or nothing."""
+        texts = (text for text in self._settings if "proxy" in text.lower())
+        for line in (line for text in texts for line in text.splitlines()):
+            name, _, value = line.partition("=")
+            if name.strip().lower() in _PROXY_SETTINGS and "://" in value:
+                return value.strip().strip("\"'")
+        return ""
+
+    @cached_property
+    def _settings(self) -> list[str]:
+        return list(self._read_settings())
+
+    def _read_settings(self) -> Iterator[str]:
         urls = {name.upper(): value for name, value in self._env.items() if "://" in value}
         for tool in self._tools:
             for name, value in urls.items():

@@ -34,6 +34,12 @@ def for_proxy(
     return found
 
 
+def over_settings_files(url: str) -> dict[str, str]:
+    """A proxy in a tool's own settings wins over the usual variables, but not over these."""
+    names = ("npm_config_proxy", "npm_config_https_proxy", "PIP_PROXY", "CARGO_HTTP_PROXY")
+    return dict.fromkeys(names, url)
+
+
 def names_only_http_proxies(env: Mapping[str, str]) -> bool:
     """Whether casel's proxy can follow each proxy of the user's."""
     urls = (env.get(name, "") for name in (*_PROXIES, *_FALLBACKS))

@@ -75,6 +75,7 @@ def test_the_workspace_paths_that_it_names(routing, situation, command, paths):
         ("pip install -i http://me:pw@a.example:81/simple x && ./app", ("http://a.example:81",)),
         ("PIP_INDEX_URL=https://a.example/simple pip install x", ("https://a.example",)),
         ("uv add 'x @ git+https://a.example/x.git@v1'", ("https://a.example",)),
+        ("export API_URL=https://a.example; npm ci && npm test", ()),
         ("uv run app.py https://a.example", ()),
         ("./app https://a.example; npm ci", ()),
     ],
