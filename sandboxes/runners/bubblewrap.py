@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -143,10 +144,15 @@ class Bubblewrap:
             with open(go, "wb"):  # the command starts when this is closed
                 with open(report, "wb"), open(wait, "rb"):
                     child = process.start(line, "/", env, command, [report, wait])
-                first = _first_process(reports.readline())
-                counters = Counters(first)
-                if first and gateway.ports:
-                    _open_ports(gateway, first)
+                try:
+                    first = _first_process(reports.readline())
+                    counters = Counters(first)
+                    if first and gateway.ports:
+                        _open_ports(gateway, first)
+                except BaseException:
+                    os.killpg(child.pid, signal.SIGKILL)  # or it would run with nobody watching
+                    child.communicate()
+                    raise
             with closing(counters):
                 # All processes inside die with the first one.
                 result = process.finish(child, command, child.kill, confined=True)

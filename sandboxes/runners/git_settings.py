@@ -18,6 +18,7 @@ _PATH_SETTINGS = (
 )
 # A file with none of these names no other file and does not sign, so git need not read it for us.
 _WORTH_PARSING = (b"include", b"sign", b"~", b"$home", b" /", b"=/", b'"/', b"!/", b"../")
+TOKEN_WORDS = (b"@", b"header", b"token", b"pass", b"secret", b"key")
 
 
 def may_use_credentials(policy: SandboxPolicy) -> bool:
@@ -32,6 +33,7 @@ class GitSettings:
         self.files: dict[str, bytes] = {}  # the settings files, apart from the repository's own
         self.paths: list[str] = []  # hooks, templates, scripts and the like
         self.values: dict[str, str] = {}  # the last value of each setting that was parsed
+        self.may_have_tokens = False  # in the repository's own
         self._folders = folders
         config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
         self._read(os.environ.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"))
@@ -43,7 +45,8 @@ class GitSettings:
         common = common_folder(folders.root)
         for path in (f"{common}/config", f"{own_folder(folders.root)}/config.worktree"):
             self._read(path)
-            self.files.pop(path, None)
+            content = self.files.pop(path, b"").lower()
+            self.may_have_tokens |= any(word in content for word in TOKEN_WORDS)
         for key, value in settings_from_variables():
             self._add(key.lower(), value, "/")
         self.paths.append(f"{common}/hooks")  # they may be links to hidden files

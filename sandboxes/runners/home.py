@@ -6,9 +6,9 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from casel.sandboxes.files import is_within, look
+from casel.sandboxes.files import is_within
 from casel.sandboxes.runners import user_files
-from casel.sandboxes.runners.mount_table import MountTable
+from casel.sandboxes.runners.mount_table import MountTable, holds
 from casel.sandboxes.runners.secrets import without_secrets
 
 _MAX_SETTINGS_BYTES = 1 << 20
@@ -16,17 +16,19 @@ _MAX_ENTRIES = 300  # looked at after a command; a lasting private folder can gr
 _XDG = {".config/": "XDG_CONFIG_HOME", ".local/share/": "XDG_DATA_HOME"}
 
 
-def existing(names: str, home: str) -> Iterator[str]:
+def existing(names: str, home: str) -> list[str]:
     """The paths that exist among `names`, which are as in `user_files`."""
+    moved = [(prefix, os.environ[name]) for prefix, name in _XDG.items() if name in os.environ]
+    paths = []
     for name in names.split():
-        paths = [f"{home}/{name}"]
-        if name.startswith("$"):
-            variable, slash, rest = name[1:].partition("/")
-            paths = [os.environ[variable] + slash + rest] if os.environ.get(variable) else []
-        for prefix, variable in _XDG.items():
-            if name.startswith(prefix) and variable in os.environ:
-                paths.append(f"{os.environ[variable]}/{name.removeprefix(prefix)}")
-        yield from (p for p in dict.fromkeys(paths) if p[:1] == "/" and os.access(p, os.F_OK))
+        if name[0] != "$":
+            paths.append(f"{home}/{name}")
+        elif value := os.environ.get(name[1:].partition("/")[0]):
+            paths.append(value + "".join(name.partition("/")[1:]))
+        for prefix, folder in moved:
+            if name.startswith(prefix):
+                paths.append(f"{folder}/{name.removeprefix(prefix)}")
+    return [path for path in dict.fromkeys(paths) if path[0] == "/" and os.access(path, os.F_OK)]
 
 
 def settings_files(home: str) -> Iterator[tuple[str, bytes, str]]:
@@ -40,7 +42,7 @@ def settings_files(home: str) -> Iterator[tuple[str, bytes, str]]:
 def show_settings(table: MountTable, path: str, content: bytes, variables: Container[str]) -> bool:
     """Show a settings file without its secrets, and say whether it had any."""
     cleaned = without_secrets(content, variables)
-    real = os.path.realpath(path)
+    real = table.real(path)
     if cleaned != content or not (table.shows(path) and table.shows(real)):
         table.show_copy(path, cleaned)
     if cleaned != content and table.shows(real):
@@ -53,7 +55,12 @@ def written(table: MountTable, folder: str, since: int) -> list[str]:
 
     `since` is a file time, taken after the table was built.
     """
-    found = [path for path in table.copies if is_within(path, folder) and _differs(table, path)]
+    found = [
+        path
+        for path, content in table.copies.items()
+        if is_within(path, folder) and table.is_fresh(path)
+        if not holds(table.private_path(path) or "", content)
+    ]
     waiting, looked_at = [folder], 0
     while waiting and looked_at < _MAX_ENTRIES:
         parent = waiting.pop(0)
@@ -70,23 +77,14 @@ def written(table: MountTable, folder: str, since: int) -> list[str]:
     return found
 
 
-def _differs(table: MountTable, path: str) -> bool:
-    place = table.private_path(path)
-    if not place or not table.is_fresh(path):
-        return False  # it was mounted read-only
-    status = look(place)
-    if not status or not stat.S_ISREG(status.st_mode):
-        return True
-    with suppress(PermissionError), open(place, "rb") as file:
-        return file.read(_MAX_SETTINGS_BYTES + 1) != table.copies[path]
-    return True
-
-
 def installed(table: MountTable, home: str, since: int) -> list[str]:
     """The programs that a command installed into its private layer of a cache."""
     found = []
     for name in user_files.INSTALL_FOLDERS.split():
-        with suppress(OSError), os.scandir(table.private_path(f"{home}/{name}") or "") as entries:
+        place = table.private_path(f"{home}/{name}")
+        if not place or not os.access(place, os.F_OK):
+            continue
+        with suppress(OSError), os.scandir(place) as entries:
             new = (e for e in entries if e.stat(follow_symlinks=False).st_ctime_ns >= since)
             found += [f"{home}/{name}/{entry.name}" for entry in new if entry.name[0] != "."]
     return found

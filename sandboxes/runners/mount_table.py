@@ -20,16 +20,20 @@ def upwards(path: str) -> Iterator[str]:
 
 class MountTable:
     def __init__(self, scratch: str, view: Sequence[Mount], *, over_host: bool) -> None:
-        """`scratch` lasts as long as the command. `view` is the workspace, which goes on top.
+        """`scratch` is emptied after the command. `view` is the workspace, which goes on top.
 
         `over_host` says that the host's files show wherever nothing is mounted.
         """
         self.scratch = scratch
         self.view = view
+        self._view_folders = tuple(f"{mount.target.rstrip('/')}/" for mount in view)
         self.copies: dict[str, bytes] = {}  # by the path at which the command sees them
         self.links: dict[str, str] = {}
         self.over_host = over_host
         self._mounts: dict[str, Mount] = {}
+        self._fresh: Mount | None = None
+        self._not_links: set[str] = set()
+        self._plain_folders: set[str] = set()
 
     def __contains__(self, target: str) -> bool:
         return target in self._mounts
@@ -37,14 +41,21 @@ class MountTable:
     def add(self, mount: Mount) -> None:
         self._mounts[mount.target] = mount
 
+    def add_fresh(self, mount: Mount) -> None:
+        """A private folder in which the command finds only what this table puts there."""
+        self.add(mount)
+        self._fresh = mount
+
     def hide(self, path: str) -> None:
         self.add(Mount(path, path, "hide"))
 
     def covering(self, path: str) -> Mount | None:
-        return next((self._mounts[above] for above in upwards(path) if above in self._mounts), None)
+        while path and path not in self._mounts:
+            path = path.rpartition("/")[0]
+        return self._mounts.get(path)
 
     def in_view(self, path: str) -> bool:
-        return any(is_within(path, mount.target) for mount in self.view)
+        return f"{path}/".startswith(self._view_folders)
 
     def shows(self, path: str) -> bool:
         """Whether the command finds the host's file at this path, links aside."""
@@ -67,6 +78,15 @@ class MountTable:
         if not self.in_view(location):
             self.copies[location] = content
 
+    def real(self, path: str) -> str:
+        """As `os.path.realpath`, but quick in a folder that is known to hold no link."""
+        folder = path.rpartition("/")[0]
+        is_plain = folder in self._plain_folders and not os.path.islink(path)
+        real = path if is_plain else os.path.realpath(path)
+        if real == path:
+            self._plain_folders.add(folder)
+        return real
+
     def follow(self, path: str) -> str:
         """Where the path leads, once the hidden links on the way have been made anew."""
         if not self.over_host:
@@ -79,8 +99,11 @@ class MountTable:
                     reached = os.path.realpath(f"{reached}/..").rstrip("/")
                 elif name not in ("", "."):
                     reached = f"{reached}/{name}"
+                    if reached in self._not_links:
+                        continue
                     if os.path.islink(reached) and not self._holds_mounts(reached):
                         break
+                    self._not_links.add(reached)
             else:
                 break
             target = os.readlink(reached)
@@ -110,11 +133,16 @@ class MountTable:
 
     def is_fresh(self, path: str) -> bool:
         """Whether it lies in the part of the private home that each command gets anew."""
-        return is_within(self.private_path(path) or "", self.scratch)
+        return self._fresh is not None and self.covering(path) is self._fresh
 
     def build(self) -> list[Mount]:
         """Write the copies and the links, and return the mounts with parents first."""
         mounts = dict(self._mounts)
+        if self._fresh:
+            wanted = {
+                above for path in (*mounts, *self.copies, *self.links) for above in upwards(path)
+            }
+            self._prune(self._fresh.source, self._fresh.target, wanted)
         for path, target in self.links.items():
             if self.shows(path) or path in mounts:
                 continue
@@ -127,15 +155,29 @@ class MountTable:
             if not place:
                 place = f"{self.scratch}/copy-{number}"
                 mounts[path] = Mount(place, path, "read")
-            with open(place, "wb") as file:
-                file.write(content)
+            if not holds(place, content):
+                remove_tree(place)
+                with open(place, "wb") as file:
+                    file.write(content)
         for mount in mounts.values():
             if mount.access != "link":
                 self._prepare_mount_point(mount)
         return sorted(mounts.values(), key=lambda mount: mount.target.count("/"))
 
+    def _prune(self, place: str, folder: str, wanted: set[str]) -> None:
+        """Mount points are left from one command to the next: making them anew takes longer."""
+        if os.stat(place).st_mode & 0o700 != 0o700:
+            os.chmod(place, 0o700)
+        with os.scandir(place) as entries:
+            for entry in entries:
+                path = f"{folder}/{entry.name}"
+                if path not in wanted:
+                    remove_tree(entry.path)
+                elif path not in self._mounts and entry.is_dir(follow_symlinks=False):
+                    self._prune(entry.path, path, wanted)
+
     def _prepare_mount_point(self, mount: Mount) -> None:
-        is_file = os.path.exists(mount.source) and not os.path.isdir(mount.source)
+        is_file = not os.path.isdir(mount.source) and os.path.exists(mount.source)
         self._prepared(mount.target, stat.S_IFREG if is_file else stat.S_IFDIR)
 
     def _prepared(self, path: str, kind: int) -> str | None:
@@ -151,6 +193,15 @@ class MountTable:
                 os.makedirs(place, exist_ok=True)
         _is_or_cleared(f"{place}/{name}", kind)
         return f"{place}/{name}"
+
+
+def holds(path: str, content: bytes) -> bool:
+    """Whether it is an ordinary file with this content, which its owner can read and write."""
+    found = look(path)
+    if not found or found.st_mode & 0o170600 != stat.S_IFREG | 0o600:
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(content) + 1) == content
 
 
 def _is_or_cleared(path: str, kind: int) -> bool:

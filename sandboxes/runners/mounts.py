@@ -13,8 +13,7 @@ from casel.sandboxes.runners import home, policy_mounts, user_files
 from casel.sandboxes.runners.agent_files import show_agent_files
 from casel.sandboxes.runners.git_settings import GitSettings, may_use_credentials
 from casel.sandboxes.runners.interpreters import copy_into_environments
-from casel.sandboxes.runners.mount_table import MountTable
-from casel.sandboxes.runners.repository_tokens import tokens_withheld
+from casel.sandboxes.runners.mount_table import MountTable, upwards
 from casel.sandboxes.runners.toolchains import links_in, show_toolchains
 
 TEMPORARY = ("/tmp", "/var/tmp")
@@ -37,15 +36,20 @@ def homes() -> list[str]:
 
 @contextmanager
 def private_folders(folders: Folders) -> Iterator[tuple[str, str]]:
-    """A folder for the caches' layers, and an empty one that lasts as long as the block."""
+    """A folder for the caches' layers, and one that is empty before and after the block."""
     # Two mounts cannot share a layer, so commands that overlap get layers of their own.
     with slot(os.path.join(folders.sandbox, "caches")) as layers:
-        remove_tree(scratch := os.path.join(layers, "scratch"))
-        os.mkdir(scratch)
+        os.makedirs(scratch := os.path.join(layers, "scratch"), exist_ok=True)
+        _empty(scratch)
         try:
             yield layers, scratch
         finally:
-            remove_tree(scratch)
+            _empty(scratch)
+
+
+def _empty(folder: str) -> None:
+    for name in os.listdir(folder):
+        remove_tree(f"{folder}/{name}")
 
 
 class FileSystem:
@@ -69,11 +73,14 @@ class FileSystem:
         self._policy = command.policy
         self._env = env
         self._watched: list[str] = []
-        self._new_caches: dict[str, str] = {}  # those that the user lacks, with their layers
+        self._new_caches: list[str] = []  # those that neither the user nor a layer has yet
+        self._layers = ""
+        self._homes = homes()
 
     def lay_over_host(self, layers: str, *, has_overlays: bool) -> None:
         """For a read-only `/`. `layers` keeps what commands write to the package caches."""
-        table, policy, own = self.table, self._policy, homes()
+        table, policy, own = self.table, self._policy, self._homes
+        self._layers = layers
         if not policy.services:
             table.hide("/run")
         for mount in temporary_folders(self._folders):
@@ -81,10 +88,10 @@ class FileSystem:
         for folder in own:
             table.hide(folder)
         if own and own[0] == os.path.realpath(self.home):
-            self._add_private_home(own[0])
+            self._add_private_home(own[0], f"{layers}/home")
         for folder in own:
             _show_home(table, folder)
-        self._add_caches(own, layers, has_overlays)
+        self._add_caches(has_overlays)
         show_toolchains(table, own)
         if policy.network or policy.services:
             table.show("/etc/resolv.conf")
@@ -107,7 +114,7 @@ class FileSystem:
         self.missing_writable = policy_mounts.make_writable_folders(table, policy, self.root)
         writable = policy_mounts.expanded(policy.writable, self.root)
         settings = [(path, content, "git") for path, content in self.git.files.items()]
-        for folder in homes() if table.over_host else [self.home]:
+        for folder in self._homes if table.over_host else [self.home]:
             settings += home.settings_files(folder)
         # Programs replace a settings file by renaming, which a mount of that file would forbid.
         replaced = [path for path, _, _ in settings if path in writable and table.is_fresh(path)]
@@ -120,22 +127,29 @@ class FileSystem:
         for path, content, programs in settings:
             self._show_settings(path, content, programs)
         base = table.build()
-        os.mkdir(clock := f"{table.scratch}/started")  # file times lag behind the system's clock
+        os.utime(table.scratch)
+        started = os.stat(table.scratch).st_ctime_ns  # file times lag behind the system's clock
         with (
             policy_mounts.sockets_in_view(table, policy, self.root) as sockets,
             self._without_repository_tokens(),
         ):
             hiding = policy_mounts.hiding_mounts(table, self.hidden, self.root)
             yield [*base, *table.view, *sockets, *hiding]
-        self._collect(os.stat(clock).st_ctime_ns, writable, {mount.target for mount in base})
+        self._collect(started, writable, {mount.target for mount in base})
         self.notes = copy_into_environments(table, self.home)
 
     @contextmanager
     def _without_repository_tokens(self) -> Iterator[None]:
         path = f"{os.path.realpath(common_folder(self.root))}/config"
-        if may_use_credentials(self._policy) or self._is_allowed(path):
+        if (
+            not self.git.may_have_tokens
+            or may_use_credentials(self._policy)
+            or self._is_allowed(path)
+        ):
             yield
             return
+        from casel.sandboxes.runners.repository_tokens import tokens_withheld
+
         with tokens_withheld(self.table.view, path) as had_tokens:
             if had_tokens:
                 self.without_secrets[path] = "git"
@@ -146,30 +160,31 @@ class FileSystem:
         names = (path, os.path.realpath(path)) if allowed else ()
         return any(is_within(name, folder) for name in names for folder in allowed)
 
-    def _add_private_home(self, folder: str) -> None:
+    def _add_private_home(self, folder: str, private: str) -> None:
         self.home = folder
-        os.mkdir(private := f"{self.table.scratch}/home")
-        self.table.add(Mount(private, folder))
+        os.makedirs(private, exist_ok=True)
+        self.table.add_fresh(Mount(private, folder))
         # Tools keep state in these two, and expect to find it again.
         for name in (".config", ".local/state"):
             self.table.add(Mount(self._folders.make("home", path_key(name)), f"{folder}/{name}"))
         self._watched += [folder, f"{folder}/.config"]
 
-    def _add_caches(self, own: list[str], layers: str, has_overlays: bool) -> None:
+    def _add_caches(self, has_overlays: bool) -> None:
+        own, layers = self._homes, self._layers
         named = (os.environ.get(name, "") for name in user_files.CACHE_VARIABLES.split())
         paths = [f"{folder}/{name}" for folder in own[:1] for name in user_files.CACHES.split()]
         paths += [f"{folder}/.cargo" for folder in own[1:] if os.path.isdir(f"{folder}/.cargo")]
         paths += [os.path.normpath(p) for p in named if p.startswith("/") and os.path.isdir(p)]
-        listed, used = set(paths), set(os.listdir(layers))
+        listed = set(paths)
         for path in dict.fromkeys(paths):
-            layer = os.path.join(layers, key := path_key(path))
-            is_there = os.path.isdir(path)
-            if not is_there and key not in used:
-                self._new_caches[path] = layer  # a mount costs time, so it gets one once it is used
+            layer = f"{layers}/{path_key(path)}"
+            is_there = os.access(f"{path}/", os.F_OK)
+            if not is_there and not os.access(f"{layer}/upper", os.F_OK):
+                self._new_caches.append(path)  # a mount costs time, so it gets one once it is used
                 continue
-            is_nested = any(other != path and is_within(path, other) for other in listed)
+            is_nested = any(above in listed for above in upwards(os.path.dirname(path)))
             # An overlay cannot hold its own layer.
-            if is_nested or is_within(self._folders.sandbox, os.path.realpath(path)):
+            if is_nested or is_within(self._folders.sandbox, self.table.real(path)):
                 continue
             if is_there and has_overlays:
                 self.table.add(Mount(path, path, "copy", layer))
@@ -204,16 +219,16 @@ class FileSystem:
         asked_for = policy_mounts.expanded(self._policy.readable, self.root) + writable
         allowed = {*asked_for, *map(os.path.realpath, asked_for)}
         paths = [self._folders.state_home, *filter(os.path.exists, _SYSTEM_KEYS)]
-        for folder in homes():
+        for folder in self._homes:
             paths += home.existing(user_files.CREDENTIALS, folder)
         for path in paths:
             in_real_folder = self.table.follow(os.path.dirname(path)) + path[path.rindex("/") :]
-            for name in {in_real_folder, os.path.realpath(path)} - allowed:
+            for name in {in_real_folder, self.table.real(path)} - allowed:
                 if self.table.shows(name) and not os.path.islink(name) and path not in allowed:
                     self.table.hide(name)
 
     def _show_settings(self, path: str, content: bytes, programs: str) -> None:
-        policy, real = self._policy, os.path.realpath(path)
+        policy, real = self._policy, self.table.real(path)
         if any(is_within(real, hidden) for hidden in self.hidden):
             return
         if not self.table.over_host and not is_within(path, self.home) and "git" not in programs:
@@ -239,11 +254,17 @@ class FileSystem:
             if not any(is_within(path, folder) for folder in writable if os.path.lexists(folder))
             if not home.is_incidental(path, self.home)
         ] + home.installed(table, self.home, since)
-        made = os.path.realpath(f"{table.scratch}/home")
-        for path, layer in self._new_caches.items():
-            place = made + path.removeprefix(self.home)
-            if os.path.isdir(place) and os.path.realpath(place) == place and os.listdir(place):
-                os.makedirs(layer, exist_ok=True)
+        for path in self._new_caches:
+            if not table.is_fresh(path) or not os.access(
+                place := table.private_path(path) or "", os.F_OK
+            ):
+                continue
+            if (
+                os.path.isdir(place)
+                and table.stays_private(path, place)
+                and not os.path.islink(place)
+            ):
+                os.makedirs(layer := os.path.join(self._layers, path_key(path)), exist_ok=True)
                 os.rename(place, f"{layer}/upper")
                 table.add(Mount(f"{layer}/upper", path))
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 from casel.sandboxes.base import Mount
 from casel.sandboxes.files import is_within, look
+from casel.sandboxes.runners.git_settings import TOKEN_WORDS
 from casel.sandboxes.runners.secrets import without_secrets
 
 _MAX_BYTES = 1 << 20
@@ -68,11 +69,10 @@ def _masked(content: bytes) -> tuple[bytes, dict[bytes, bytes]]:
         tokens[name := b"withheld-by-casel-%03d" % len(tokens)] = token[0]
         return name
 
-    # The file can list thousands of branches, which need no closer look.
-    words = (b"@", b"header", b"token", b"pass", b"secret", b"key")
     lines = content.replace(b"\\\n", b"\0").split(b"\n")
     for number, line in enumerate(lines):
-        if any(word in line.lower() for word in words) and without_secrets(line) != line:
+        # The file can list thousands of branches, which need no closer look.
+        if any(word in line.lower() for word in TOKEN_WORDS) and without_secrets(line) != line:
             line = re.sub(rb"(?<=://)(?!git@)[^/\s]*(?=@)", placeholder, line)
             if not without_secrets(line).strip():
                 line = re.sub(rb"(?<==)[^\r]*", placeholder, line, count=1)

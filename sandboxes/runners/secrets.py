@@ -46,26 +46,32 @@ def _is_secret_name(name: str, value: str) -> bool:
         return False
     if name.startswith("BUNDLE_") and "__" in name:  # Bundler names a login after its host
         return not name.startswith(_BUNDLER_SETTINGS)
-    upper = "".join(c if c.isalnum() else "_" for c in name.upper())
+    upper = name.upper()
+    if not upper.isidentifier():
+        upper = "".join(c if c.isalnum() else "_" for c in upper)
     if upper.endswith(_QUANTITIES) and value[:1].isdecimal() and len(value) < 10:
         return False
     if upper.endswith(_DESCRIPTIONS) and "WEBHOOK" not in upper and is_readable_text(value):
         return False
     words = f"_{upper}_"
+    if not any(map(words.__contains__, _SECRET_WORDS)):
+        return False
     for lookalike in _LOOKALIKES:
         words = words.replace(lookalike, "_")
-    return any(word in words for word in _SECRET_WORDS)
+    return any(map(words.__contains__, _SECRET_WORDS))
 
 
 def _holds_secret(value: str) -> bool:
     # Most values are cleared without compiling a pattern, which costs more than all the rest.
     if "@" in value and re.search(_LOGIN, value):
         return True
-    if any(start in value for start in (*_KEY_STARTS, "-----")) and re.search(_KEY_SHAPE, value):
+    if any(map(value.__contains__, (*_KEY_STARTS, "-----"))) and re.search(_KEY_SHAPE, value):
         return True
     lower = value.lower()
     words = ("pass", "pwd", "token", "secret", "key", "sig", "authorization", "bearer")
-    return any(word in lower for word in words) and bool(re.search(_INLINE_SECRET, value))
+    if "=" not in value and ":" not in value and "bearer" not in lower:
+        return False
+    return any(map(lower.__contains__, words)) and bool(re.search(_INLINE_SECRET, value))
 
 
 def is_readable_text(value: str) -> bool:
