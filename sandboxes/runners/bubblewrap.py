@@ -47,6 +47,10 @@ _OPEN_HOST = ("--dev-bind", "/", "/", *_OWN_PROCESSES)
 class StartError(CaselError):
     """The sandbox could not be built, so the command did not run."""
 
+    def __init__(self, cause: str) -> None:
+        self.obstacle = f"the sandbox did not start ({cause})"
+        super().__init__(f"{self.obstacle}; see `casel doctor`")
+
 
 def with_mounts(argv: Sequence[str], cwd: str, mounts: Sequence[Mount]) -> list[str] | None:
     """A command line that runs `argv` with the host open as usual, apart from `mounts`.
@@ -160,8 +164,7 @@ class Bubblewrap:
             os.set_blocking(status, False)
             ran = b"exit-code" in (reports.read() or b"")
         if not ran and not result.timed_out:
-            cause = " ".join(result.stderr.split())[-400:]
-            raise StartError(f"the sandbox did not start ({cause}); see `casel doctor`")
+            raise StartError(" ".join(result.stderr.split())[-400:])
         return result, connections
 
     def _options(self, mount: Mount, layer: str, premounted: list[str]) -> list[str]:

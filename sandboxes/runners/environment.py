@@ -17,8 +17,14 @@ _TOOL_PREFIXES = (
     *("GOPROXY", "GOFLAGS", "GOTOOLCHAIN", "CGO_", "JAVA_", "MAVEN_", "GRADLE_", "GEM_", "MAKE"),
     *("CMAKE_", "CC_", "CXX", "CFLAGS", "CPPFLAGS", "LDFLAGS", "LD_", "PKG_CONFIG", "DJANGO_SET"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY", "GIT_COMMITTER_", "GIT_AUTHOR_"),
+    "BASH_FUNC_",
 )
 _PACKAGE_PREFIXES = ("PIP_", "UV_", "NPM_CONFIG_", "YARN_", "COREPACK_", "CARGO_", "GOPROXY")
+# A container gets the settings files that these name, at the same paths.
+_SETTINGS_PATHS = (
+    *("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig"),
+    *("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "CONDARC", "RIPGREP_CONFIG_PATH"),
+)
 # Values that look random and are no secret.
 _ID_SUFFIXES = ("_SHA", "_COMMIT", "_REVISION", "_VERSION", "HOSTNAME", "_EPOCH")
 # These would point the command at the real repository, or at the person's editor.
@@ -125,6 +131,8 @@ def without_host_paths(command: Command, env: Mapping[str, str], root: str) -> d
 
     def is_host_path(name: str, value: str) -> bool:
         if not value.startswith(("/", "~", ".")) or _is_allowed(command, name):
+            return False
+        if name in _SETTINGS_PATHS:
             return False
         if _is_of_a_tool(name) and name != "PYTHONPATH":
             return True

@@ -25,6 +25,11 @@ _MAX_PATHS = 200
 _OFFLINE_ERRORS = ("enotcached", "network was disabled", "connectivity is disabled", "offline mode")
 _LOGIN_ERRORS = ("401", "403", "e404", "unauthorized", "forbidden", "authenticat", "username for")
 _SIGNING_ERRORS = ("failed to sign", "failed to write commit object", "unable to sign the tag")
+_STANDARD_DEVICES = (
+    *("null", "zero", "full", "random", "urandom", "tty", "stdin", "stdout", "stderr", "fd"),
+    *("pts", "ptmx", "shm", "core", "mqueue"),
+)
+# Their settings are shown already, or mean nothing to a script.
 _NOT_SETTINGS = ("bash", "sh", "zsh", "git", "python", "node", "env")
 
 
@@ -166,7 +171,10 @@ class _Hints(_Evidence):
             return
         key = os.path.expanduser(settings.get("user.signingkey", ""))
         if settings.get("gpg.format") != "ssh":
-            remedy = self._setting("writable", os.environ.get("GNUPGHOME", "~/.gnupg"))
+            keys = os.environ.get("GNUPGHOME", "~/.gnupg")
+            agent = f"/run/user/{os.getuid()}/gnupg"
+            sockets = self._setting("sockets", agent if os.path.isdir(agent) else keys)
+            remedy = f'`writable = ["{self._short(keys)}"]` with {sockets}'
         elif os.path.isfile(key) and not key.endswith(".pub"):
             remedy = self._setting("readable", key)
         elif not os.environ.get("SSH_AUTH_SOCK") and key.endswith(".pub"):
@@ -218,6 +226,8 @@ class _Hints(_Evidence):
         paths = [*named.paths(named.text), *named.paths(named.scripts)]
         if self._says("no such", "not found", "cannot", "can't", "enoent", "connect"):
             paths += named.paths(self._errors)
+        if self._failed and self._says("unauthorized", "authentication failed"):
+            paths.append(f"{self._files.home}/.netrc")
         if self._failed:
             for program in sorted(named.programs.difference(_NOT_SETTINGS)):
                 names = (f".{program}", f".{program}rc", f".config/{program}")
@@ -235,12 +245,13 @@ class _Hints(_Evidence):
             # A view has no working copy of a socket.
             is_copy = table.view[0].access == "copy" or table.view[0].source != table.view[0].target
             is_listed = path in expanded(self._command.policy.sockets, self._files.root)
-            return "sockets" if stat.S_ISSOCK(mode) and is_copy and not is_listed else None
+            if stat.S_ISSOCK(mode) and is_copy and not is_listed:
+                return "sockets"
+            return None
         if path.startswith("/dev/"):
-            standard = "null zero full random urandom tty std fd pts ptmx shm core mqueue"
-            is_standard = path.removeprefix("/dev/").startswith(tuple(standard.split()))
-            is_standard &= not path.startswith(("/dev/ttyS", "/dev/ttyU", "/dev/ttyA"))
-            return None if is_standard or path in table else "devices"
+            if path.split("/")[2] in _STANDARD_DEVICES or table.covering(path):
+                return None
+            return "devices"
         if table.shows(real) or table.shows(path) or path in table.copies or real in table.copies:
             return None
         if stat.S_ISSOCK(mode):

@@ -13,6 +13,7 @@ from casel.sandboxes.runners.secrets import without_secrets
 
 _MAX_SETTINGS_BYTES = 1 << 20
 _MAX_ENTRIES = 300  # looked at after a command; a lasting private folder can grow without bound
+_CERTIFICATE_SETTINGS = (b"cafile", b"cert", b"cainfo", b"ssl_verify", b"httpscafilepath")
 _XDG = {".config/": "XDG_CONFIG_HOME", ".local/share/": "XDG_DATA_HOME"}
 
 
@@ -37,6 +38,18 @@ def settings_files(home: str) -> Iterator[tuple[str, bytes, str]]:
         for path in filter(os.path.isfile, existing(names, home)):
             with suppress(PermissionError), open(path, "rb") as file:
                 yield path, file.read(_MAX_SETTINGS_BYTES), programs
+
+
+def certificates(content: bytes) -> list[str]:
+    """The files of certificate authorities that a settings file names."""
+    if not any(name in content.lower() for name in _CERTIFICATE_SETTINGS):
+        return []
+    found = []
+    for line in content.replace(b"=", b" ").replace(b":", b" ").splitlines():
+        name, _, value = line.strip().partition(b" ")
+        if name.lower() in _CERTIFICATE_SETTINGS:
+            found.append(os.path.expanduser(os.fsdecode(value.strip(b" \t\"'"))))
+    return [path for path in found if os.path.isabs(path) and os.path.isfile(path)]
 
 
 def show_settings(table: MountTable, path: str, content: bytes, variables: Container[str]) -> bool:

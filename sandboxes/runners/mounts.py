@@ -116,6 +116,9 @@ class FileSystem:
         settings = [(path, content, "git") for path, content in self.git.files.items()]
         for folder in self._homes if table.over_host else [self.home]:
             settings += home.settings_files(folder)
+        for _, content, _ in settings:
+            for path in home.certificates(content):
+                table.show(path)
         # Programs replace a settings file by renaming, which a mount of that file would forbid.
         replaced = [path for path, _, _ in settings if path in writable and table.is_fresh(path)]
         others = tuple(path for path in writable if path not in replaced)
@@ -230,8 +233,6 @@ class FileSystem:
     def _show_settings(self, path: str, content: bytes, programs: str) -> None:
         policy, real = self._policy, self.table.real(path)
         if any(is_within(real, hidden) for hidden in self.hidden):
-            return
-        if not self.table.over_host and not is_within(path, self.home) and "git" not in programs:
             return
         if path == "/etc/gitconfig" and not self.table.over_host:
             return  # the image has its own

@@ -35,7 +35,7 @@ def start(
 
 
 def finish(process: Process, command: Command, stop: Callable[[], None], confined: bool) -> Result:
-    """Collect the output. `stop` ends the whole family, and is called however this ends."""
+    """Collect the output. `stop` ends all its processes, and is called however this ends."""
     output = Output(command.listener)
     if pipe := process.stdin:
         feed(command, lambda chunk: (pipe.write(chunk), pipe.flush()), pipe.close)
@@ -45,7 +45,8 @@ def finish(process: Process, command: Command, stop: Callable[[], None], confine
     finally:
         stop()
         status = process.wait()
-    status = 128 - status if status < 0 else status
+    if status < 0:
+        status = 128 - status  # as a shell reports a signal
     return output.result(status, timed_out=deadline.passed, confined=confined)
 
 

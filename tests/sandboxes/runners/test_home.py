@@ -41,6 +41,30 @@ def test_a_token_is_gone_under_each_name_of_its_file(run, put, home):
     assert "jobs = 3" in seen and "made-up" not in seen
 
 
+@BOTH
+def test_settings_are_found_where_variables_and_other_settings_put_them(run, put, monkeypatch):
+    put(".certs/ca.pem", "authority\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(".job/git", "[user]\nname = Job\n")))
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(put(".job/pip", "[global]\ncert = ~/.certs/ca.pem\n")))
+    seen = run("git config user.name; head -1 $PIP_CONFIG_FILE; cat ~/.certs/*").stdout
+    assert seen == "Job\n[global]\nauthority\n"
+
+
+@on("overlay")
+def test_nothing_that_a_command_left_in_its_home_reaches_the_next(run, root, put, home):
+    put(".npmrc", "fund=false\n")
+    put(".claude/plans/a", "plan\n")
+    put(".precious/a", "mine\n")
+    (root / "job.sh").write_text(
+        "cd; touch .left; ln -sf $PWD/.precious/a .npmrc; touch .claude/left; chmod 0 .claude"
+    )
+    run("sh job.sh")
+    assert run("cd; cat .npmrc .claude/plans/a; find .claude .left -name '*left'").stdout == (
+        "fund=false\nplan\n"
+    )
+    assert (home / ".precious/a").read_text() == "mine\n"
+
+
 @on("overlay")
 def test_an_index_in_a_variable_loses_only_its_login(run, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "https://me:made-up@pip.example/simple")

@@ -1,4 +1,4 @@
-"""What a confined command cannot reach, and the way through each wall."""
+"""What a confined command cannot reach, and the setting that allows it."""
 
 import os
 import socket
