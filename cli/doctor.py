@@ -20,7 +20,8 @@ _UNCONFINED = [
 ]
 _CONFINED = [
     "against hostile code, which needs a virtual machine",
-    "secrets inside the workspace, or in folders of your home that do not start with a dot",
+    "secrets in the workspace, or in folders of your home that do not start with a dot, "
+    "unless `hide` under [sandbox] lists them",
 ]
 _LIMITS = {
     "overlay": ["memory and CPU, which only the docker backend caps"],
@@ -40,7 +41,10 @@ def run(args: argparse.Namespace) -> int:
     workspace = Workspace.open(".", args.backend, args.image)
     able = abilities(workspace.folders, again=True)
     name, confined = workspace.sandbox.name, workspace.sandbox.runner.confined
-    gaps = (_CONFINED if confined else _UNCONFINED) + _LIMITS[name] + _opened(workspace)
+    gaps = _CONFINED if confined else _UNCONFINED
+    gaps = [*gaps, *_LIMITS[name], *_allowed_by_settings(workspace)]
+    if workspace.settings.sandbox.hide and not confined:
+        gaps.append("what `hide` under [sandbox] lists")
     advice = _advice(name, able)
     if args.json:
         found = {"backend": name, "confined": confined, "unprotected": gaps, "advice": advice}
@@ -56,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _opened(workspace: Workspace) -> list[str]:
+def _allowed_by_settings(workspace: Workspace) -> list[str]:
     keys = ("network", "ports", "env", "readable", "writable", "sockets", "devices")
     opened = [key for key in keys if getattr(workspace.settings.sandbox, key)]
     return [f"what [sandbox] in casel.toml opens: {', '.join(opened)}"] if opened else []

@@ -25,15 +25,16 @@ def expanded(patterns: Iterable[str], root: str) -> list[str]:
 
 
 def add_policy_mounts(table: MountTable, policy: SandboxPolicy, root: str) -> None:
-    for path in filter(os.path.exists, expanded(policy.readable, root)):
-        if not table.shows(real := table.follow(path)):
-            table.add(Mount(real, real, "read"))
+    for path in expanded(policy.readable, root):
+        table.show(path)
     for path in filter(os.path.exists, expanded(policy.writable, root)):
         real = table.follow(path)
         table.add(Mount(real, real))
     for path in filter(os.path.exists, expanded(policy.sockets, root)):
         real = table.follow(path)
-        table.add(Mount(real, real, "read"))
+        above = table.covering(real)
+        if not table.shows(real) or (above and above.access == "copy"):  # overlays break sockets
+            table.add(Mount(real, real, "read"))
     for path in filter(os.path.exists, expanded(policy.devices, root)):
         table.add(Mount(path, path, "device"))
 

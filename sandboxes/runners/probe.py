@@ -22,14 +22,14 @@ def abilities(folders: Folders, *, again: bool = False) -> Abilities:
         return Abilities(False, "", "bubblewrap (bwrap) is not installed")
     with open("/proc/sys/kernel/random/boot_id") as boot:
         key = f"{boot.read().strip()} {os.stat(program).st_ctime_ns} {os.getuid()}"
-    memory = os.path.join(folders.views, "probe")
-    if not again and os.path.exists(memory):
-        with open(memory) as file:
+    stored = os.path.join(folders.views, "probe")
+    if not again and os.path.exists(stored):
+        with open(stored) as file:
             known, _, overlays = file.read().partition("\n")
         if known == key and overlays:
             return Abilities(True, overlays)
     found = _try_all(folders)
-    with open(memory, "w") as file:
+    with open(stored, "w") as file:
         file.write(f"{key}\n{found.overlays}")
     return found
 
@@ -39,7 +39,7 @@ def _try_all(folders: Folders) -> Abilities:
         return Abilities(False, "", obstacle)
     if os.stat(folders.root).st_uid != os.getuid():
         return Abilities(True, "", "the workspace belongs to another user")
-    for overlays in ("bwrap", "unshare") if _find("unshare") else ("bwrap",):
+    for overlays in filter(_find, ("bwrap", "unshare")):
         if not (obstacle := _try(folders, overlays)):
             return Abilities(True, overlays)
     return Abilities(True, "", obstacle)
@@ -51,20 +51,23 @@ def _try(folders: Folders, overlays: str) -> str:
         layer = os.path.join(place, "probe")
         remove_tree(layer)
         # Deleting needs whiteouts and extended attributes, which not every file system has.
-        script = "mkdir .casel-probe && rmdir .casel-probe" if overlays else "true"
-        mount = Mount(folders.root, folders.root, "copy" if overlays else "read", layer)
+        command = Command(("sh", "-c", "mkdir .casel-probe && rmdir .casel-probe"), folders.root)
+        mount = Mount(folders.root, folders.root, "copy", layer)
+        if not overlays:
+            command, mount = Command(("true",), "/"), mount._replace(access="read")
         try:
-            runner = Bubblewrap(folders, overlays)
-            result = runner.run(
-                Command(("sh", "-c", script), "/" if not overlays else folders.root), [mount]
-            )
+            result = Bubblewrap(folders, overlays).run(command, [mount])
             if overlays:
                 os.setxattr(layer, "user.casel", b"")
-        except (StartError, OSError) as error:
-            return str(error).removesuffix("; see `casel doctor`")
+        except StartError as error:
+            return error.obstacle
+        except OSError as error:
+            return str(error)
         finally:
             remove_tree(layer)
-    return result.stderr.strip() or "the probe failed" if result.exit_code else ""
+    if result.exit_code:
+        return result.stderr.strip() or "the probe failed"
+    return ""
 
 
 def _find(program: str) -> str | None:

@@ -45,7 +45,9 @@ def test_a_token_is_gone_under_each_name_of_its_file(run, put, home):
 def test_settings_are_found_where_variables_and_other_settings_put_them(run, put, monkeypatch):
     put(".certs/ca.pem", "authority\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(".job/git", "[user]\nname = Job\n")))
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(put(".job/pip", "[global]\ncert = ~/.certs/ca.pem\n")))
+    monkeypatch.setenv(
+        "PIP_CONFIG_FILE", str(put(".job/pip", "[global]\ncert = ~/.certs/ca.pem\n"))
+    )
     seen = run("git config user.name; head -1 $PIP_CONFIG_FILE; cat ~/.certs/*").stdout
     assert seen == "Job\n[global]\nauthority\n"
 
