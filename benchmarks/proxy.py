@@ -98,17 +98,14 @@ def downloads(top: Path) -> None:
 
 
 def idle(top: Path) -> None:
-    roots = {
-        "no proxy": project(top / "off", "[sandbox]\nnetwork = false"),
-        "an unused proxy": project(top / "on", ""),
-    }
-    work = {}
-    for name, root in roots.items():
-        work[f"`casel exec` with {name}"] = process(root, CASEL, "exec", "-c", "touch a")
-        work[f"`Workspace.execute` with {name}"] = partial(Workspace.open(root).execute, "touch a")
-    print("| A small write | ms |\n|---|---|")
-    for name, time in sorted(medians(work, 60).items()):
-        print(f"| {name} | {time:.1f} |")
+    roots = [project(top / "off", "[sandbox]\nnetwork = false"), project(top / "on", "")]
+    print("| Milliseconds | `network = false` | Unset, and unused |\n|---|---|---|")
+    for kind, command in ("a known command", "touch a"), ("unknown code", "sh /dev/null"):
+        whole = {str(root): process(root, CASEL, "exec", "-c", command) for root in roots}
+        warm = {str(root): partial(Workspace.open(root).execute, command) for root in roots}
+        for name, work in ("`casel exec`", whole), ("`Workspace.execute`", warm):
+            off, on = medians(work, 30).values()
+            print(f"| {name} of {kind} | {off:.1f} | {on:.1f} |", flush=True)
 
 
 def main() -> None:

@@ -90,6 +90,7 @@ class Assessment(NamedTuple):
     starts_job: bool = False  # it leaves a process running, as with `&` and no `wait`
     removes: bool = False  # it removes files or throws work away, as `git reset --hard` does
     paths: tuple[str, ...] = ()  # those it names that exist or that it writes, from the root
+    runs_unknown_code: bool = False
     installs: bool = False  # one of its parts is a known installer
     package_urls: tuple[str, ...] = ()  # that it gives to an installer
 

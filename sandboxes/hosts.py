@@ -9,7 +9,7 @@ class PackageTool(NamedTuple):
 
     name: str
     hosts: Sequence[str] = ()  # its defaults
-    variables: Sequence[str] = ()  # in upper case; `*` is a wildcard
+    variables: Sequence[str] = ()  # in upper case; one `*` may stand for any text
     files: Sequence[str] = ()  # each starts with `/`, `~` or `$VARIABLE`
     ask: Sequence[str] = ()  # a command that prints its settings
 

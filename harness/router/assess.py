@@ -60,6 +60,7 @@ def assessment_of(analysis: Analysis, p: float, situation: Situation) -> Assessm
         starts_job=analysis.detaches or analysis.shell.running > 0,
         removes=analysis.discards or any(part.removes for part in parts),
         paths=named_paths(analysis),
+        runs_unknown_code=effect == "run",
         installs=any(part.effect == "install" for part in parts),
         package_urls=tuple(dict.fromkeys(analysis.package_urls)),
     )

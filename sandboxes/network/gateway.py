@@ -4,6 +4,8 @@ A runner gives the command `environment(...)`, has sockets listen at `ports` whe
 find them, and passes those to `serve`. Until something connects, this costs one idle thread.
 """
 
+from __future__ import annotations
+
 import _socket  # `socket` is slow to import, and most commands never connect
 import errno
 import os
@@ -18,13 +20,13 @@ from typing import TYPE_CHECKING
 from casel.sandboxes.base import Command, Result
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network import variables
-from casel.sandboxes.network.origins import Origin, origins_in
-from casel.sandboxes.network.package_hosts import PackageHosts
 from casel.sandboxes.network.record import Record
 
 if TYPE_CHECKING:
     from socket import socket
 
+    from casel.sandboxes.network.origins import Origin
+    from casel.sandboxes.network.package_hosts import PackageHosts
     from casel.sandboxes.network.proxy import Proxy
 
 _FREE_PORTS = range(61000, 65536)  # above those that Linux gives to outgoing connections
@@ -114,6 +116,8 @@ class Gateway:
 
     @cached_property
     def _package_hosts(self) -> PackageHosts:
+        from casel.sandboxes.network.package_hosts import PackageHosts
+
         tools = self._policy.proxy.package_tools if self._policy.proxy else ()
         return PackageHosts(tools, self._env, self._folders)
 
@@ -123,8 +127,8 @@ class Gateway:
 
     def _find_local_indexes(self, named: Sequence[str]) -> dict[int, Origin]:
         """Programs use no proxy for loopback, so a package index there needs a port of its own."""
-        origins = [*origins_in(" ".join(named)), *self._package_hosts.on_loopback()]
-        return {one.port: one for one in origins if one.is_loopback and _is_served(one.port)}
+        origins = self._package_hosts.on_loopback(named)
+        return {origin.port: origin for origin in origins if _is_served(origin.port)}
 
     def _accept_all(self, stopped: int) -> None:
         poll = select.poll()
@@ -150,7 +154,7 @@ class Gateway:
         finally:
             listener.detach()
 
-    def _answer(self, connection: "socket", port: int) -> None:
+    def _answer(self, connection: socket, port: int) -> None:
         if port in self._relayed:
             from casel.sandboxes.network.transfer import relay
 
@@ -159,7 +163,7 @@ class Gateway:
         else:
             self._started_proxy().serve(connection, self._local_indexes.get(port))
 
-    def _started_proxy(self) -> "Proxy":
+    def _started_proxy(self) -> Proxy:
         with self._starting:
             if self._proxy is None:
                 from casel.sandboxes.network.proxy import Proxy

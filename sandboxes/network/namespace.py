@@ -5,6 +5,7 @@ namespace, makes the sockets and hands them back, so no helper has to start or s
 """
 
 import _socket  # `socket` takes longer to import than all of this takes to run
+import ctypes
 import errno
 import fcntl
 import os
@@ -21,8 +22,6 @@ _INT = struct.Struct("i")
 
 def listen_in(pid: int, ports: Sequence[int]) -> list[int]:
     """Descriptors of sockets that listen at these ports, less those that are in use there."""
-    import ctypes
-
     setns = ctypes.CDLL(None, use_errno=True).setns
     ours, theirs = _socket.socketpair()
     with open(f"/proc/{pid}/ns/net", "rb", 0) as network, closing(ours):

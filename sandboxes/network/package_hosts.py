@@ -8,7 +8,6 @@ import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from casel.sandboxes import debug
@@ -19,7 +18,7 @@ from casel.sandboxes.network.origins import Origin, origins_in
 
 _MAX_BYTES = 1_000_000
 _ANSWER_SECONDS = 15
-_LOOPBACK_URLS = ("localhost", "127.0.0.1", "[::1]")
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _PROXY_SETTINGS = ("proxy", "https-proxy", "https_proxy")
 # The URL of a setting with one of these words is no source of packages.
 _OTHER_SETTINGS = ("proxy", "publish", "author", "xmlns", "schemalocation")
@@ -33,9 +32,10 @@ class PackageHosts:
         self._env = env
         self._folders = folders
 
-    def on_loopback(self) -> list[Origin]:
-        """Quick enough for every command: no tool is asked."""
-        texts = (text for text in self._settings if any(url in text for url in _LOOPBACK_URLS))
+    def on_loopback(self, named: Sequence[str]) -> list[Origin]:
+        """Among these URLs too. Quick enough for every command: no tool is asked."""
+        texts = [*named, *self._settings]
+        texts = [text for text in texts if any(name in text for name in _LOOPBACK_NAMES)]
         return [origin for text in texts for origin in _sources_in(text) if origin.is_loopback]
 
     def all(self) -> list[Origin]:
@@ -59,7 +59,7 @@ class PackageHosts:
         urls = {name.upper(): value for name, value in self._env.items() if "://" in value}
         for tool in self._tools:
             for name, value in urls.items():
-                if any(fnmatchcase(name, pattern) for pattern in tool.variables):
+                if any(_fits(name, pattern) for pattern in tool.variables):
                     yield value
             for path in self._files(tool):
                 if os.path.isfile(path) and not self._is_in_workspace(path):
@@ -112,6 +112,14 @@ class PackageHosts:
         if is_of_a_project or not folder.startswith("/") or self._is_in_workspace(folder):
             return False
         return not is_within(os.path.realpath(folder), os.path.realpath("/tmp"))
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """fnmatch would compile each pattern, for every command."""
+    start, star, end = pattern.partition("*")
+    if not star:
+        return name == pattern
+    return name.startswith(start) and name.endswith(end)
 
 
 def _ask(argv: list[str], env: Mapping[str, str]) -> list[Origin]:

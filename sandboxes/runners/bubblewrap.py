@@ -14,7 +14,6 @@ from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import remove_tree
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.gateway import Gateway
-from casel.sandboxes.network.namespace import listen_in
 from casel.sandboxes.runners import process
 from casel.sandboxes.runners.connections import Connections, Counters
 from casel.sandboxes.runners.environment import inherited
@@ -194,6 +193,8 @@ def _first_process(report: bytes) -> int | None:
 
 
 def _open_ports(gateway: Gateway, pid: int) -> None:
+    from casel.sandboxes.network.namespace import listen_in
+
     try:
         gateway.serve(listen_in(pid, gateway.ports))
     except OSError as error:
