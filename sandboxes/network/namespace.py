@@ -10,6 +10,7 @@ import errno
 import fcntl
 import os
 import struct
+import threading
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
@@ -40,10 +41,13 @@ def listen_in(pid: int, ports: Sequence[int]) -> list[int]:
                     status = error.errno or status
                 finally:
                     os._exit(status)
-        if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-            raise OSError(status, os.strerror(status))
         space = _socket.CMSG_SPACE(_MAX_SOCKETS * _INT.size)
-        messages = ours.recvmsg(1, space, _socket.MSG_CMSG_CLOEXEC)[1]
+        answered, messages, _, _ = ours.recvmsg(1, space, _socket.MSG_CMSG_CLOEXEC)
+    if not answered:
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        raise OSError(status, os.strerror(status))
+    # The child takes longer to end than to do its work, and the command need not wait for that.
+    threading.Thread(target=os.waitpid, args=(child, 0), daemon=True).start()
     return [descriptor for _, _, data in messages for (descriptor,) in _INT.iter_unpack(data)]
 
 
