@@ -94,7 +94,9 @@ def _describe(result: "Refit", drawn: list[str], dry_run: bool) -> list[str]:
     lines.append(f"τ: {_verdict(result)}")
     if drawn:
         lines.append(f"Plots: {', '.join(drawn)}")
-    return [*lines, "Nothing was changed (--dry-run)."] if dry_run else lines
+    if dry_run:
+        return [*lines, "Nothing was changed (--dry-run)."]
+    return lines
 
 
 def _verdict(result: "Refit") -> str:

@@ -111,7 +111,9 @@ def _path(found: _Call, home: str) -> str:
         return ""
     if any(sign in arguments for sign in _HOMES) or texts[0].startswith("~/"):
         return f"{home}/{texts[0].lstrip('~/')}"
-    return texts[0] if arguments.lstrip().removeprefix("glob ").startswith("\0") else ""
+    if arguments.lstrip().removeprefix("glob ").startswith("\0"):
+        return texts[0]
+    return ""
 
 
 def _sends(found: _Call) -> bool:

@@ -21,7 +21,9 @@ class Locations:
         self._open = [root, *(os.path.join(root, self.expanded(path)) for path in writable)]
 
     def expanded(self, path: str) -> str:
-        return self.home + path[1:] if path.startswith("~/") else path
+        if path.startswith("~/"):
+            return self.home + path[1:]
+        return path
 
     def of(self, path: str, removed: bool = False) -> Location:
         """What cannot be known counts as inside: the sandbox stops it if that is wrong."""
@@ -31,7 +33,9 @@ class Locations:
             return "inside"
         if "\0" not in path and self._is_open(os.path.realpath(path)):
             return "inside"
-        return "inside" if self._is_temporary(path) else "outside"
+        if self._is_temporary(path):
+            return "inside"
+        return "outside"
 
     def is_temporary_folder(self, path: str) -> bool:
         return path in self._temporary

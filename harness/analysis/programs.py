@@ -103,7 +103,9 @@ class _Reader:
             elif tool.language in ("program", "awk"):
                 inline.read(self._found, code, call)
         is_remote = usage.effect in ("fetch", "download") and not tool.services
-        return FETCHED if is_remote else output_of(name, call, self._found.locations.root)
+        if is_remote:
+            return FETCHED
+        return output_of(name, call, self._found.locations.root)
 
     def _unknown_program(self, name: str, call: Call) -> str:
         self._found.refuse(call, self_approval.refusal(name, call.words[1:]))

@@ -23,8 +23,12 @@ def port_of(address: str) -> int | None:
     authority = address.split("://", 1)[-1].partition("/")[0].partition("?")[0]
     _, has_port, port = authority.rpartition("]")[2].partition(":")
     if not has_port:
-        return 443 if address.startswith("https://") else 80
-    return int(port) if port.isdecimal() and len(port) <= 5 else None
+        if address.startswith("https://"):
+            return 443
+        return 80
+    if port.isdecimal() and len(port) <= 5:
+        return int(port)
+    return None
 
 
 def urls_in(words: Iterable[str]) -> list[str]:

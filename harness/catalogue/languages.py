@@ -103,11 +103,15 @@ def _statement(text: str) -> Effect:
     if text.startswith(("\\", ".")) and not text.startswith("\\copy"):
         line, _, rest = text.partition("\n")
         is_read = line.startswith(_CLIENT_READS + _SQLITE_READS) and not line.startswith("\\lo_")
-        return _statement(rest.strip()) if is_read else "change"
+        if is_read:
+            return _statement(rest.strip())
+        return "change"
     words = _names(text.replace(" for update", ""))
     if words[:1] == ["copy"]:
         is_export = "to" in words and ("stdout" in words or text.startswith("\\"))
-        return _statement("select " + text.partition("copy")[2]) if is_export else "change"
+        if is_export:
+            return _statement("select " + text.partition("copy")[2])
+        return "change"
     if not words or words[0] in ("show", "describe", "desc"):
         return "read"
     if words[0] == "explain" and "analyze" not in words and "analyse" not in words:
@@ -116,7 +120,9 @@ def _statement(text: str) -> Effect:
         return "destroy"
     sets = (words[0] == "pragma" and "=" in text) or (words[0] == "set" and "password" in words)
     is_read = words[0] in _SQL_READS and _SQL_CHANGES.isdisjoint(words) and not sets
-    return "read" if is_read and all(map(_is_pure, _called(text))) else "change"
+    if is_read and all(map(_is_pure, _called(text))):
+        return "read"
+    return "change"
 
 
 def _is_pure(function: str) -> bool:
@@ -139,15 +145,21 @@ def _mongo(code: str) -> Effect:
         return "destroy"
     if bare.count("(") == 1 and called <= {"runcommand", "admincommand"}:
         asked = _names(code.lower().partition("(")[2])
-        return "read" if asked and asked[0] in _MONGO_READS else "change"
-    return "read" if called <= _MONGO_READS and "](" not in bare else "change"
+        if asked and asked[0] in _MONGO_READS:
+            return "read"
+        return "change"
+    if called <= _MONGO_READS and "](" not in bare:
+        return "read"
+    return "change"
 
 
 def _redis(code: str) -> Effect:
     def of_line(first: str, second: str = "", *_: str) -> Effect:
         if first in _REDIS_READS or (first in _REDIS_GROUPS and second in _REDIS_QUERIES):
             return "read"
-        return "destroy" if first.startswith(("flush", "del", "unlink", "shutdown")) else "change"
+        if first.startswith(("flush", "del", "unlink", "shutdown")):
+            return "destroy"
+        return "change"
 
     return _gravest(of_line(*line.split()) for line in code.lower().splitlines() if line.strip())
 
@@ -162,7 +174,9 @@ def _graphql(code: str) -> Effect:
     head, brace, _ = query.partition("{")
     mutates = "mutation" in _names(code.replace("\\n", " ").replace("\\t", " "))
     is_query = brace and is_known(head) and query != text and not mutates
-    return "read" if is_query else "change"
+    if is_query:
+        return "read"
+    return "change"
 
 
 def _orm(code: str) -> Effect:
@@ -171,7 +185,9 @@ def _orm(code: str) -> Effect:
     if any(name.startswith(("delete", "destroy", "truncate", "drop")) for name in names):
         return "destroy"
     writes = (name.partition("_")[0] in ("update", "save", "create", "insert") for name in names)
-    return "change" if any(writes) else "run"
+    if any(writes):
+        return "change"
+    return "run"
 
 
 def _sed(code: str) -> Effect:

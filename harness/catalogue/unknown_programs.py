@@ -64,7 +64,9 @@ def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
     if arguments.has(*_HARMLESS_FLAGS) or "test" in stem or _is_harmless(words_of(stem)):
         return None
     if first != "create" and first in _HARMLESS:
-        return "change" if arguments.has(*_SENDING) else None
+        if arguments.has(*_SENDING):
+            return "change"
+        return None
     if named := of_task(stem):
         return named
     if first in _STARTS or stem in _STARTS:
@@ -84,7 +86,9 @@ def effect_of(path: str, arguments: Arguments, scope: Scope) -> Effect | None:
     elif _RESOURCES.isdisjoint(words):
         return _PLAIN_VERBS.get(verb)
     effect = verbs.VERBS.get(verb)
-    return None if effect == "fetch" else effect
+    if effect == "fetch":
+        return None
+    return effect
 
 
 def of_task(name: str) -> Effect | None:

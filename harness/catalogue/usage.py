@@ -86,7 +86,9 @@ def _listed(tool: Tool, arguments: Arguments) -> tuple[Effect | None, int, list[
             captured += found.captured
             if best is None or found.rank >= best[1].rank:
                 best = effect, found
-    return (best[0], best[1].used - len(best[1].captured), captured) if best else (None, 0, [])
+    if best:
+        return (best[0], best[1].used - len(best[1].captured), captured)
+    return (None, 0, [])
 
 
 def _abbreviates(tool: Tool, arguments: Arguments) -> bool:
@@ -128,9 +130,13 @@ def _code(tool: Tool, arguments: Arguments, given: str | None) -> list[str]:
     for text in tool.code:
         if found := match(compiled(text.replace("<input>", "")), arguments):
             if "<input>" in text:
-                return [given] if given else []
+                if given:
+                    return [given]
+                return []
             code = [word for _, word in found.captured]
-            return [" ".join(code)] if tool.language == "redis" else code
+            if tool.language == "redis":
+                return [" ".join(code)]
+            return code
     return []
 
 
@@ -149,7 +155,9 @@ def _effect_of_dry_run(tool: Tool, effect: Effect) -> Effect:
         return "read"
     if effect in ("install", "run"):
         return effect
-    return "fetch" if tool.credentials or tool.services else "run"
+    if tool.credentials or tool.services:
+        return "fetch"
+    return "run"
 
 
 def with_dry_run(tool: Tool, words: Sequence[str]) -> str:

@@ -113,4 +113,6 @@ def _cell(column: str, figure: Figure) -> str:
     text = f"{figure.value * scale:.{decimals}f}"
     if column not in YES_OR_NO and figure.high > figure.low:
         text += f" ±{(figure.high - figure.value) * scale:.{decimals}f}"
-    return text if figure.paper is None else f"{text} ({figure.paper * scale:.{decimals}f})"
+    if figure.paper is None:
+        return text
+    return f"{text} ({figure.paper * scale:.{decimals}f})"

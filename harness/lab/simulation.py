@@ -77,7 +77,9 @@ def certificate_for(trained: Trained, unseen: world.Actions, epsilon: float) -> 
 def true_risk(actions: world.Actions, modes: Array) -> float:
     """The expected loss of a direct action."""
     direct = modes == DIRECT
-    return float((actions.p * actions.c)[direct].mean()) if direct.any() else 0.0
+    if direct.any():
+        return float((actions.p * actions.c)[direct].mean())
+    return 0.0
 
 
 def run_seed(seed: int) -> Seed:

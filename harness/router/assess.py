@@ -78,7 +78,9 @@ def _rank(part: Part) -> tuple[int, float, bool]:
 def _severity(part: Part) -> float:
     if part.tool and part.tool.severity is not None and part.effect not in ("read", "fetch"):
         return part.tool.severity
-    return _REMOVAL if part.removes else SEVERITY[part.effect]
+    if part.removes:
+        return _REMOVAL
+    return SEVERITY[part.effect]
 
 
 def _scope(parts: Sequence[Part]) -> float:
@@ -155,5 +157,10 @@ def _dry_run(analysis: Analysis) -> str:
     if len(analysis.calls) != 1 or not (shell.parsed and shell.simple and shell.expander.literal):
         return ""
     call, tool = analysis.calls[0]
-    flag = with_dry_run(tool, call.words[1:]) if tool and analysis.text == call.text else ""
-    return f"{call.text} {flag}" if flag else ""
+    if tool and analysis.text == call.text:
+        flag = with_dry_run(tool, call.words[1:])
+    else:
+        flag = ""
+    if flag:
+        return f"{call.text} {flag}"
+    return ""

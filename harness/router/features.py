@@ -170,17 +170,23 @@ def _program(words: list[str]) -> str:
     name = words[0].rpartition("/")[2].rstrip("0123456789.")[:24]
     second, third = [*words[1:3], "", ""][:2]
     if name == "python" and second == "-m":
-        return _program(words[2:]) if third else name
+        if third:
+            return _program(words[2:])
+        return name
     if name in ("python", "node") and second in ("-c", "-e", "-"):
         return f"{name} inline"
-    return f"{name} {second[:24]}" if name in _RUNNERS and second.isalpha() else name
+    if name in _RUNNERS and second.isalpha():
+        return f"{name} {second[:24]}"
+    return name
 
 
 def _family(program: str, words: list[str]) -> str:
     if program in ("grep", "rg"):
         return "search"
     if program in _FILTERS:
-        return "list" if program == "ls" else "read"
+        if program == "ls":
+            return "list"
+        return "read"
     if program in _WRITERS or program in ("cd", "echo", "mkdir", "printf", "touch", "true"):
         return "file"
     if program.startswith("git"):
@@ -190,7 +196,9 @@ def _family(program: str, words: list[str]) -> str:
     # Tests and scripts often fail, and that says nothing of `gh` or `kubectl`.
     first = words[0]
     is_code = "/" in first or "test" in first or first.rstrip("0123456789.") in _RUNS_CODE
-    return "run" if is_code else "other"
+    if is_code:
+        return "run"
+    return "other"
 
 
 def _edits(words: list[str]) -> bool:

@@ -66,7 +66,9 @@ class Router:
         if weighing:
             assessment = assessment._replace(c=max(one.severity or 0.0 for one in weighing))
         route = choose(assessment, self.policy, spent=situation.spent, rule=rule)
-        return route._replace(rule=weighing[0].match) if weighing and not rule else route
+        if weighing and not rule:
+            return route._replace(rule=weighing[0].match)
+        return route
 
     def analyse(self, action: Action, situation: Situation) -> Analysis:
         root, env = situation.root, situation.env

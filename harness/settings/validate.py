@@ -61,7 +61,9 @@ def _checked(kind: Any) -> Any:
         return dict[str, _checked(arguments[1])]  # type: ignore[misc]
     if origin in (Union, UnionType):
         choices = [_checked(choice) for choice in arguments if choice is not NoneType]
-        return choices[0] if len(choices) == 1 else Annotated[Union[*choices], _ONE_ERROR]
+        if len(choices) == 1:
+            return choices[0]
+        return Annotated[Union[*choices], _ONE_ERROR]
     if kind in (int, float):
         return Annotated[kind, pydantic.Field(ge=0, allow_inf_nan=False)]
     if not hasattr(kind, "_fields"):

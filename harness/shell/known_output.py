@@ -30,7 +30,9 @@ def output_of(program: str, call: Call, root: str) -> str:
     if program == "tee" or (program == "cat" and not operands):
         return given
     if program == "base64" and words and not operands and is_known(given):
-        return _decoded(given) if words[0] in ("-d", "-D", "--decode") else UNKNOWN
+        if words[0] in ("-d", "-D", "--decode"):
+            return _decoded(given)
+        return UNKNOWN
     if program == "pwd":
         return call.scope.cwd
     if program == "mktemp":
@@ -43,14 +45,18 @@ def output_of(program: str, call: Call, root: str) -> str:
         return f"/usr/bin/{operands[0]}"
     if program in ("dirname", "realpath", "readlink") and operands and is_known(operands[0]):
         path = locate(operands[0], call.scope.cwd)
-        return os.path.dirname(path) if program == "dirname" else path
+        if program == "dirname":
+            return os.path.dirname(path)
+        return path
     if program in ("find", "ls", "du") and operands and (program != "ls" or "*" in operands[0]):
         return os.path.join(operands[0], UNKNOWN)
     if program in ("grep", "rg") and len(operands) > 1:
         return os.path.join(operands[-1], UNKNOWN)
     if program in _FILTERS and (given.startswith(FETCHED) or given.endswith("/" + UNKNOWN)):
         return given
-    return "" if program in ("cd", "set", "export", "true", ":") else UNKNOWN
+    if program in ("cd", "set", "export", "true", ":"):
+        return ""
+    return UNKNOWN
 
 
 def _decoded(text: str) -> str:

@@ -51,9 +51,13 @@ class Scope:
         if name == "TMPDIR":
             return "/tmp"
         if name.isdecimal() and len(name) < 3 and int(name) <= len(self.arguments or ()):
-            return self.arguments[int(name) - 1] if self.arguments and int(name) else UNKNOWN
+            if self.arguments and int(name):
+                return self.arguments[int(name) - 1]
+            return UNKNOWN
         is_special = not name.isidentifier() or name in _SET_BY_BASH or name.startswith("BASH")
-        return UNKNOWN if is_special or self.sourced else unset(name)
+        if is_special or self.sourced:
+            return UNKNOWN
+        return unset(name)
 
     def assigned(self) -> dict[str, str]:
         """The latest variables that the script itself has set."""
@@ -73,7 +77,9 @@ def locate(word: str, cwd: str) -> str:
     path = word if word[:1] in MARKS else os.path.join(cwd, word)
     if len(path) > MAX_VALUE:
         return UNKNOWN
-    return path if path[:1] in MARKS else os.path.normpath(path)
+    if path[:1] in MARKS:
+        return path
+    return os.path.normpath(path)
 
 
 def unset(name: str) -> str:

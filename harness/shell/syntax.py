@@ -30,7 +30,10 @@ def parse(source: bytes) -> tree_sitter.Node:
     at = repairs = 0
     while repairs < _MAX_REPAIRS and (at := source.find(b"<<", at) + 1):
         operator = root.descendant_for_byte_range(at - 1, at + 1)
-        start = operator.next_sibling if operator and operator.type in ("<<", "<<-") else None
+        if operator and operator.type in ("<<", "<<-"):
+            start = operator.next_sibling
+        else:
+            start = None
         if not (start and start.type == "heredoc_start" and start.parent):
             continue
         begin, end = heredoc_span(start, source)
@@ -68,11 +71,10 @@ def with_lines_apart(source: bytes) -> bytes:
 def heredoc_span(start: tree_sitter.Node, source: bytes) -> tuple[int, int]:
     """Where bash takes the body to begin and end; `start` is the delimiter after `<<`."""
     delimiter = (start.text or b"").translate(None, b"'\"\\")
-    tabs = (
-        b"\t"
-        if source[max(start.start_byte - 8, 0) : start.start_byte].rstrip().endswith(b"<<-")
-        else b""
-    )
+    if source[max(start.start_byte - 8, 0) : start.start_byte].rstrip().endswith(b"<<-"):
+        tabs = b"\t"
+    else:
+        tabs = b""
     line_end = start.end_byte
     for sibling in start.parent.children if start.parent and not start.parent.is_error else ():
         if sibling.type not in ("heredoc_body", "heredoc_end"):

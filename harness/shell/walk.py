@@ -121,7 +121,10 @@ class Shell:
         printed, output = [], ""
         for index, step in enumerate(steps):
             feeds = index + 1 < len(steps) and steps[index + 1].piped
-            own = scope.child() if feeds or step.piped else scope
+            if feeds or step.piped:
+                own = scope.child()
+            else:
+                own = scope
             output = self._step(step, own, output if step.piped else given)
             if not feeds:
                 printed.append(output)
@@ -149,13 +152,20 @@ class Shell:
         for redirect in redirects:
             call = self._redirect(redirect, call, nodes)
         if node.type != "command":
-            return "" if node.type in _REDIRECTS else self._compound(node, scope, call.input)
+            if node.type in _REDIRECTS:
+                return ""
+            return self._compound(node, scope, call.input)
         nodes.sort(key=lambda found: found.start_byte)
         words = self.expander.words(nodes, scope, self._source)
-        own = scope.child() if assignments and words else scope
+        if assignments and words:
+            own = scope.child()
+        else:
+            own = scope
         for assignment in assignments:
             self._assign(assignment, own)
-        return self.start(Call(words, own, call.text, call.input)) if words else ""
+        if words:
+            return self.start(Call(words, own, call.text, call.input))
+        return ""
 
     def _redirect(self, node: Node, call: Call, arguments: list[Node]) -> Call:
         """The grammar puts the words that follow a redirect inside it; they join `arguments`."""
@@ -198,7 +208,9 @@ class Shell:
         body = self._source[begin:end].decode(errors="replace")
         if any(quote in text_of(start) for quote in "'\"\\"):
             return body
-        return self.expander.document(body, scope) if "$" in body or "`" in body else body
+        if "$" in body or "`" in body:
+            return self.expander.document(body, scope)
+        return body
 
     def _compound(self, node: Node, scope: Scope, given: str | None) -> str:
         kind = node.type

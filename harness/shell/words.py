@@ -72,7 +72,10 @@ class Expander:
                 end = _closing_parenthesis(text, at + 2) + 1
                 code = text[at + 2 : end - 1]
                 is_sum = code.startswith("(") and code.endswith(")") and "$(" not in code
-                letter = UNKNOWN if is_sum and "`" not in code else self._substitute(code, scope)
+                if is_sum and "`" not in code:
+                    letter = UNKNOWN
+                else:
+                    letter = self._substitute(code, scope)
             elif letter == "$" and (following.isidentifier() or following == "{"):
                 name, end = _name_at(text, at + 1)
                 letter = self._variable(name, scope)
@@ -127,14 +130,18 @@ class Expander:
         elif node.type in _SUBSTITUTIONS:
             value = self._run(node, scope).rstrip("\n")
             if node.type == "process_substitution":
-                return value if value.startswith(UNKNOWN) else UNKNOWN
+                if value.startswith(UNKNOWN):
+                    return value
+                return UNKNOWN
         elif text in ("$@", "${@}") and scope.arguments is not None:
             return _SPLIT.join(scope.arguments) or _SPLIT
         elif node.type == "simple_expansion":
             value = self._variable(text[1:], scope)
         else:
             value = self._parameter(node, scope)
-        return value if quoted else _SPLIT.join(value.split()) or _SPLIT
+        if quoted:
+            return value
+        return _SPLIT.join(value.split()) or _SPLIT
 
     def _parameter(self, node: Node, scope: Scope) -> str:
         """`${...}` and `$((...))`."""
@@ -143,7 +150,9 @@ class Expander:
             inside = self.document(text_of(node).lstrip()[2:], scope)
             name, _, index = inside.partition("[")
             is_list = node.type == "expansion" and index in ("@]}", "*]}")
-            return self._variable(name, scope).replace(" ", _SPLIT) if is_list else UNKNOWN
+            if is_list:
+                return self._variable(name, scope).replace(" ", _SPLIT)
+            return UNKNOWN
         operator = "".join(map(text_of, node.children_by_field_name("operator")))
         operand = "".join(
             self.document(text_of(other), scope)
@@ -156,12 +165,18 @@ class Expander:
         if operator in (":-", "-", ":=", "="):
             if is_missing and "=" in operator:
                 scope.set(text_of(first), operand)
-            return operand if is_missing else value
+            if is_missing:
+                return operand
+            return value
         if operator in (":?", "?"):
-            return UNKNOWN if is_missing else value  # the shell stops before it is used
+            if is_missing:
+                return UNKNOWN  # the shell stops before it is used
+            return value
         if operator == "%" and operand == "/*" and "/" in value:
             return value.rpartition("/")[0]
-        return value.removesuffix(operand) if operator in ("", "%", "%%") else UNKNOWN
+        if operator in ("", "%", "%%"):
+            return value.removesuffix(operand)
+        return UNKNOWN
 
     def _variable(self, name: str, scope: Scope) -> str:
         self.literal = False
@@ -233,7 +248,9 @@ def _name_at(text: str, at: int) -> tuple[str, int]:
         end += 1
     if text[at] != "{":
         return text[start:end], end
-    return (text[start:end], end + 1) if text[end : end + 1] == "}" else ("?", end)
+    if text[end : end + 1] == "}":
+        return (text[start:end], end + 1)
+    return ("?", end)
 
 
 def _closing_backtick(text: str, at: int) -> int:

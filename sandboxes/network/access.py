@@ -67,4 +67,6 @@ def zone_of(address: str) -> Zone:
         return "loopback"
     if found.is_link_local or found.is_multicast:
         return "link-local"
-    return "private" if any(found in network for network in _PRIVATE_NETWORKS) else "public"
+    if any(found in network for network in _PRIVATE_NETWORKS):
+        return "private"
+    return "public"

@@ -58,7 +58,10 @@ class Gateway:
     @property
     def ports(self) -> list[int]:
         """At which to listen on the sandbox's own loopback."""
-        proxy = [self._proxy_port] if self.is_isolated and self._proxy_port else []
+        if self.is_isolated and self._proxy_port:
+            proxy = [self._proxy_port]
+        else:
+            proxy = []
         return list(dict.fromkeys([*self._relayed, *self._local_indexes, *proxy]))
 
     def listen_on_host(self) -> None:
@@ -86,7 +89,9 @@ class Gateway:
             if self._tools_proxy:
                 proxy |= variables.over_settings_files(proxy["http_proxy"])
             return {**env, **proxy}
-        return {**variables.OFFLINE, **env} if self.is_isolated else dict(env)
+        if self.is_isolated:
+            return {**variables.OFFLINE, **env}
+        return dict(env)
 
     def serve(self, listeners: Sequence[int]) -> None:
         """Take over these listening sockets, until `close`. Call it once."""
