@@ -4,11 +4,7 @@ import os
 
 from casel.sandboxes.errors import RefusedError, UsageError
 from casel.sandboxes.files import is_within, path_key
-
-
-def state_home() -> str:
-    base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return os.path.realpath(os.environ.get("CASEL_HOME") or os.path.join(base, "casel"))
+from casel.sandboxes.folders import state_home as state_home
 
 
 def state_folder(root: str) -> str:

@@ -6,6 +6,11 @@ from typing import NamedTuple
 from casel.sandboxes.files import path_key
 
 
+def state_home() -> str:
+    base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.path.realpath(os.environ.get("CASEL_HOME") or os.path.join(base, "casel"))
+
+
 class Folders(NamedTuple):
     root: str  # the workspace
     state: str  # shared by the checkouts of one project

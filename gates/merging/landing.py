@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from casel.gates.lock import repository_lock
 from casel.gates.merging import checkout_update
 from casel.gates.verdicts.plain_text import listing
 from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
-from casel.sandboxes.files import locked
 from casel.sandboxes.git.objects import SUBMODULE
 from casel.sandboxes.git.repository import Repository
 
@@ -32,7 +32,7 @@ def land(root: str, branch: str, old: str, new: str) -> bool:
     Raises FailedError, with nothing changed, where that would touch uncommitted work.
     """
     # One landing at a time. git keeps the lock too, so none starts beside a killed one's git.
-    with locked(os.path.join(git.common_folder(root), "casel-merge.lock")) as lock:
+    with repository_lock(root) as lock:
         repository = Repository(root).holding(lock)
         folders = _checkouts(repository, branch)
         checkouts = [Repository(folder).holding(lock) for folder in folders]

@@ -3,13 +3,12 @@
 A note is a set of JSON lines, so the notes of two clones merge by union and never conflict.
 """
 
-import fcntl
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from casel.gates.lock import repository_lock
 from casel.gates.verdicts.results import picked
 from casel.gates.verdicts.verdict import Verdict
 from casel.sandboxes import git
@@ -108,9 +107,5 @@ def _refspec(remote: str) -> str:
 @contextmanager
 def _locked(root: str) -> Iterator[Repository]:
     """`git notes` moves its ref without comparing, so two writers would lose a note."""
-    folder = os.open(git.common_folder(root), os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield Repository(root).holding(folder)
-    finally:
-        os.close(folder)
+    with repository_lock(root) as lock:
+        yield Repository(root).holding(lock)

@@ -14,10 +14,21 @@ from casel.harness.journal.changes import without_folders
 from casel.harness.journal.paths import in_git, is_installed
 from casel.harness.journal.store import Edit, Version
 from casel.sandboxes import git
+from casel.sandboxes.files import is_within
 
 # Any other key of git's settings might name a program, so it is held.
 _INERT_KEYS = (
-    *("user.", "color.", "advice.", "init.", "extensions.", "pull.", "push.", "fetch.", "log."),
+    *(
+        "user.",
+        "color.",
+        "advice.",
+        "init.defaultbranch",
+        "extensions.",
+        "pull.",
+        "push.",
+        "fetch.",
+        "log.",
+    ),
     *("rebase.", "rerere.", "status.", "index.", "lfs.repositoryformatversion", "branch."),
     *("core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates"),
     *("core.autocrlf", "core.eol", "core.ignorecase", "core.precomposeunicode", "core.symlinks"),
@@ -44,14 +55,14 @@ def protected_changes(effects: EditSet) -> Iterator[Risk]:
         if what == names.GIT_SETTINGS:
             yield from _of_gits_own_file(effects, edit)
         elif what:
-            if edit.path not in effects.caches and not _is_routine(effects, edit):
+            if edit.path not in effects.caches and not _is_routine(effects, targets, edit):
                 yield Risk(edit.path, f"changes {what}")
         else:
             what = targets.controlled_by(edit.path)
             if not what and _is_link(edit.new):
                 what = targets.controlled_under(edit.path)
             if what:
-                yield from _of_target(effects, edit, what)
+                yield from _of_target(effects, targets, edit, what)
 
 
 def _changes_content(edit: Edit) -> bool:
@@ -68,7 +79,7 @@ def _of_gits_own_file(effects: EditSet, edit: Edit) -> Iterator[Risk]:
     found = in_git(edit.path.lower())
     assert found
     if not found.name.startswith("config"):
-        if edit.old and edit.new:
+        if edit.new and (edit.old or _names_other_folder(effects, edit.path, edit.new)):
             yield Risk(edit.path, "points git at another repository")
     elif edit.new:
         yield from _of_settings(effects, edit)
@@ -79,14 +90,24 @@ def _of_gits_own_file(effects: EditSet, edit: Edit) -> Iterator[Risk]:
             yield Risk(edit.path, f"deletes {names.GIT_SETTINGS}")
 
 
-def _of_target(effects: EditSet, edit: Edit, what: str) -> Iterator[Risk]:
+def _names_other_folder(effects: EditSet, path: str, pointer: Version) -> bool:
+    """Whether it leads git to a folder whose hooks and settings no name gives away."""
+    text = os.fsdecode(effects.journal.store.read(pointer.digest, 4096)).strip()
+    folder = os.path.dirname(os.path.join(effects.root, path))
+    target = os.path.normpath(os.path.join(folder, text.removeprefix("gitdir: ")))
+    return ".git" not in target.split("/") and not is_within(
+        target, git.common_folder(effects.root)
+    )
+
+
+def _of_target(effects: EditSet, targets: Targets, edit: Edit, what: str) -> Iterator[Risk]:
     """For a file that a hook or a setting leads to."""
     if edit.path in effects.caches:
         # Builds and installs write these all day. What a hook only calls is a tool like any other.
         is_tool = what in (names.HOOK_SCRIPT, names.AGENT_PROGRAM)
         if is_tool or (is_installed(edit.path) and not (edit.old and edit.new)):
             return
-    if _is_routine(effects, edit):
+    if _is_routine(effects, targets, edit):
         return
     if what == names.GIT_SETTINGS:
         yield from _of_settings(effects, edit)
@@ -94,13 +115,16 @@ def _of_target(effects: EditSet, edit: Edit, what: str) -> Iterator[Risk]:
         yield Risk(edit.path, f"changes {what}")
 
 
-def _is_routine(effects: EditSet, edit: Edit) -> bool:
-    return _is_known_copy(effects, edit) or _goes_with_its_checkout(effects, edit)
+def _is_routine(effects: EditSet, targets: Targets, edit: Edit) -> bool:
+    if edit.new:
+        return _is_known_copy(effects, edit)
+    is_needed = in_git(edit.path) or targets.serves_the_workspace(edit.path)
+    return not is_needed and _goes_with_its_checkout(effects, edit)
 
 
 def _goes_with_its_checkout(effects: EditSet, edit: Edit) -> bool:
     """Whether a nested checkout is removed whole: then nothing is left to run there."""
-    if edit.new or not (checkout := effects.checkout_of(edit.path)):
+    if not (checkout := effects.checkout_of(edit.path)):
         return False
     marker = effects.by_path.get(f"{checkout}.git")
     return marker is not None and not marker.new
@@ -148,11 +172,13 @@ def _of_settings(effects: EditSet, edit: Edit) -> Iterator[Risk]:
     risky = []
     for key, value in sorted(old ^ new):
         is_added = (key, value) in new
+        is_of_remote = key.startswith(("remote.", "submodule."))
         # A new remote is harmless; moving one would send the person's next push elsewhere.
-        address = key.endswith(".url") and key.startswith(("remote.", "submodule."))
+        address = is_of_remote and key.endswith(".url")
         harmless = address and not (is_added and key in had) and "::" not in value
         harmless |= key == "core.worktree" and (not edit.old or "/modules/" in edit.path)
-        if not (harmless or key.startswith(_INERT_KEYS) or key.endswith(_INERT_ENDINGS)):
+        harmless |= is_of_remote and key.endswith(_INERT_ENDINGS)
+        if not (harmless or key.startswith(_INERT_KEYS)):
             risky.append(f"{'+' if is_added else '-'} {key} = {value}")
     if risky:
         yield Risk(edit.path, f"changes {names.GIT_SETTINGS}", tuple(risky))

@@ -47,9 +47,12 @@ class Search:
         self._checkouts = sorted(c for c in candidates if os.path.lexists(f"{c}/.git"))
         self._protect(f"{root}/casel.toml", names.RULES)
         self._stamp(f"{root}/.git")
-        for checkout in self._checkouts:
+        if root in self._checkouts:
+            self._git(root)
+        self._agents(root)
+        self._of_root = list(self._files)
+        for checkout in set(self._checkouts) - {root}:
             self._git(checkout)
-        for checkout in {root, *self._checkouts}:
             self._agents(checkout)
 
     @property
@@ -58,6 +61,7 @@ class Search:
         return {
             "checkouts": self._checkouts,
             "files": self._files,
+            "of_root": self._of_root,
             "folders": self._folders,
             "inodes": self._inodes,
             "stamps": [[*key, seen] for key, seen in self._stamps.items()],

@@ -10,7 +10,7 @@ from typing import Any
 from casel.sandboxes import debug
 from casel.sandboxes.files import stamp_of, write_file
 
-_FORMAT = 1
+_FORMAT = 2
 # These say where the user's own settings and programs are.
 _VARIABLES = (
     *("HOME", "PATH", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"),
@@ -37,6 +37,7 @@ class Targets:
         self._files: dict[str, str] = found["files"]
         self._folders: dict[str, str] = found["folders"]
         self._inodes: dict[str, str] = found["inodes"]
+        self._of_root: list[str] = found["of_root"]
 
     def controlled_by(self, path: str) -> str | None:
         full = self._full(path)
@@ -51,6 +52,10 @@ class Targets:
     def controlled_under(self, path: str) -> str | None:
         """What a link at this folder's path would redirect."""
         return self._folders.get(self._full(path).lower())
+
+    def serves_the_workspace(self, path: str) -> bool:
+        """Whether the workspace's own hooks or settings lead to it, and not only nested ones."""
+        return self._full(path).lower() in self._of_root
 
     def _full(self, path: str) -> str:
         if path.startswith(("/", "../")):

@@ -12,6 +12,8 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
 from casel.sandboxes import debug
+from casel.sandboxes.credentials import CREDENTIALS
+from casel.sandboxes.folders import state_home
 from casel.sandboxes.git import scripts
 from casel.sandboxes.git.settings import Setting
 from casel.sandboxes.git.variables import is_in_any
@@ -19,7 +21,7 @@ from casel.sandboxes.git.variables import is_in_any
 TRUST = "casel.trustedCommand"
 # These load no code from the current folder.
 _SELF_CONTAINED = (
-    *("git-lfs", "git-crypt", "nbstripout", "cat", "true", "false", "tr", "expand", "unexpand"),
+    *("git-lfs", "git-crypt", "cat", "true", "false", "tr", "expand", "unexpand"),
     *("iconv", "gzip", "dos2unix", "unix2dos", "jq", "sed"),
 )
 _CONVERTS = re.compile(r"(filter|lfs\.extension)\..*\.(clean|smudge|process)")
@@ -28,7 +30,6 @@ _READ_ONLY = (
     "--unshare-all --die-with-parent --new-session --cap-drop ALL --ro-bind / / --dev /dev "
     "--proc /proc --tmpfs /tmp --tmpfs /run --setenv TMPDIR /tmp"
 )
-_SECRETS = (".ssh", ".gnupg", ".aws", ".docker", ".kube", ".config/gh", ".config/gcloud")
 _OURS = "/tmp/ours"  # a merge driver's result, inside its sandbox
 
 
@@ -152,13 +153,23 @@ class Confinement:
         if not (bwrap := shutil.which("bwrap", path=self._path)):
             return f"( {refusal} )"
         words = [bwrap, *_READ_ONLY.split(), "--setenv", "PATH", os.environ.get("PATH", "")]
-        for folder in self._editable:
-            words += ["--ro-bind", folder, folder]
-        for secret in (os.path.expanduser(f"~/{name}") for name in _SECRETS):
-            if os.path.isdir(secret):
-                words += ["--tmpfs", os.path.realpath(secret)]
+        words += self._mounts(command)
         start = shlex.join(words).replace("%", percent) + ' --ro-bind "$(pwd -P)" "$(pwd -P)"'
         return f"( {start} sh -c {script}; s=$?; case $s in 0|127) exit $s;; esac; {refusal} )"
+
+    def _mounts(self, command: str) -> Iterator[str]:
+        """Hide credentials and casel's state. Show the checkouts, and programs under /tmp."""
+        home = os.path.expanduser("~")
+        named = (os.path.join(home, os.path.expandvars(name)) for name in CREDENTIALS.split())
+        for path in map(os.path.realpath, [*named, state_home()]):
+            if os.path.isdir(path):
+                yield from ("--tmpfs", path)
+            elif os.path.isfile(path):
+                yield from ("--ro-bind", os.devnull, path)
+        programs = [*os.get_exec_path(), *scripts.files_run_by(command, self._folder)]
+        covered = [path for path in programs if path.startswith(("/tmp/", "/run/"))]
+        for path in [*covered, *self._editable]:
+            yield from ("--ro-bind-try", path, path)
 
 
 def _with_names(command: str, letters: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from casel.sandboxes.base import Command, Mount
+from casel.sandboxes.credentials import CREDENTIALS
 from casel.sandboxes.files import is_within, path_key, remove_tree, slot
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import common_folder
@@ -223,7 +224,7 @@ class FileSystem:
         allowed = {*asked_for, *map(os.path.realpath, asked_for)}
         paths = [self._folders.state_home, *filter(os.path.exists, _SYSTEM_KEYS)]
         for folder in self._homes:
-            paths += home.existing(user_files.CREDENTIALS, folder)
+            paths += home.existing(CREDENTIALS, folder)
         for path in paths:
             in_real_folder = self.table.follow(os.path.dirname(path)) + path[path.rindex("/") :]
             for name in {in_real_folder, self.table.real(path)} - allowed:

@@ -16,7 +16,7 @@ from casel.harness.settings.run import Milestone
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
 from gate_support import check, judge, outcome, quick_project
-from support import sh
+from support import need_overlay, sh
 
 FAILS_ONCE = "test -e .env.seen || { touch .env.seen; exit 1; }"
 TOLERANT = "[gate]\nold_failures = 'tolerate'"
@@ -284,3 +284,13 @@ def test_the_report_is_short_and_the_verdict_survives_json(tmp_path):
     assert Verdict.from_json(json.loads(json.dumps(verdict.as_json()))) == verdict
     with pytest.raises(ValueError, match="verdict"):
         Verdict.from_json({**verdict.as_json(), "verdict": "green"})
+
+
+def test_checks_see_a_file_as_the_projects_filter_checks_it_out(tmp_path):
+    need_overlay()
+    files = {".gitattributes": "*.enc filter=rot", "rot.sh": "tr a-z n-za-m", "a.enc": "plain"}
+    project = quick_project(tmp_path, files=files, run="grep -q other a.enc")
+    sh(project, "for way in clean smudge; do git config filter.rot.$way \"sh '$PWD/rot.sh'\"; done")
+    verdict = judge(project, "echo other > a.enc")
+    assert outcome(verdict) == "pass"
+    assert sh(project, f"git cat-file blob {verdict.tree}:a.enc") == "bgure\n"

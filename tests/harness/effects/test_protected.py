@@ -1,13 +1,14 @@
 """What runs or rules outside the sandbox is protected, however it is reached."""
 
 import json
+import re
 import shlex
 
 import pytest
 
 from casel.harness.effects.protected import what_is_controlled
 from casel.harness.workspace import Workspace
-from support import repository, sh
+from support import need_program, repository, sh
 
 SETTINGS = {"hooks": {"Stop": [{"hooks": [{"command": '"$CLAUDE_PROJECT_DIR"/tools/x'}]}]}}
 HOOK = "printf '%s\\n' '#!/bin/sh' {} > .git/hooks/pre-commit"
@@ -98,6 +99,10 @@ TOOL = "mkdir -p node_modules/t; echo 1 > node_modules/t/i.js; echo node_modules
         (OWN_SETTINGS, "git worktree add -q wt; echo 1 > wt/.claude/settings.json", "pending"),
         (OWN_SETTINGS + "; git worktree add -q wt", "git worktree remove wt", "committed"),
         (OWN_SETTINGS + "; git worktree add -q wt", "rm wt/.claude/settings.json", "pending"),
+        ("", "git config pager.fetch evil", "pending"),
+        ("", "echo ../tools > .git/commondir", "pending"),
+        ("", "git init -q --separate-git-dir elsewhere in", "pending"),
+        ("git clone -q . in; ln -s ../../in/tools/x .git/hooks/update", "rm -rf in", "pending"),
         (HUSKY, "rm -r .husky/_; " + HUSKY, "committed"),
         (HUSKY, HUSKY.replace("true", "false"), "pending"),
         (
@@ -111,7 +116,8 @@ def test_what_waits_for_a_person(project, setup, command, status):
     sh(project, setup)
     outcome = Workspace.open(project).execute(command)
     assert (outcome.status, outcome.exit_code) == (status, 0), outcome
-    assert status == "committed" or "changes" in outcome.reason
+    assert status == "committed" or re.search("git|agent's", outcome.reason)
+    assert "could not be checked" not in outcome.reason
 
 
 def test_a_worktree_may_install_the_hooks_that_the_main_checkout_has(project):
@@ -119,3 +125,19 @@ def test_a_worktree_may_install_the_hooks_that_the_main_checkout_has(project):
     workspace = Workspace.open(project.with_name("linked"))
     assert workspace.execute(HUSKY.replace("true", "false")).status == "pending"
     assert workspace.execute(HUSKY).status == "committed"
+
+
+@pytest.mark.parametrize("setup", ["git config filter.f.clean tools/x", "git lfs install"])
+def test_a_filtered_file_is_unique_work_only_if_git_lacks_it(project, setup):
+    name = "lfs" if "lfs" in setup else "f"
+    if name == "lfs":
+        need_program("git-lfs")
+    sh(
+        project,
+        f"echo 'tr a-z A-Z' > tools/x; {setup}; echo '*.dat filter={name}' > .gitattributes",
+    )
+    sh(project, "echo one two > a.dat; echo three four > b.dat; git add -A; git commit -qm data")
+    sh(project, "echo uncommitted words >> b.dat")
+    workspace = Workspace.open(project)
+    assert workspace.execute("rm a.dat").status == "committed"
+    assert workspace.execute("rm b.dat").status == "pending"

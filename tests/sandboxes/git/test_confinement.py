@@ -83,6 +83,15 @@ def test_a_filter_that_writes_a_checkout_is_confined_too(project, script, marker
     assert ((project / "a.txt").read_text(), marker.exists()) == ("ONE\n", False)
 
 
+def test_a_filter_reads_neither_keys_nor_casels_state(project, script, home):
+    need_overlay()
+    sh(home, "mkdir .ssh $CASEL_HOME; echo key | tee .ssh/key .netrc $CASEL_HOME/holdout")
+    script("cat; cat ~/.ssh/key ~/.netrc $CASEL_HOME/holdout; true")
+    configure(project, ("filter.f.clean", "./tool"))
+    (project / "a.txt").write_text("two\n")
+    assert stored(project) == b"two\n"
+
+
 def test_a_long_running_filter_is_confined(project, script, marker):
     script("exit 1")
     configure(project, ("filter.f.process", "./tool"))
