@@ -1,6 +1,16 @@
+from pathlib import Path
+
 import pytest
 
 from support import repository
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A container starts much more slowly than bubblewrap."""
+    for item in items:
+        if item.path.parent == Path(__file__).parent and "docker" in item.name:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
