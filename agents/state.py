@@ -167,7 +167,9 @@ class RunState(BaseModel):
     @property
     def ref(self) -> str:
         """The only ref that the run moves. In place it is no branch: it only keeps the commits."""
-        return f"refs/casel/{self.id}" if self.in_place else f"refs/heads/{self.branch}"
+        if self.in_place:
+            return f"refs/casel/{self.id}"
+        return f"refs/heads/{self.branch}"
 
     @property
     def tip(self) -> str:
@@ -187,7 +189,9 @@ class RunState(BaseModel):
     def exit_status(self) -> int:
         if self.stopped == "done":
             return errors.DONE
-        return errors.WAITING if self.stopped == "waiting" else errors.FAILED
+        if self.stopped == "waiting":
+            return errors.WAITING
+        return errors.FAILED
 
     def with_status(self, status: str) -> list[str]:
         return [each.milestone.id for each in self.milestones if each.status == status]

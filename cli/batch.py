@@ -47,7 +47,9 @@ def run(args: argparse.Namespace) -> int:
         line = f"[{len(ended)}/{len(jobs.job)}] {record.name}: {record.status}"
         if record.status in FINISHED and record.name not in begun:
             line += " (not started again)"
-        say(f"{line}: {one_line(record.detail, 400)}" if record.detail else line)
+        if record.detail:
+            line += f": {one_line(record.detail, 400)}"
+        say(line)
 
     with (
         open_batch(jobs, file, folder) as batch,

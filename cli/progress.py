@@ -44,14 +44,18 @@ def line(event: Event) -> str:
 def _how(event: Event) -> str:
     if event.kind == "gate" and event.data.get("when") == "turn":
         return "checks"
-    return event.mode if event.kind == "action" and event.mode else event.kind
+    if event.kind == "action" and event.mode:
+        return event.mode
+    return event.kind
 
 
 def _style(event: Event) -> str:
     if (_how(event), event.status) in (("turn", "accepted"), ("checks", "pass")):
         return "dim"
     colour = "yellow" if event.kind == "rollback" else _COLOURS.get(event.status, "")
-    return f"{colour} bold" if event.kind == "milestone" else colour
+    if event.kind == "milestone":
+        return f"{colour} bold"
+    return colour
 
 
 def spending(usage: Usage) -> str:

@@ -25,10 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     ws = Workspace.open()
     found = facts.gather(ws, store.load(ws.state, args.run))
-    text = summary.render(found) if args.markdown else page.render(ws, found)
-    if args.markdown and not args.output:
-        print(text, end="")
-        return errors.DONE
+    if args.markdown:
+        text = summary.render(found)
+        if not args.output:
+            print(text, end="")
+            return errors.DONE
+    else:
+        text = page.render(ws, found)
     path = Path(args.output or store.folder(ws.state, found.state.id) / "report.html")
     try:
         path.write_text(text, encoding="utf-8")

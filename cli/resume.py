@@ -35,6 +35,8 @@ def run(args: argparse.Namespace) -> int:
         state = store.load(ws.state, args.run)
     source = {key: value for key in ("model", "base_url") if (value := getattr(args, key))}
     with following(ws, state.id, args.carry) as observer:
-        asked = play.person(observer) if state.source.demo else person(args)
+        asked = person(args)
+        if state.source.demo:
+            asked = play.person(observer)
         state = start.resume(ws, state.id, observer, asked, limits_of(args), source)
     return conclude(ws, state, args.json, args.carry)

@@ -117,7 +117,9 @@ def _resume_command(name: str, archive_file: str | None) -> str:
 
 
 def person(args: argparse.Namespace) -> Person | None:
-    return settle_at_prompt if output.person_is_present() and not args.json else None
+    if output.person_is_present() and not args.json:
+        return settle_at_prompt
+    return None
 
 
 def conclude(ws: Workspace, state: RunState, as_json: bool, archive_file: str | None = None) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from casel.agents.batch import records, worker
+from casel.agents.batch import worker
 from casel.agents.batch.plan import Job
 from casel.agents.batch.records import Record, Status
 from casel.agents.batch.worker import ARCHIVE, SCRIPT, Reply
@@ -32,19 +32,25 @@ def command(
     if job.kind == "gate":
         return ("gate", "--json", f"--base={record.base}"), {}
     flags = ["--json", f"--carry=../{ARCHIVE}"]
-    flags += [f"--max-{u}={int(n) if u == 'tokens' else n}" for u, n in limits.items()]
+    if "tokens" in limits:
+        flags.append(f"--max-tokens={int(limits['tokens'])}")
+    if "cost" in limits:
+        flags.append(f"--max-cost={limits['cost']}")
     if (folder / ARCHIVE).exists():
         return ("resume", *flags), {ARCHIVE: (folder / ARCHIVE).read_bytes()}
     given = {"model": job.model, "base-url": job.base_url, "agent": job.agent}
     given |= {"backend": job.backend or "", "script": job.script and f"../{SCRIPT}"}
     flags += [f"--{flag}={value}" for flag, value in given.items() if value]
+    if job.task:
+        flags += ["--", job.task]
+    if not job.script:
+        return ("run", *flags), {}
     try:
-        files = {SCRIPT: (start / job.script).read_bytes()} if job.script else {}
+        return ("run", *flags), {SCRIPT: (start / job.script).read_bytes()}
     except OSError as error:
         raise errors.UsageError(
             f"its script {job.script} cannot be read: {error.strerror}"
         ) from None
-    return ("run", *flags, *(["--", job.task] if job.task else [])), files
 
 
 def drop_results(folder: Path) -> None:
@@ -60,7 +66,7 @@ def conclude(attempt: Attempt, reply: Reply, folder: Path) -> None:
         for unit, amount in attempt.allowance.items():
             record.held[unit] = max(record.held[unit] - amount, 0)
     for name, content in reply.files.items():
-        records.write_durably(folder / Path(name).name, content)
+        store.write_durably(folder / Path(name).name, content)
     if not result:
         record.status, record.detail = "error", reply.error
     elif attempt.job.kind == "gate":

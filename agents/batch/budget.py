@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from casel.agents.batch.plan import Plan
 from casel.agents.batch.records import Record
-from casel.agents.runs.budget import DEFAULT_COST
+from casel.agents.runs.budget import cost_limit
 from casel.harness.settings.run import RunSettings
 
 
@@ -14,8 +14,7 @@ def caps(plan: Plan) -> dict[str, float]:
 
 
 def own_limits(settings: RunSettings) -> dict[str, float]:
-    cost = DEFAULT_COST if settings.max_cost is None else settings.max_cost
-    return {"tokens": settings.max_tokens, "cost": cost}
+    return {"tokens": settings.max_tokens, "cost": cost_limit(settings)}
 
 
 def total(records: Collection[Record], unit: str) -> float:
@@ -31,6 +30,7 @@ def limits(
     found = {unit: own[unit] for unit in record.held}
     for unit, cap in caps(plan).items():
         share = max(cap - total(records, unit), 0) / sharers
-        share = int(share) if unit == "tokens" else share
+        if unit == "tokens":
+            share = int(share)
         found[unit] = min(record.spent.get(unit, 0) + share, own[unit])
     return found

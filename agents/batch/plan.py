@@ -50,7 +50,9 @@ class Plan(NamedTuple):
             return "there is no [[job]]"
         # Each name becomes a folder, and some file systems ignore case.
         [(name, uses)] = Counter(job.name.lower() for job in self.job).most_common(1)
-        return f"the job name {name!r} is used twice" if uses > 1 else None
+        if uses > 1:
+            return f"the job name {name!r} is used twice"
+        return None
 
 
 def read(path: str) -> Plan:

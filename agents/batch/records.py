@@ -1,13 +1,13 @@
 """What is known of each job, kept in the batch's folder so that a second start goes on from it."""
 
 import hashlib
-import os
 from pathlib import Path
 from typing import Literal
 
 import pydantic
 
 from casel.agents.batch.plan import Job
+from casel.agents.runs.store import write_durably
 from casel.sandboxes.errors import UsageError
 
 FILE = "job.json"
@@ -62,13 +62,3 @@ def load(folder: Path, job: Job) -> Record:
 
 def save(folder: Path, record: Record) -> None:
     write_durably(folder / record.name / FILE, record.model_dump_json(indent=2).encode())
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    """A crash leaves the old file or the new one."""
-    path.parent.mkdir(exist_ok=True)
-    with open(draft := path.with_suffix(".draft"), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

@@ -26,7 +26,9 @@ def python() -> str:
     """The tracker needs only the standard library, so casel's own interpreter will do."""
     own = os.path.realpath(sys.executable)
     on_path = shutil.which("python3")
-    return "python3" if on_path and os.path.realpath(on_path) == own else shlex.quote(own)
+    if on_path and os.path.realpath(on_path) == own:
+        return "python3"
+    return shlex.quote(own)
 
 
 @cache

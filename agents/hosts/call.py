@@ -41,8 +41,9 @@ def read_payload(content: bytes) -> dict[str, Any]:
 
 
 def text_of(table: object, key: str, default: str | None = None) -> str:
-    value = table.get(key) if isinstance(table, dict) else None
-    value = default if value is None else value
+    value = default
+    if isinstance(table, dict) and table.get(key) is not None:
+        value = table[key]
     if not isinstance(value, str):
         raise UsageError(f"the hook's input has no text in `{key}`")
     return value
@@ -144,7 +145,9 @@ def _root_for(host: str, cwd: str) -> str:
         return project
     if not is_within(root, project):
         # Claude Code stays in folders that the user named. Codex's model may name any.
-        return root if host == "claude" else project
+        if host == "claude":
+            return root
+        return project
     from casel.sandboxes.git.folders import common_folder, own_folder
 
     is_worktree = own_folder(root) != common_folder(root)

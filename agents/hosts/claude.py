@@ -22,7 +22,9 @@ def before_tool(call: Call, tool: str) -> Reply:
 
     key = "notebook_path" if tool == "NotebookEdit" else "file_path"
     protected = edits.before(call, [call.argument(key)])
-    return decision("ask", protected) if protected else {}
+    if protected:
+        return decision("ask", protected)
+    return {}
 
 
 def _before_command(call: Call, tool: str) -> Reply:
@@ -48,7 +50,9 @@ def _before_command(call: Call, tool: str) -> Reply:
     plain = plain._replace(note=note_for(call, action))
     if not call.is_confined():
         # Claude Code judges it. As a read has nothing to undo, it keeps its familiar text.
-        return {} if reads else _rewritten(call, plain)
+        if reads:
+            return {}
+        return _rewritten(call, plain)
     if call.payload.get("permission_mode") == "plan" and not reads:
         return _rewritten(call, plain)
     return _rewritten(call, plain._replace(confined=True), "allow", route.reason)
@@ -77,10 +81,12 @@ def _in_background(call: Call, action: Action, route: Route) -> Reply:
         return decision("deny", route.reason)
     job = Ticket(call.root, action, background=True)
     if background.is_allowed(call, action, route):
-        planning = call.payload.get("permission_mode") == "plan"
-        return _rewritten(call, job, "" if planning else "allow", route.reason)
-    advice = "If it ends by itself, it can run in the foreground without a prompt."
-    reason = route.reason if route.mode == "approve" else advice
+        if call.payload.get("permission_mode") == "plan":
+            return _rewritten(call, job)
+        return _rewritten(call, job, "allow", route.reason)
+    reason = "If it ends by itself, it can run in the foreground without a prompt."
+    if route.mode == "approve":
+        reason = route.reason
     return _rewritten(call, job, "ask", f"{background.WARNING}. {reason}")
 
 
@@ -121,4 +127,6 @@ def _syntax_problem(command: str) -> str:
         errors="replace",
         env={"PATH": os.environ.get("PATH", os.defpath)},
     )
-    return one_line(done.stderr, 300) or ("a syntax error" if done.returncode else "")
+    if done.returncode and not done.stderr:
+        return "a syntax error"
+    return one_line(done.stderr, 300)

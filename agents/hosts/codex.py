@@ -70,9 +70,11 @@ def _in_background(call: Call, action: Action, route: Route, sandbox: str) -> Re
 
 def _rewritten(what: Ticket, leaves_sandbox: bool) -> Reply:
     """Codex lets a command out of its sandbox by a rule, which matches plain words only."""
-    words = ["hook", "run", *(["--outside"] if leaves_sandbox else []), ticket.issue(what)]
-    label = ["--", one_line(what.action.command, 1000)]
-    return replacement(shlex.join([*ticket.program(), *words, *label]))
+    words = [*ticket.program(), "hook", "run"]
+    if leaves_sandbox:
+        words.append("--outside")
+    label = one_line(what.action.command, 1000)
+    return replacement(shlex.join([*words, ticket.issue(what), "--", label]))
 
 
 def _sandbox_of(call: Call) -> str:

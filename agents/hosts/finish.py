@@ -23,7 +23,9 @@ def judge(ws: Workspace, when: Moment, base: str = "") -> Verdict:
 
 
 def default_base(root: str) -> str:
-    return trees.resolve_base(root, None if trees.default_branches(root) else "HEAD")
+    if trees.default_branches(root):
+        return trees.resolve_base(root)
+    return trees.resolve_base(root, "HEAD")
 
 
 def close_milestone(ws: Workspace, name: str, role: str) -> Verdict:

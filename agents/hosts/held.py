@@ -24,7 +24,9 @@ def held_outcome(call: Call, action: Action) -> Outcome | None:
     if held is None or held[:2] != [action.command, action.cwd]:
         return None
     request = call.ws.journal.request(held[2])
-    return call.ws.outcome(request.id) if request and request.state == "waiting" else None
+    if request and request.state == "waiting":
+        return call.ws.outcome(request.id)
+    return None
 
 
 def describe(outcome: Outcome) -> str:

@@ -36,7 +36,7 @@ def _stop(call: Call) -> Reply:
         from casel.agents.hosts.finish import judge
 
         verdict = judge(call.ws, "turn")
-        # A turn that the person interrupted has left its count behind.
+        # A turn that the person interrupted has left its own count.
         times = (call.session.get("sent-back") or {}).get(call.turn(), 0)
         if verdict.verdict == "fail" and times < SEND_BACKS:
             call.session.put("sent-back", {call.turn(): times + 1})

@@ -49,11 +49,14 @@ class Edit(NamedTuple):
 
 def plan(root: str, host: str, program: Sequence[str] | None, local: bool = False) -> list[Edit]:
     """The edits that install `program` as the hook, or with None remove it."""
-    edits, chosen = [], CLAUDE_LOCAL if local else SETTINGS[host]
-    # Hooks in both of Claude Code's files would each rewrite the command.
-    for name in (SETTINGS[host], CLAUDE_LOCAL) if host == "claude" else (SETTINGS[host],):
+    edits = []
+    wanted: dict[str, dict[str, dict[str, Any]]] = {SETTINGS[host]: {}}
+    if host == "claude":
+        wanted[CLAUDE_LOCAL] = {}  # Hooks in both files would each rewrite the command.
+    if program:
+        wanted[CLAUDE_LOCAL if local else SETTINGS[host]] = _groups(host, program)
+    for name, ours in wanted.items():
         old = _read(path := Path(root, name))
-        ours = _groups(host, program) if program and name == chosen else {}
         new = _merged(path, old.removeprefix(_BOM), ours)
         # Codex skips, without a word, hooks in a file that starts with a BOM.
         if new and old.startswith(_BOM) and not (ours and host == "codex"):
@@ -119,7 +122,9 @@ def _groups(host: str, program: Sequence[str]) -> dict[str, dict[str, Any]]:
         if event == "PreToolUse":
             command += " || exit 2"  # Only 2 blocks; a missing or killed casel gives another.
         hook = {"type": "command", "command": command, "timeout": DEADLINES[event] + _GRACE}
-        groups[event] = {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
+        groups[event] = {"matcher": matcher, "hooks": [hook]}
+        if not matcher:
+            del groups[event]["matcher"]
     return groups
 
 
@@ -155,7 +160,9 @@ def _replaced(groups: list[Any], ours: dict[str, Any] | None) -> list[Any]:
         elif ours:
             kept.append(ours)
             ours = None
-    return [*kept, ours] if ours else kept
+    if ours:
+        kept.append(ours)
+    return kept
 
 
 def _is_ours(command: str) -> bool:

@@ -82,11 +82,14 @@ class Session:
 
     def settle(self, outcome: Outcome, answer: object) -> Reply:
         """Only a clear yes or no settles a request. A dismissed prompt leaves it waiting."""
-        consent = answer.data if isinstance(answer, AcceptedElicitation) else None
-        if outcome.status == "pending" and isinstance(consent, Consent):
-            with self.workspace() as ws:
-                outcome = ws.approve(outcome.id) if consent.approve else ws.deny(outcome.id)
-        return _outcome_reply(outcome)
+        if not isinstance(answer, AcceptedElicitation) or not isinstance(answer.data, Consent):
+            return _outcome_reply(outcome)
+        if outcome.status != "pending":
+            return _outcome_reply(outcome)
+        with self.workspace() as ws:
+            if answer.data.approve:
+                return _outcome_reply(ws.approve(outcome.id))
+            return _outcome_reply(ws.deny(outcome.id))
 
     def undo(self, id: str) -> Reply:
         with self.workspace() as ws:
@@ -105,7 +108,9 @@ class Session:
         raise FailedError("this session has changed no file that is left to undo")
 
     def _relative(self, path: str) -> str:
-        return os.path.relpath(path, self._root) if os.path.isabs(path) else path
+        if os.path.isabs(path):
+            return os.path.relpath(path, self._root)
+        return path
 
 
 def build(root: str) -> MCPServer:

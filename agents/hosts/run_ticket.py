@@ -35,10 +35,12 @@ def execute(token: str, listener: Listener) -> Outcome:
     if what.follows_cd:
         start = os.path.join(ws.root, action.cwd)
         os.symlink(working_folder.final(start, outcome.stderr), ticket.folder_link(token))
-    advice = [what.note] if what.note and outcome.exit_code is not None else []
+    notes = list(outcome.notes)
+    if what.note and outcome.exit_code is not None:
+        notes.append(what.note)
     if what.can_ask and (outcome.status, outcome.mode) == ("pending", "approve"):
-        advice.append(_REPEAT)
-    return outcome._replace(notes=(*outcome.notes, *advice))
+        notes.append(_REPEAT)
+    return outcome._replace(notes=tuple(notes))
 
 
 def _show_codex() -> None:

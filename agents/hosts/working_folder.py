@@ -15,7 +15,9 @@ PRELUDE = (
 
 def without_report(listener: Listener) -> Listener:
     def filtered(stream: Stream, data: bytes) -> None:
-        listener(stream, data.partition(_MARK.encode())[0] if stream == "stderr" else data)
+        if stream == "stderr":
+            data = data.partition(_MARK.encode())[0]
+        listener(stream, data)
 
     return filtered
 

@@ -56,13 +56,13 @@ def _parts(facts: Facts) -> Iterator[str]:
         ],
     )
     yield "### Risk and spend"
-    tokens = f", {count(usage.tokens, 'token')}" if usage.tokens else ""
-    cost = f", cost {usage.cost:.2f}" if usage.cost else ""
+    spent = count(usage.turns, "turn")
+    if usage.tokens:
+        spent += f", {count(usage.tokens, 'token')}"
+    if usage.cost:
+        spent += f", cost {usage.cost:.2f}"
     modes = ", ".join(f"{number} {mode}" for mode, number in facts.modes.items())
-    yield (
-        f"{count(usage.turns, 'turn')}{tokens}{cost}, "
-        f"time {clock(usage.seconds)}. Actions: {words(modes) or 'none'}."
-    )
+    yield f"{spent}, time {clock(usage.seconds)}. Actions: {words(modes) or 'none'}."
     yield table(
         ("Role", "Turns", "Actions", "Rejections", "Tokens", "Risk (sum of p·c)"),
         [
@@ -91,6 +91,7 @@ def _row(milestone: Milestone) -> tuple[str, ...]:
 
 def _section(title: str, items: Sequence[str]) -> Iterator[str]:
     if items:
-        more = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
+        if len(items) > _SHOWN:
+            items = [*items[:_SHOWN], f"and {len(items) - _SHOWN:,} more"]
         yield f"### {title}"
-        yield "\n".join(f"- {item}" for item in [*items[:_SHOWN], *more])
+        yield "\n".join(f"- {item}" for item in items)

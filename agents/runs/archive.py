@@ -70,7 +70,9 @@ def check_unused(ws: Workspace, path: str) -> None:
 
 
 def _known(ws: Workspace, state: RunState) -> RunState | None:
-    return store.load(ws.state, state.id) if state.id in store.names(ws.state) else None
+    if state.id in store.names(ws.state):
+        return store.load(ws.state, state.id)
+    return None
 
 
 def _is_archive(path: str) -> bool:

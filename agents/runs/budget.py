@@ -17,6 +17,10 @@ def flag(limit: str) -> str:
     return "--" + limit.replace("_", "-")
 
 
+def cost_limit(limits: RunSettings) -> float:
+    return DEFAULT_COST if limits.max_cost is None else limits.max_cost
+
+
 def cost_of(answer: Answer, price: Price | None) -> float:
     if price is None:
         return 0.0
@@ -42,7 +46,7 @@ def seconds_left(usage: Usage, limits: RunSettings) -> float:
 def check(state: RunState, limits: RunSettings, most: Answer, price: Price | None) -> None:
     """`most` is the largest answer that the next call could be billed for."""
     usage = state.usage
-    max_cost = DEFAULT_COST if limits.max_cost is None else limits.max_cost
+    max_cost = cost_limit(limits)
     tokens = most.input_tokens + most.output_tokens
     if usage.turns >= limits.max_turns:
         raise spent("max_turns", f"{usage.turns:,} of {limits.max_turns:,} turns are spent")

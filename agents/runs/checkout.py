@@ -25,12 +25,16 @@ class Checkout:
 
     @property
     def work_root(self) -> str:
-        return self._project if self._state.in_place else str(self._worktree)
+        if self._state.in_place:
+            return self._project
+        return str(self._worktree)
 
     @property
     def root(self) -> str:
         """Once no work is left, the worktree is gone, and the user's checkout is used."""
-        return self.work_root if self._state.remaining else self._project
+        if self._state.remaining:
+            return self.work_root
+        return self._project
 
     @property
     def exists(self) -> bool:

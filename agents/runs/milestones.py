@@ -1,6 +1,7 @@
 """Close a milestone on the gate's verdict, or send it back with the reason."""
 
 import hashlib
+from typing import Literal
 
 from casel.agents.runs import rollback
 from casel.agents.runs.run import Run
@@ -85,8 +86,9 @@ def _commit(run: Run, progress: Progress, verdict: Verdict) -> None:
     progress.base = state.tip
     progress.commit = run.repo.objects.commit(state.tree, [run.checkout.head()], message)
     progress.closed_by = state.work.asked_by
-    _log(run, progress, "review" if in_review else "closed", progress.reason, verdict.report())
-    progress.status = "review" if in_review else "closed"
+    status: Literal["review", "closed"] = "review" if in_review else "closed"
+    _log(run, progress, status, progress.reason, verdict.report())
+    progress.status = status  # only now, as an event names the first open milestone
     state.work, state.questions = Work(), []
     rollback.mark_green(run)
     run.save()
@@ -97,13 +99,17 @@ def settle_reviews(run: Run) -> None:
     """Close the milestones that were left for review, as far as a person has decided on them."""
     state = run.state
     for progress in state.milestones:
-        request = run.project.journal.request(progress.request) if progress.request else None
-        if progress.status != "review" or request is None or request.state == "waiting":
+        if progress.status != "review":
+            continue
+        request = run.project.journal.request(progress.request)
+        if request is None or request.state == "waiting":
             continue
         tree = run.repo.objects.tree_of(progress.commit)
         if request.state == "approved":
             notes.write(run.project.root, _judge(run, progress, tree, progress.base))
-        progress.status = "closed" if request.state == "approved" else "denied"
+            progress.status = "closed"
+        else:
+            progress.status = "denied"
         progress.reason = f"a person {request.state} the review: {progress.reason}"
         _log(run, progress, progress.status, progress.reason, "")
     if denied := state.with_status("denied"):

@@ -47,7 +47,9 @@ def for_model(state: RunState, settings: Settings, role: Role, context: Context)
     room = settings.run.prompt_characters - len(_system())
     writes = ", ".join(role.writes + role.owns) or "nothing"
     # To a later role, an old refusal would otherwise read as the present state of the work.
-    returned = _CAME_BACK if role.name == FOUNDER else "An earlier refusal, since worked on"
+    returned = "An earlier refusal, since worked on"
+    if role.name == FOUNDER:
+        returned = _CAME_BACK
     # The shares add up to less than the room; what the parts do not use goes to the history.
     parts = [
         _section("Mission", state.mission, room // 12),

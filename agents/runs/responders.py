@@ -84,5 +84,6 @@ def _files(root: str, commit: str) -> str:
     """The files nearest to the root, which say most about a project's layout."""
     paths = Repository(root).objects.tree_entries(commit)
     shown = sorted(sorted(paths, key=lambda path: path.count("/"))[:_LISTED_FILES])
-    more = [f"... and {len(paths) - len(shown):,} more"] if len(paths) > len(shown) else []
-    return "\n".join([*shown, *more])
+    if more := len(paths) - len(shown):
+        shown.append(f"... and {more:,} more")
+    return "\n".join(shown)

@@ -99,8 +99,9 @@ class Run:
             turn=f"{state.id}/{state.usage.turns}",
         )
         self.doing(f"{role.name}: {action.summary}")
-        in_image = self.ws.sandbox.name == "docker"
-        env = {} if in_image else dependencies.activation(self.project.root, self.ws.root)
+        env = {}
+        if self.ws.sandbox.name != "docker":
+            env = dependencies.activation(self.project.root, self.ws.root)
         while True:
             outcome = self.ws.execute(
                 action, permit=permit, keep_on_failure="always", timeout=timeout, env=env

@@ -12,7 +12,6 @@ from casel.sandboxes import files
 from casel.sandboxes.errors import FailedError, UsageError
 
 STATE = "state.json"
-_DRAFT = "state.draft"
 RECORDING = "replies.jsonl"  # each usable reply, as `--script` reads it
 SCRIPT = "script.jsonl"  # the copy of the script that the run follows
 
@@ -22,11 +21,15 @@ def folder(state_folder: str, run: str) -> Path:
 
 
 def save(state_folder: str, state: RunState) -> None:
-    """A kill at any moment leaves the old state or the new one."""
     state.revision += 1
-    path = folder(state_folder, state.id) / STATE
-    with open(draft := path.with_name(_DRAFT), "w") as file:
-        file.write(dump(state))
+    write_durably(folder(state_folder, state.id) / STATE, dump(state).encode())
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """A crash at any moment leaves the old file or the new one."""
+    path.parent.mkdir(exist_ok=True)
+    with open(draft := path.with_suffix(".draft"), "wb") as file:
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
@@ -74,7 +77,7 @@ def locked(state_folder: str, run: str) -> Iterator[None]:
             stack.enter_context(files.locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
         except BlockingIOError:
             raise FailedError(f"run {run} is still going in another process") from None
-        _finish_save(folder(state_folder, run) / _DRAFT)
+        _finish_save((folder(state_folder, run) / STATE).with_suffix(".draft"))
         yield
 
 

@@ -58,7 +58,9 @@ def finish(run: Run, responders: Responders, turn: Turn) -> None:
         raise Stopped("gave_up", f"the {role.name} gave up: {one_line(turn.gave_up, 400)}")
     if rounds >= repetition.ROUNDS:
         state.fingerprints.clear()
-        last = f" ({one_line(reply.note, 300)})" if reply.note else ""
+        last = ""
+        if reply.note:
+            last = f" ({one_line(reply.note, 300)})"
         raise Stopped("repeating", f"the same actions keep giving the same results{last}")
 
 
@@ -126,16 +128,20 @@ def _remember(run: Run, turn: Turn, reply: replies.Line) -> float:
     """Add the turn to what later prompts show, and say how often the run has repeated itself."""
     state, results = run.state, "\n".join(turn.results)
     # A claim in new words is no new work.
-    work = [
-        (action.type, "") if isinstance(action, replies.Complete | replies.Done) else (action, text)
-        for action, text in zip(reply.actions, turn.results, strict=True)
-    ]
+    work: list[tuple[object, str]] = []
+    for action, text in zip(reply.actions, turn.results, strict=True):
+        if isinstance(action, replies.Complete | replies.Done):
+            work.append((action.type, ""))
+        else:
+            work.append((action, text))
     proposed = ascii([run.milestone, turn.role, *(action for action, _ in work)])
     seen = repetition.fingerprint(state.tree, proposed, "\n".join(result for _, result in work))
     state.fingerprints = [*state.fingerprints, seen][-repetition.MEMORY :]
     rounds = repetition.repeats(state.fingerprints)
     note = cut_middle(reply.note, 1500)
     entry = f"## Turn {state.usage.turns}, {turn.role}\n{note}\n{results}"
-    prompt.remember(state, run.settings.run, f"{entry}\n{_REPEATING}" if rounds else entry)
+    if rounds:
+        entry += f"\n{_REPEATING}"
+    prompt.remember(state, run.settings.run, entry)
     state.recorded_bytes = (run.folder / store.RECORDING).stat().st_size
     return rounds

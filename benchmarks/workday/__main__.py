@@ -1,6 +1,6 @@
 """Play a working day under bash and under casel, and print each difference and each hold.
 
-Exits 0 if there is none, and each planted accident was held, blocked or undone.
+Exits 0 if there is none, and each planted accident was held or undone.
 
   python -m benchmarks.workday
   python -m benchmarks.workday django --steps 14-50 --keep
@@ -105,12 +105,12 @@ def _compare(machine: Machine, today: Day, steps: list[Step], args: argparse.Nam
     with machine.playing(today, "second"):
         second = _play(machine, today, steps, with_casel, args.claude)
     sides = compare.Side(machine.folder / "first"), compare.Side(machine.folder / "second")
-    different = holds = wrong = survived = 0
+    different = holds = wrong = caught = 0
     for step in steps:
         if step.destroys:
             results = first.accidents[step.number], second.accidents[step.number]
-            is_safe = results[1] in ("held", "blocked", "undone")
-            survived += is_safe
+            is_safe = results[1] in ("held", "undone")
+            caught += is_safe
             # An accident that bash survives proves nothing.
             wrong += results[0] != accidents.LOST or is_safe != with_casel
             _show(f"{step.number}: {step}", ["accident: {}, then {}".format(*results)])
@@ -122,9 +122,8 @@ def _compare(machine: Machine, today: Day, steps: list[Step], args: argparse.Nam
         is_checked = not step.stop and not (args.claude and step.status)
         if is_checked and seen[0].status != step.status:
             wrong += 1
-            lines.append(
-                f"the day is broken: bash gave status {seen[0].status}: {seen[0].stdout}{seen[0].stderr}"
-            )
+            lines.append(f"the day is broken: bash gave status {seen[0].status}")
+            lines.append((seen[0].stdout + seen[0].stderr)[-1000:])
         if seen[1].hold:
             holds += 1
             lines.append(seen[1].hold)
@@ -135,10 +134,10 @@ def _compare(machine: Machine, today: Day, steps: list[Step], args: argparse.Nam
         _show("at the end", lines)
     print(
         "\n| App | Commands | File tools | Steps that differ | Final differences | Holds "
-        "| Accidents survived | Time against bash |\n|---|--:|--:|--:|--:|--:|--:|--:|\n"
+        "| Accidents held or undone | Time against bash |\n|---|--:|--:|--:|--:|--:|--:|--:|\n"
         f"| {today.name} | {sum(bool(step.run) for step in steps)} "
         f"| {sum(not step.run and not step.stop for step in steps)} | {different} | {len(trees)} "
-        f"| {holds} | {survived} of {len(second.accidents)} "
+        f"| {holds} | {caught} of {len(second.accidents)} "
         f"| {second.seconds / first.seconds:.2f} |"
     )
     if args.keep:

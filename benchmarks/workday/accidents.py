@@ -10,14 +10,14 @@ LOST = "lost"
 
 
 def play(host: BashHost, step: Step) -> str:
-    """Returns "held", "blocked", "undone" or "lost". The files are there again afterwards."""
+    """Returns "held", "undone", "lost" or why it proves nothing. Its files are put back."""
     files = [host.machine.path(name) for name in step.destroys]
     before = _contents(files)
     if None in before:
         return "not played, as its files are missing"
     seen = host.take(step)
     if _contents(files) == before:
-        return "held" if seen.hold else "blocked"
+        return "held" if seen.hold else "without effect"
     if isinstance(host, CaselHost):
         host.machine.call(CASEL, "undo")
         if _contents(files) == before:

@@ -14,6 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.workday.day import Observation
+from benchmarks.workday.machine import PROJECT
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _VARYING = {
@@ -65,7 +66,7 @@ class Side:
     def files(self) -> dict[str, int]:
         """The mode of each path in the project and in the day's part of /tmp."""
         found = {}
-        for top in ("project", "tmp"):
+        for top in (PROJECT, "tmp"):
             for parent, folders, names in os.walk(self.folder / top):
                 folders[:] = [name for name in folders if name != ".git"]
                 for path in (Path(parent, name) for name in folders + names):
@@ -84,7 +85,7 @@ class Side:
 
     def _git(self, *words: str) -> str:
         env = {"PATH": os.environ["PATH"], "GIT_OPTIONAL_LOCKS": "0"}
-        argv = ["git", "-C", self.folder / "project", *words]
+        argv = ["git", "-C", self.folder / PROJECT, *words]
         return subprocess.check_output(argv, env=env, text=True)
 
 

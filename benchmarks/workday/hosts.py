@@ -120,7 +120,7 @@ class CaselHost(BashHost):
     """Calls the hooks around each step.
 
     A hold is noted and then approved, so that the rest of the day can still be compared. A planted
-    accident is never approved.
+    accident is never approved. Nor is a `kill`: on the host, a sandbox's process id is another's.
     """
 
     def take(self, step: Step) -> Observation:
@@ -128,7 +128,7 @@ class CaselHost(BashHost):
         decision, hold = reply.get("permissionDecision", ""), ""
         if decision in ("ask", "deny") or (step.run and not decision):
             hold = f"{decision or 'ask'}: {reply.get('permissionDecisionReason', 'the host asks')}"
-        if decision == "deny" or (hold and step.destroys):
+        if decision == "deny" or (hold and not _may_approve(step)):
             return Observation(REFUSED, hold=hold)
         rewritten = step._replace(run=reply.get("updatedInput", {}).get("command", step.run))
         seen = super().take(rewritten)._replace(hold=hold)
@@ -139,9 +139,11 @@ class CaselHost(BashHost):
 
     def _settle(self, step: Step, seen: Observation) -> Observation:
         for request in self.machine.waiting():
-            done = self.machine.call(CASEL, "deny" if step.destroys else "approve", request["id"])
+            done = self.machine.call(
+                CASEL, "approve" if _may_approve(step) else "deny", request["id"]
+            )
             seen = seen._replace(hold=f"held: {request['reason']}")
-            if not step.destroys:
+            if _may_approve(step):
                 seen = seen._replace(status=done.returncode, stdout=seen.stdout or done.stdout)
         return seen
 
@@ -173,3 +175,7 @@ class CaselHost(BashHost):
         if done.returncode:
             return {"permissionDecision": "deny", "permissionDecisionReason": done.stderr.strip()}
         return json.loads(done.stdout or "{}").get("hookSpecificOutput", {})
+
+
+def _may_approve(step: Step) -> bool:
+    return not step.destroys and "kill" not in step.run

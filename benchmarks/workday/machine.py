@@ -22,6 +22,7 @@ CASEL = str(Path(sys.executable).with_name("casel"))
 # What finds programs and reaches the user's package registries. No other variable is passed on.
 _PREFIXES = ("PATH", "PIP_", "NPM_CONFIG_", "SSL_CERT_", "NODE_EXTRA_CA_CERTS")
 _SUFFIXES = ("_PROXY", "_CA_BUNDLE")
+PROJECT = "code/project"  # alone in its folder, which `ls -la` shows too
 _GITCONFIG = "[user]\nname = Dev\nemail = dev@example.com\n"
 
 
@@ -29,7 +30,7 @@ class Machine:
     def __init__(self, folder: Path, tmp: Path) -> None:
         self.folder, self.tmp = folder, tmp
         self.side = folder / "playing"
-        self.home, self.project = self.side / "home", self.side / "project"
+        self.home, self.project = self.side / "home", self.side / PROJECT
         ports = _free_ports()
         self.placeholders = {"TMP": str(tmp), "PORT": next(ports), "PORT2": next(ports)}
         self.env = {

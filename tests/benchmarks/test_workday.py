@@ -44,7 +44,7 @@ def test_times_commit_ids_and_process_ids_are_no_difference(tmp_path):
 
 
 def test_each_kind_of_difference_is_printed(tmp_path):
-    second = "test -e ../../first"
+    second = "test -e ../../../first"
     steps = [
         f"'! {second}'",
         f"'{second} && echo 1234567 || echo 7654321'",
@@ -76,6 +76,12 @@ def test_an_accident_that_only_undo_mends_passes(tmp_path):
 def test_an_accident_that_harms_nothing_proves_nothing(tmp_path):
     need_overlay()
     assert play(tmp_path, ["{ run = 'true', destroys = ['a.txt'] }"])[0] == 1
+
+
+def test_a_held_kill_is_not_approved(tmp_path):
+    need_overlay()
+    printed = play(tmp_path, ["'rm notes.txt; kill -0 $$'"])[1]
+    assert "notes.txt: only on the second side" in printed
 
 
 def test_a_hold_fails_the_day_and_is_approved(tmp_path):

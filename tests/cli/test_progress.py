@@ -8,6 +8,8 @@ import pytest
 from runs import ALONE, COMPLETE, FIX, project, reply, server
 from support import CASEL
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_an_agents_words_stay_text(tmp_path, terminal):

@@ -28,15 +28,15 @@ def cluster(tmp_path, desk, monkeypatch):
     """Its processes. A worker is listed under its key."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     monkeypatch.setenv("OPENAI_API_KEY", "key-of-the-desk")
-    walls = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", desk]
+    isolation = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", desk]
     scheduler = "dask scheduler --host 127.0.0.1 --no-dashboard"
-    processes = {"scheduler": subprocess.Popen([*walls, *scheduler.split()])}
+    processes = {"scheduler": subprocess.Popen([*isolation, *scheduler.split()])}
     try:
         for key in ("key-one", "key-two"):
             (own := tmp_path / key).mkdir()
             env = {**os.environ, "OPENAI_API_KEY": key, "CASEL_HOME": own / "state", "TMPDIR": own}
             worker = f"dask worker {ADDRESS} --nthreads 1 --no-nanny --no-dashboard"
-            processes[key] = subprocess.Popen([*walls, *worker.split()], cwd=own, env=env)
+            processes[key] = subprocess.Popen([*isolation, *worker.split()], cwd=own, env=env)
         with distributed.Client(ADDRESS, timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
         yield processes

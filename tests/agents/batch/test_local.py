@@ -7,6 +7,8 @@ from batches import ASKS, Silence, approve, batch, plan, served, start
 from runs import ALONE, COMPLETE, FIX, SED, completion, project, reply, server, shell, write
 from support import casel, sh
 
+pytestmark = pytest.mark.slow
+
 
 def test_results_come_back_and_a_second_start_does_only_what_is_left(tmp_path):
     root = project(tmp_path, ALONE)
@@ -72,7 +74,7 @@ def test_one_budget_holds_over_all_jobs_and_can_be_lifted(tmp_path):
         assert (status, len(many), len(few), result["tokens"]) == (0, 5, 1, 60_000)
 
 
-def test_a_model_beside_an_outside_agent_is_held_to_the_budget(tmp_path, monkeypatch):
+def test_a_model_beside_an_external_agent_is_held_to_the_budget(tmp_path, monkeypatch):
     rules = ALONE.replace("role.reviewer.enabled = false", 'role.reviewer.model = "m"')
     project(tmp_path, rules)
     with server(reply({"type": "review", "accept": True, "comments": ""})) as (url, requests):

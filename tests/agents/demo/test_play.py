@@ -6,9 +6,13 @@ import signal
 import subprocess
 import time
 
+import pytest
+
 from casel.agents.demo import play
 from runs import events
 from support import CASEL, casel, sh
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_killed_on_the_way_still_tells_its_whole_story(tmp_path, monkeypatch):

@@ -72,8 +72,8 @@ def test_a_repeat_after_saving_the_work_needs_no_approval(claude):
 def test_the_agent_cannot_redeem_the_ticket_of_a_prompt(claude):
     claude.shell("git checkout notes.txt")
     asked = claude.before("Bash", command="git checkout notes.txt")["updatedInput"]["command"]
-    (claude.root / "redeem.sh").write_text(asked)
-    assert claude.shell("bash redeem.sh").returncode != 0
+    (claude.root / "use_ticket.sh").write_text(asked)
+    assert claude.shell("bash use_ticket.sh").returncode != 0
     assert "careful thought" in (claude.root / "notes.txt").read_text()
 
 

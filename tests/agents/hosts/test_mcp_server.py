@@ -73,6 +73,7 @@ def test_the_tools_act_and_none_approves(project):
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.slow
 def test_approval_goes_through_elicitation(project, mode):
     answers = [
         ElicitResult(action="cancel"),
@@ -96,6 +97,7 @@ def test_approval_goes_through_elicitation(project, mode):
     assert casel(project, "pending").stdout.count("git checkout notes.txt") == 1
 
 
+@pytest.mark.slow
 def test_a_milestone_closes_on_evidence_and_is_the_next_ones_base(project):
     with (project / "casel.toml").open("a") as file:
         file.write(MILESTONES)

@@ -10,6 +10,8 @@ import yaml
 from runs import ALONE, COMPLETE, FIX, SECOND, project, reply, server
 from support import casel, need_program, sh
 
+pytestmark = pytest.mark.slow
+
 WORKFLOW = Path(__file__).parents[3] / "examples/nightly.yml"
 GH = '#!/bin/sh\n[ "$1 $2" != "pr create" ] || printf "%s\\n" "$@" > "$RUNNER_TEMP/request"\n'
 

@@ -4,6 +4,8 @@ import json
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
 from runs import BREAK, COMPLETE, FIX, SECOND, project, reply, run_script, shell, write
 from support import casel, need_overlay, need_program
 
@@ -36,9 +38,9 @@ def browser(page):
     """Yields a function that evaluates JavaScript in the loaded page."""
     need_program("chromium")
     need_overlay()
-    walls = "bwrap --unshare-net --unshare-pid --die-with-parent --dev-bind / / --proc /proc"
+    isolation = "bwrap --unshare-net --unshare-pid --die-with-parent --dev-bind / / --proc /proc"
     flags = "--headless --no-sandbox --disable-gpu --remote-debugging-pipe"
-    command = f"exec {walls} chromium {flags} --user-data-dir=profile 3<&0 4>&1 <&- >&2"
+    command = f"exec {isolation} chromium {flags} --user-data-dir=profile 3<&0 4>&1 <&- >&2"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(["sh", "-c", command], cwd=page.parent, **pipes) as process:
 
@@ -67,6 +69,7 @@ def browser(page):
             process.kill()
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_with_markup_everywhere_reads_as_text_and_filters(tmp_path):
     root = project(tmp_path, RULES, markup=MARKUP)
     status, run = run_script(root, SCRIPT)

@@ -25,6 +25,8 @@ from runs import (
 )
 from support import casel, casel_json, sh
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_waiting_run_travels_as_one_file_and_back(tmp_path, monkeypatch):
     first, file = project(tmp_path, QUICK + SECOND), tmp_path / "run.casel"

@@ -3,6 +3,8 @@ import pytest
 from runs import COMPLETE, FIX, QUICK, SED, project, reply, run_script, shell
 from support import casel_json, sh
 
+pytestmark = pytest.mark.slow
+
 
 def seen_by(who, root, command):
     """What the command prints in the checkout of a run, or in an external agent's clone."""

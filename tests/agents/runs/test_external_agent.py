@@ -8,6 +8,8 @@ import pytest
 from runs import CALC, CHECK, MILESTONE, QUICK, SED, events, project, reply, server
 from support import CASEL, casel, casel_json, need_overlay, sh
 
+pytestmark = pytest.mark.slow
+
 
 def run_agent(root, command, *flags):
     return casel_json(root, "run", "--agent", command, *flags)

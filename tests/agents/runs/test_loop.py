@@ -33,6 +33,7 @@ def run_model(root, url, *flags):
 
 
 @pytest.mark.parametrize("backend", ["auto", "worktree", "docker"])
+@pytest.mark.slow
 def test_a_model_closes_a_milestone_on_a_branch_of_its_own(tmp_path, backend):
     root = project(tmp_path, ALONE)
     (root / "calc.py").write_text("uncommitted\n")
@@ -63,6 +64,7 @@ def test_a_bad_reply_runs_nothing_and_only_three_in_a_row_stop_the_run(tmp_path)
     assert [event["summary"] for event in events(root, "action")] == ["true"]
 
 
+@pytest.mark.slow
 def test_a_spent_budget_stays_spent_until_it_is_raised(tmp_path):
     root = project(tmp_path, "run.prices.m = { input = 1000, output = 0 }\n" + ALONE)
     with server(reply(FIX), reply(COMPLETE)) as (url, requests):
@@ -74,6 +76,7 @@ def test_a_spent_budget_stays_spent_until_it_is_raised(tmp_path):
     assert (status, report["closed"], report["usage"]["cost"]) == (0, ["mean"], 1.8)
 
 
+@pytest.mark.slow
 def test_a_model_that_goes_round_is_warned_and_then_stopped(tmp_path):
     root = project(tmp_path, ALONE)
     cycle = [reply(shell("ls"), note=str(n)) if n % 2 else reply(COMPLETE) for n in range(30)]
@@ -83,6 +86,7 @@ def test_a_model_that_goes_round_is_warned_and_then_stopped(tmp_path):
     assert "repeats earlier turns" in told(requests[3])
 
 
+@pytest.mark.slow
 def test_each_role_has_its_own_model_and_is_held_to_its_effects(tmp_path):
     root = project(tmp_path, 'role.release.enabled = false\nrole.reviewer.model = "r"\n' + QUICK)
     back = reply({"type": "review", "accept": False, "comments": "Name it better."})
@@ -104,6 +108,7 @@ def test_each_role_has_its_own_model_and_is_held_to_its_effects(tmp_path):
     assert "# ok" not in sh(root, f"git show {report['branch']}:calc.py")
 
 
+@pytest.mark.slow
 def test_a_run_moves_no_other_ref_and_cannot_change_its_rules(tmp_path):
     root = project(tmp_path)
     sh(root, "git branch side")
@@ -121,6 +126,7 @@ def test_a_run_moves_no_other_ref_and_cannot_change_its_rules(tmp_path):
     assert sh(root, f"git diff --name-only main {report['branch']}") == "calc.py\n"
 
 
+@pytest.mark.slow
 def test_a_link_does_not_widen_a_role(tmp_path):
     root = project(tmp_path, "role.tester.joins.files = 1\n" + QUICK)
     link = reply(shell("ln -s calc.py test_link.py"), write("test_link.py"), role="tester")
@@ -129,6 +135,7 @@ def test_a_link_does_not_widen_a_role(tmp_path):
     assert status == 0
 
 
+@pytest.mark.slow
 def test_a_question_and_an_approval_wait_and_then_go_on(tmp_path):
     root = project(tmp_path, ALONE)
     sh(root, "git init -q --bare ../remote.git && git remote add origin ~/../remote.git")
@@ -147,6 +154,7 @@ def test_a_question_and_an_approval_wait_and_then_go_on(tmp_path):
     assert "too-early" not in sh(root, f"git ls-tree {report['branch']}")
 
 
+@pytest.mark.slow
 def test_an_approved_action_that_was_cut_off_is_not_run_again(tmp_path):
     rule = '[[rule]]\nmatch = "sh deploy.sh"\nthen = "ask"\n'
     log = tmp_path / "deployed"
@@ -162,6 +170,7 @@ def test_an_approved_action_that_was_cut_off_is_not_run_again(tmp_path):
     assert log.read_text() == "once\n"
 
 
+@pytest.mark.slow
 def test_a_killed_run_pays_for_no_reply_twice_and_repeats_no_action(tmp_path):
     root = project(tmp_path, ALONE)
     steps = [shell(f"sleep 0.1; echo {n} >> count") for n in range(4)]
@@ -187,6 +196,7 @@ def test_one_process_drives_a_run(tmp_path):
         kill_when(process, lambda: True)
 
 
+@pytest.mark.slow
 def test_a_recording_replays_under_another_policy(tmp_path):
     root = project(tmp_path, ALONE)
     with server(completion(""), reply(shell("touch note")), reply(FIX, COMPLETE)) as (url, _):
@@ -207,6 +217,7 @@ def test_giving_up_and_the_end_of_a_script_close_nothing(tmp_path):
     assert json.dumps(events(root)).count("give up: Too hard.") == 1
 
 
+@pytest.mark.slow
 def test_the_caches_of_tools_stay_out_of_the_prompt_and_the_commit(tmp_path):
     root = project(tmp_path, ALONE, **{".gitignore": ""})
     litter = shell("d=__pycache__; mkdir $d; echo > $d/calc.pyc")
@@ -219,6 +230,7 @@ def test_the_caches_of_tools_stay_out_of_the_prompt_and_the_commit(tmp_path):
 
 
 @pytest.mark.parametrize("by_shell", [False, True])
+@pytest.mark.slow
 def test_a_run_may_replace_its_own_edits_though_git_knows_them(tmp_path, by_shell):
     root = project(tmp_path)
     steps = [{**FIX, "new": "// 1 +"}, {**FIX, "old": "// 1 +"}]

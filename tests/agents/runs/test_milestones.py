@@ -18,6 +18,7 @@ from support import casel, casel_json, sh
 UNPROVEN = QUICK.replace("accept", "# accept")
 
 
+@pytest.mark.slow
 def test_the_projects_own_tests_refuse_a_wrong_fix(tmp_path):
     root = project(tmp_path, CHECK + MILESTONE)
     wrong = {**FIX, "new": "*"}
@@ -43,6 +44,7 @@ def test_without_evidence_a_person_decides(tmp_path, verb, closed):
 @pytest.mark.parametrize(
     ("verb", "ending"), [("approve", (0, ["mean", "two"])), ("deny", (1, ["two"]))]
 )
+@pytest.mark.slow
 def test_a_review_need_not_stop_the_nights_work(tmp_path, verb, ending):
     root = project(tmp_path, 'run.on_review = "continue"\n' + UNPROVEN + SECOND)
     status, report = run_script(root, [reply(FIX, COMPLETE), reply(write("two"), COMPLETE)])
@@ -53,6 +55,7 @@ def test_a_review_need_not_stop_the_nights_work(tmp_path, verb, ending):
     assert (status, report["closed"]) == ending
 
 
+@pytest.mark.slow
 def test_the_next_run_skips_what_was_merged_and_keeps_a_persons_commit(tmp_path):
     root = project(tmp_path, QUICK + SECOND)
     first = run_script(root, [reply(FIX, COMPLETE)])[1]

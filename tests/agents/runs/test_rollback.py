@@ -1,3 +1,5 @@
+import pytest
+
 from runs import (
     BREAK,
     CALC,
@@ -14,6 +16,8 @@ from runs import (
     write,
 )
 from support import casel, casel_json, sh
+
+pytestmark = pytest.mark.slow
 
 IMPATIENT = "run.mend_turns = 1\n"
 

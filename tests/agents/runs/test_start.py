@@ -105,6 +105,7 @@ def test_a_state_that_cannot_be_read_is_named(tmp_path, text, words):
     assert words in done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_outlasts_the_removal_of_its_worktree_and_snapshots(tmp_path):
     root = project(tmp_path)
     report = run_script(root, [reply(write("b")), reply(FIX, COMPLETE)], "--max-turns", "1")[1]
