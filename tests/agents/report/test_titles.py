@@ -1,5 +1,5 @@
 from casel.agents.report.titles import title
-from casel.gates.verdicts.verdict import Case, CheckResult
+from casel.gates.verdicts.results import Case, CheckResult
 from casel.harness.actions import Event
 
 
