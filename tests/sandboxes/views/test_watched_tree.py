@@ -181,3 +181,14 @@ def test_no_folder_stays_unwatched_after_changes_that_race_with_questions(root):
         for folder, _, _ in os.walk(root):
             Path(folder, "probe").write_bytes(chance.randbytes(8))
         assert not missed(before, snapshot(root), changes())
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read any folder")
+def test_a_folder_that_cannot_be_watched_is_always_reported(root):
+    (root / "lib").chmod(0o300)
+    changes = follow(root)
+    assert changes() == changes() == {"lib"}
+    (root / "lib").chmod(0o700)
+    assert changes() == {"lib"}
+    (root / "lib/a").touch()
+    assert changes() == {"lib/a"}
