@@ -47,7 +47,7 @@ def _proxy_for(settings: Settings, assessment: Assessment) -> ProxyPolicy | None
         # A proxy would show in what a reader prints, as in `curl -I`.
         recording = ProxyPolicy(package_tools=package_tools(), only_records=True)
         return recording if assessment.installs else None
-    if not (assessment.runs_unknown_code or settings.sandbox.hosts):
+    if not (assessment.runs_unknown_code or assessment.installs or settings.sandbox.hosts):
         return None  # `ls` and `mv` download nothing, and need not wait for a proxy
     return ProxyPolicy(settings.sandbox.hosts, package_tools(), assessment.package_urls)
 

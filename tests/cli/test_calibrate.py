@@ -40,6 +40,7 @@ def test_an_empty_journal_says_how_many_runs_it_needs(project, tmp_path):
     assert not stored(project).exists()
 
 
+@pytest.mark.slow
 def test_a_loss_over_epsilon_is_not_put_down_to_too_few_runs(project):
     casel(project, "exec", "-c", "cat missing.txt")
     done = casel(project, "calibrate", "--epsilon", 0.0001)
@@ -47,6 +48,7 @@ def test_a_loss_over_epsilon_is_not_put_down_to_too_few_runs(project):
     assert "more run" not in done.stdout
 
 
+@pytest.mark.slow
 def test_real_commands_and_their_undo_reach_the_calibration(project):
     casel(project, "exec", "-c", "cat a.txt")
     casel(project, "exec", "-c", "echo b > b.txt")
@@ -56,6 +58,7 @@ def test_real_commands_and_their_undo_reach_the_calibration(project):
     assert found["quality"]["shipped"]["brier"] > 0.4  # the undone write is a surprising failure
 
 
+@pytest.mark.slow
 def test_the_router_uses_a_refit_until_it_is_reset(project, tmp_path):
     fill_journal(project, 300)
     before = Workspace.open(project).route("cat log").assessment.p

@@ -6,6 +6,7 @@ from casel.cli.main import main
 from support import casel, casel_json
 
 
+@pytest.mark.slow
 def test_it_prints_tables_beside_the_paper_and_draws_plots(tmp_path):
     done = casel(tmp_path, "simulate", "--seeds", 2, "--plots", "new/plots")
     (row,) = [line for line in done.stdout.splitlines() if line.startswith("| CASEL  ")]
@@ -14,6 +15,7 @@ def test_it_prints_tables_beside_the_paper_and_draws_plots(tmp_path):
         assert (tmp_path / "new/plots" / name).read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_json_holds_each_figure_with_its_interval(tmp_path):
     status, found = casel_json(tmp_path, "simulate", "--seeds", 2)
     figures = {(each["table"], each["row"], each["measure"]): each for each in found["figures"]}

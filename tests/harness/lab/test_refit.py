@@ -56,6 +56,7 @@ def test_one_long_run_is_one_sample():
     assert (result.certificate.drawn, result.calibration.threshold) == (1, None)
 
 
+@pytest.mark.slow
 def test_the_threshold_stops_under_costly_failures():
     def mixed(rng):
         return record() if rng.random() < 0.6 else record("cat secret", rng.random() < 0.5, c=0.09)

@@ -77,6 +77,7 @@ def test_every_figure_of_the_paper_is_shown(tables):
         assert {column: tables[table][row][column].paper for column in cells} == cells
 
 
+@pytest.mark.slow
 def test_calibrations_keep_their_promise():
     """benchmarks/studies/certification.py runs 200 of them."""
     results = simulation.certification_study(30, simulation.EPSILON, 30_000)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from backends import on
+
 
 def confined():
     return True
@@ -111,3 +113,9 @@ def test_beside_a_job_ps_lists_the_processes_that_kill_can_reach(routing):
 )
 def test_only_wiping_the_temporary_folder_is_asked(routing, command, mode):
     assert routing()(command).mode == mode
+
+
+@on("overlay", "host")
+def test_the_workspace_tells_the_router_whether_its_sandbox_confines(backend, checkout):
+    mode = backend.open(checkout).route("pkill -f vite").mode
+    assert mode == {"overlay": "sandbox", "host": "approve"}[backend.kind]

@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from backends import CONFINED, on
+from casel.harness.pipeline.policy import policy_for
 from casel.harness.settings.load import parse
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
@@ -77,6 +78,16 @@ def test_the_users_index_on_loopback_is_open_for_downloads_only(backend, project
 def test_a_wrong_setting_is_named(value):
     with pytest.raises(UsageError, match=r"sandbox\.network` should be .* or |network lists hosts"):
         parse(f"[sandbox]\nnetwork = {value}".encode())
+
+
+@pytest.mark.parametrize(
+    ("command", "has_proxy"),
+    [("./build.sh", True), ("npx rimraf dist", True), ("ls", False), ("curl -I a.example", False)],
+)
+def test_only_a_command_that_may_need_the_proxy_gets_one(project, command, has_proxy):
+    workspace = Workspace.open(project())
+    policy = policy_for(workspace.settings, workspace.route(command).assessment, dry_run=False)
+    assert bool(policy.proxy) == has_proxy
 
 
 def wheel():
