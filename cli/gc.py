@@ -1,4 +1,4 @@
-"""Free disk space: the versions of old actions, kept worktrees, temporary files and caches.
+"""Free disk space: the versions of old actions, kept copies and checkouts, and caches.
 
 Undo then reaches back only to the latest action, and to those that hold the only copy of a file.
 What waits for a person, the timeline, runs and verdicts always stay.
@@ -8,10 +8,15 @@ Example:
 """
 
 import argparse
+import os
+from contextlib import suppress
 
-from casel.cli.output import add_json_flag, emit, show
+from casel.cli.output import add_json_flag, emit, say, show
+from casel.gates.checks.checkout import remove_kept
 from casel.harness import home
-from casel.harness.journal import space
+from casel.harness.journal import apply, space
+from casel.harness.journal.cleanup import clear_sandboxes
+from casel.harness.journal.database import DiskFullError
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE, FailedError
 from casel.sandboxes.files import remove_tree, tree_size
@@ -28,14 +33,23 @@ def run(args: argparse.Namespace) -> int:
     home.require_person("`casel gc`")
     workspace = Workspace.open()
     before = tree_size(workspace.state)
+    journal = workspace.journal
     try:
-        with space.alone(workspace.journal):
-            space.clear(workspace.journal, precious=args.all)
-            remove_tree(workspace.folders.sandbox)
+        with space.alone(journal):
+            # What needs no entry in the journal goes first: the disk may be too full for one.
+            checkouts = clear_sandboxes(workspace.folders.sandbox)
+            remove_tree(os.path.join(workspace.state, "scratch"))
+            remove_kept(workspace.state)
+            with suppress(DiskFullError):
+                space.clear(journal, precious=args.all)
     except BlockingIOError:
         raise FailedError("a command is running in this workspace: try again after it") from None
-    workspace.journal.database.change("VACUUM")
-    workspace.journal.database.row("PRAGMA wal_checkpoint(TRUNCATE)")
+    apply.recover(journal)
+    with suppress(DiskFullError):
+        journal.database.change("VACUUM")
+        journal.database.row("PRAGMA wal_checkpoint(TRUNCATE)")
+    for checkout in checkouts:
+        say(f"{checkout} stays: a command made this repository in /tmp, and it may hold work")
     after = tree_size(workspace.state)
     if args.json:
         emit({"freed_bytes": max(0, before - after), "kept_bytes": after})

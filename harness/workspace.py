@@ -16,6 +16,7 @@ from casel.harness import home
 from casel.harness.actions import Action, Outcome, Route, Situation
 from casel.harness.effects.measure import Effects
 from casel.harness.journal import apply, changes, new_id, space
+from casel.harness.journal.renames import open_journal
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline import (
     Attempt,
@@ -65,9 +66,7 @@ class Workspace:
     ) -> Workspace:
         """The workspace that holds `path`. Whatever a crash left unfinished is settled first."""
         root = home.find_root(path)
-        os.makedirs(home.state_home(), 0o700, exist_ok=True)
-        os.makedirs(state := home.state_folder(root), 0o700, exist_ok=True)
-        workspace = cls(root, Journal(state))
+        workspace = cls(root, open_journal(root))
         workspace._overrides = {"backend": backend or "", "image": image or ""}
         workspace._recover()
         return workspace

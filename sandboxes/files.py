@@ -11,8 +11,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
+from casel.sandboxes.errors import FailedError
+
 # Mode, size, mtime, ctime and inode: enough to notice that a path was touched.
 Stamp = tuple[int, int, int, int, int]
+
+# Well within what the system and recursive programs take, with room for a copy's own prefix.
+MAX_DEPTH = 256
+MAX_PATH_BYTES = 3000
 
 PAGE = 4096
 CHUNK = 1 << 20
@@ -147,6 +153,32 @@ def copy_file(source: str, target: str) -> None:
 def chunks_of(file: BinaryIO) -> Iterator[bytes]:
     while chunk := file.read(CHUNK):
         yield chunk
+
+
+def require_sane_path(path: str) -> None:
+    """For a path that a command made, from the top of its workspace."""
+    if len(path) > MAX_DEPTH and (
+        path.count("/") >= MAX_DEPTH or len(os.fsencode(path)) > MAX_PATH_BYTES
+    ):
+        raise FailedError(
+            f"the command made a path deeper than {MAX_DEPTH} folders or longer than "
+            f"{MAX_PATH_BYTES:,} bytes ({path[:60]!r}...); nothing was applied"
+        )
+
+
+def birth_time(path: str) -> int:
+    """When the inode was made, in nanoseconds; 0 where the system does not tell."""
+    if sys.platform != "linux":
+        return int(getattr(os.stat(path), "st_birthtime", 0) * 1e9)
+    import ctypes  # Python has no statx before 3.15
+    import struct
+
+    found, wanted = ctypes.create_string_buffer(256), 0x800  # STATX_BTIME
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    if not statx or statx(-100, os.fsencode(path), 0, wanted, found):  # AT_FDCWD
+        return 0
+    known, seconds, nanoseconds = struct.unpack_from("=I76xqI", found)
+    return int(seconds * 10**9 + nanoseconds) if known & wanted else 0
 
 
 def stamp_at(path: str) -> Stamp | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from casel.harness.effects import content
 from casel.harness.effects.edit_set import EditSet
-from casel.harness.effects.git_states import GitState, rebuild
+from casel.harness.journal.git_states import GitState, rebuild
 from casel.harness.journal.paths import in_git
 from casel.harness.journal.store import Edit, Version
 from casel.sandboxes.files import remove_tree, slot

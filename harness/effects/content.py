@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice
 
-from casel.harness.journal.store import chunks_of
+from casel.sandboxes.files import chunks_of
 
 MAX_TEXT = 4_000_000  # bytes; a larger file is compared by blocks
 _SAMPLE = 8

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from casel.harness.effects import Risk, content
 from casel.harness.effects.authorship import is_casels
 from casel.harness.effects.comparison import Comparison
-from casel.harness.effects.git_states import GitState
+from casel.harness.journal.git_states import GitState
 from casel.sandboxes.git.objects import SUBMODULE, Difference
 from casel.sandboxes.git.process import GitError
 

@@ -10,8 +10,9 @@ from casel.harness.effects import Findings, Risk, authorship, content
 from casel.harness.effects.comparison import Comparison
 from casel.harness.effects.databases import open_databases
 from casel.harness.effects.edit_set import EditSet
-from casel.harness.effects.git_states import GitState
 from casel.harness.effects.history import lost_history
+from casel.harness.journal.conflicts import only_appends
+from casel.harness.journal.git_states import GitState
 from casel.harness.journal.paths import is_installed
 from casel.harness.journal.store import Edit, Version, digest_of, digest_of_stream
 from casel.sandboxes.files import chunks_of, look
@@ -73,7 +74,7 @@ class _Files:
             return True
         return not (
             authorship.is_own_output(self._edits, path, old.digest)
-            or content.starts_with(self.store.path(new.digest), self.store.path(old.digest))
+            or only_appends(self.store, edit)
         )
 
     def _is_recompressed(self, path: str, old: Version) -> bool:

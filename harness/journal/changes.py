@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from casel.harness.actions import FileChange
 from casel.harness.journal.paths import in_git, is_tool_cache
@@ -9,11 +10,16 @@ from casel.harness.journal.store import Edit, Store, Version
 
 MAX_DIFF = 200_000  # characters
 _MAX_FILE = 500_000  # bytes
+_GIT_WORDS = {"created": "made", "modified": "changed", "deleted": "removed"}
 
 
 def without_folders(edit: Edit) -> Edit:
-    old, new = (None if version and version.is_folder else version for version in edit[1:])
-    return Edit(edit.path, old, new)
+    path, old, new = edit
+    if old and old.is_folder:
+        old = None
+    if new and new.is_folder:
+        new = None
+    return edit if old is edit.old and new is edit.new else Edit(path, old, new)
 
 
 def file_edits(edits: Sequence[Edit]) -> list[Edit]:
@@ -23,10 +29,13 @@ def file_edits(edits: Sequence[Edit]) -> list[Edit]:
 
 
 def file_changes(edits: Sequence[Edit]) -> tuple[FileChange, ...]:
-    return tuple(
-        FileChange(path, "modified" if old and new else "deleted" if old else "created")
-        for path, old, new in file_edits(edits)
-    )
+    return tuple(FileChange(edit.path, _kind(edit)) for edit in file_edits(edits))
+
+
+def _kind(edit: Edit) -> Literal["created", "modified", "deleted"]:
+    if not edit.old:
+        return "created"
+    return "modified" if edit.new else "deleted"
 
 
 def diff(store: Store, edits: Sequence[Edit]) -> str:
@@ -41,12 +50,10 @@ def diff(store: Store, edits: Sequence[Edit]) -> str:
         text = "\n".join(_diff_one(store, edit))
         lines.append(text if len(text) <= MAX_DIFF else f"{text[:MAX_DIFF]}\n[... cut ...]")
         size += len(text)
-    for path, old, new in map(without_folders, sorted(edits)):
-        found = in_git(path)
-        if found and (old or new) and not found.name.startswith(("objects/", "logs/")):
-            lines.append(
-                f"git: {path} {'changed' if old and new else 'removed' if old else 'made'}"
-            )
+    for edit in map(without_folders, sorted(edits)):
+        found = in_git(edit.path)
+        if found and (edit.old or edit.new) and not found.name.startswith(("objects/", "logs/")):
+            lines.append(f"git: {edit.path} {_GIT_WORDS[_kind(edit)]}")
     return "\n".join(lines)
 
 
@@ -60,9 +67,14 @@ def _diff_one(store: Store, edit: Edit) -> Iterator[str]:
         yield f"mode {stat.filemode(old.mode)} -> {stat.filemode(new.mode)}"
     if (old and old.digest) == (new and new.digest):
         return
+    sizes = f"{old.size if old else 0:,} -> {new.size if new else 0:,} bytes"
+    small = [v for v in (old, new) if v and v.digest and v.size <= _MAX_FILE]
+    if not all(store.can_read(version.digest) for version in small):
+        yield f"content not in the journal: {sizes}"
+        return
     before, after = _lines(store, old), _lines(store, new)
     if before is None or after is None:
-        yield f"binary or large: {old.size if old else 0:,} -> {new.size if new else 0:,} bytes"
+        yield f"binary or large: {sizes}"
     else:
         yield from list(unified_diff(before, after, lineterm=""))[2:]
 

@@ -11,7 +11,7 @@ from typing import Any
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import locked
 
-FORMAT = 1
+FORMAT = 2  # has format 1's tables; its records have more keys, and large versions are in blocks
 
 # Paths are bytes and other text is JSON, because a file's name need not be valid Unicode.
 _SCHEMA = f"""
@@ -37,10 +37,15 @@ COMMIT;
 """
 
 
+class DiskFullError(CaselError):
+    """The journal could not be written. What it held before is whole."""
+
+
 class Database:
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, "journal.sqlite")
         self._local = threading.local()
+        self._is_older = False
 
     def rows(self, query: str, *values: object) -> Iterator[Any]:
         with self._explained():
@@ -70,17 +75,32 @@ class Database:
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             connection.execute("BEGIN IMMEDIATE")
             with connection:
+                if self._is_older:  # from now on, an older casel must refuse it
+                    connection.execute(f"PRAGMA user_version = {FORMAT}")
                 yield
 
     def _connection(self) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
         if connection is None:
-            connection = sqlite3.connect(
-                self._path, timeout=120, isolation_level=None, check_same_thread=False
-            )
+            try:
+                connection = self._connect("NORMAL")
+            except sqlite3.OperationalError as error:
+                if not _is_disk_full(error):
+                    raise
+                # A connection that has the file to itself needs no room for a shared index.
+                connection = self._connect("EXCLUSIVE")
             if threading.current_thread() is threading.main_thread():
                 # Closing empties the write-ahead log, and no object is freed when casel exits.
                 weakref.finalize(self, connection.close)
+            self._local.connection = connection
+        return connection
+
+    def _connect(self, locking: str) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self._path, timeout=120, isolation_level=None, check_same_thread=False
+        )
+        try:
+            connection.execute(f"PRAGMA locking_mode = {locking}")
             # Two processes that both find the file new must not both set it up.
             with locked(f"{self._path}.lock"):
                 (version,) = connection.execute("PRAGMA user_version").fetchone()
@@ -89,7 +109,10 @@ class Database:
                     connection.executescript(_SCHEMA)
             if version > FORMAT:
                 raise CaselError(f"{self._path} has format {version}, from a newer casel: upgrade")
-            self._local.connection = connection
+        except BaseException:
+            connection.close()
+            raise
+        self._is_older = 0 < version < FORMAT
         return connection
 
     @contextmanager
@@ -97,4 +120,13 @@ class Database:
         try:
             yield
         except sqlite3.DatabaseError as error:
+            if _is_disk_full(error):
+                raise DiskFullError(
+                    f"No space left for the journal {self._path} ({error}); `casel gc` frees some"
+                ) from error
             raise CaselError(f"the journal {self._path} cannot be used: {error}") from error
+
+
+def _is_disk_full(error: sqlite3.Error) -> bool:
+    names = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN", "SQLITE_IOERR_WRITE")
+    return getattr(error, "sqlite_errorname", "") in names

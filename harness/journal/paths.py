@@ -19,6 +19,7 @@ _BUILT_NAMES = _INSTALLED | frozenset(
         *(".import_linter_cache", ".zig-cache", "zig-out", "dist-newstyle", ".stack-work"),
     )
 )
+_BUILT_FOLDERS = _BUILT_NAMES | _TOOL_CACHES
 _BUILT_ENDINGS = (
     *(".pyc", ".pyo", ".o", ".obj", ".a", ".so", ".dylib", ".dll", ".class", ".d", ".log"),
     *(".tsbuildinfo", ".gcda", ".gcno"),
@@ -42,6 +43,16 @@ class GitPath(NamedTuple):
     def is_main_head(self) -> bool:
         """The file that comes and goes with the whole repository."""
         return self.name == "HEAD" and not self.worktree
+
+
+def on_disk(root: str, path: str) -> str:
+    """An edit's path starts at the workspace's root, unless it is absolute, as one in /tmp is."""
+    return path if path[:1] == "/" else f"{root}/{path}"
+
+
+def parent_of(path: str) -> str:
+    """Empty at the top."""
+    return path.rpartition("/")[0]
 
 
 def in_git(path: str) -> GitPath | None:
@@ -87,11 +98,10 @@ def is_installed(path: str) -> bool:
 def looks_built(path: str) -> bool:
     if path.startswith(("../", ".git/")):
         return False
-    built = {
-        part
-        for part in path.split("/")
-        if part in _BUILT_NAMES or part in _TOOL_CACHES or part.endswith(".egg-info")
-    }
+    parts = path.split("/")
+    if _BUILT_FOLDERS.isdisjoint(parts) and ".egg-info" not in path:
+        return path.endswith(_BUILT_ENDINGS)
+    built = {part for part in parts if part in _BUILT_FOLDERS or part.endswith(".egg-info")}
     if path.endswith(_DATA_ENDINGS):
         built -= _MIXED_FOLDERS
     return bool(built) or path.endswith(_BUILT_ENDINGS)

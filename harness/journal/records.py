@@ -5,11 +5,11 @@ is added later needs a default in its reader: older journals do not have it.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from casel.harness.actions import Action, Event, FileChange, Outcome, Request
-from casel.harness.journal.store import Edit, Version
+from casel.harness.journal.store import Edit, Time, Version
 from casel.sandboxes.hosts import Hosts
 
 _ACTION = (
@@ -33,6 +33,19 @@ class Routing(NamedTuple):
     reversibility: str
     mode: str
     kind: str
+
+
+class Intent(NamedTuple):
+    """What an application that is under way may have done, and a crash must not leave."""
+
+    edits: Sequence[Edit] = ()
+    locks: Sequence[str] = ()  # git's lock files
+    modes: Mapping[str, int] = {}  # of the read-only folders that it makes writable for a while
+    written_through: Sequence[str] = ()  # the paths that keep their inode
+
+
+# For each repository and ref, its value before and after an action. "" is no value.
+RefMoves = dict[str, dict[str, tuple[str, str]]]
 
 
 def write_action(action: Action) -> str:
@@ -89,15 +102,64 @@ def read_routing(text: str) -> Routing:
     return Routing(summary=summary, p=p, c=c, reversibility=reversibility, mode=mode, kind=kind)
 
 
-def write_edits(edits: Iterable[Edit]) -> str:
-    rows = [(e.path, e.old and _version_row(e.old), e.new and _version_row(e.new)) for e in edits]
-    return json.dumps(rows, separators=(",", ":"), check_circular=False)
+def write_edits(edits: Sequence[Edit]) -> str:
+    parts = []
+    for start in range(0, len(edits), 1000):  # rows of all edits at once would double the memory
+        rows = [
+            (edit.path, edit.old and _version_row(edit.old), edit.new and _version_row(edit.new))
+            for edit in edits[start : start + 1000]
+        ]
+        parts.append(json.dumps(rows, separators=(",", ":"), check_circular=False)[1:-1])
+    return f"[{','.join(parts)}]"
 
 
 def read_edits(text: str) -> list[Edit]:
+    return _edits(json.loads(text))
+
+
+def write_intent(intent: Intent) -> str:
+    rest = json.dumps(_values(intent, ("locks", "modes", "written_through")))
+    return f'{{"edits": {write_edits(intent.edits)}, {rest[1:]}'
+
+
+def read_intent(text: str) -> Intent:
+    stored = json.loads(text)
+    if isinstance(stored, list):  # format 1
+        return Intent(edits=_edits(stored))
+    return Intent(
+        edits=_edits(stored["edits"]),
+        locks=stored["locks"],
+        modes=stored["modes"],
+        written_through=stored["written_through"],
+    )
+
+
+def write_times(times: Iterable[Time]) -> str:
+    return json.dumps([(time.path, time.digest, time.mtime, time.is_chosen) for time in times])
+
+
+def read_times(text: str) -> list[Time]:
+    return [
+        Time(path=path, digest=digest, mtime=mtime, is_chosen=is_chosen)
+        for path, digest, mtime, is_chosen in json.loads(text)
+    ]
+
+
+def write_ref_moves(moves: RefMoves) -> str:
+    return json.dumps(moves)
+
+
+def read_ref_moves(text: str) -> RefMoves:
+    return {
+        repository: {ref: (old, new) for ref, (old, new) in refs.items()}
+        for repository, refs in json.loads(text).items()
+    }
+
+
+def _edits(rows: list[Any]) -> list[Edit]:
     return [
         Edit(path=path, old=old and _version(old), new=new and _version(new))
-        for path, old, new in json.loads(text)
+        for path, old, new in rows
     ]
 
 

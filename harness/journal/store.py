@@ -1,15 +1,31 @@
-"""Versions of files, kept by their content."""
+"""Versions of files, stored once each, by their content.
+
+A version is one file in the store. Where the disk has no reflinks, a large one is a list of
+blocks instead, so that versions of it share what they have in common. While an action is under
+way, a version may also be borrowed: it is read from where it lies, and not stored unless needed.
+"""
 
 import os
 import stat
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from casel.sandboxes.errors import FailedError
-from casel.sandboxes.files import is_content, look
+from casel.sandboxes.files import (
+    CHUNK,
+    chunks_of,
+    clone,
+    is_content,
+    look,
+    remove_tree,
+    slot,
+    write_sparse,
+)
 
-_CHUNK = 1 << 20
+LARGE = 4 * CHUNK
+BLOCK_LIST = ".blocks"  # ends the name of a large version's list of blocks
 
 
 class Version(NamedTuple):
@@ -38,6 +54,15 @@ class Edit(NamedTuple):
         return Edit(self.path, self.new, self.old)
 
 
+class Time(NamedTuple):
+    """A modification time that a trial left on a path."""
+
+    path: str
+    digest: str  # of the content that it belongs to
+    mtime: int
+    is_chosen: bool  # as by `touch -d` or `tar`; otherwise it was the time of day
+
+
 class File(NamedTuple):
     """A new version, as a `check` sees it."""
 
@@ -48,6 +73,28 @@ class File(NamedTuple):
 def same(one: Version | None, other: Version | None) -> bool:
     """Equal but for their times."""
     return (one and one[:2]) == (other and other[:2])
+
+
+class Staged(NamedTuple):
+    """A trial's file, or whole new folder, that can be moved into the workspace as it is."""
+
+    version: Version
+    place: str
+    entries: int = 0  # under a folder
+
+
+class _Session(threading.local):
+    def __init__(self) -> None:
+        self.depth = 0
+        self.cleanup = ExitStack()
+        self.folder = ""
+        self.names = 0
+        self.borrowed: dict[str, str] = {}
+        self.staged: dict[str, Staged] = {}
+
+
+class DamagedError(FailedError):
+    """Content does not match its digest."""
 
 
 def digest_of(data: bytes) -> str:
@@ -63,90 +110,279 @@ def digest_of_stream(chunks: Iterable[bytes], size: int) -> str:
     return hashed.hexdigest()
 
 
-def chunks_of(file: BinaryIO) -> Iterator[bytes]:
-    while chunk := file.read(_CHUNK):
-        yield chunk
+def disk_bytes(found: os.stat_result) -> int:
+    """What a file counts for towards the cap. On average, half a block goes to waste."""
+    return min(found.st_size, found.st_blocks * 512) + 2048
 
 
 class Store:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.added = 0  # bytes, since the journal last counted them
+        self._session = _Session()
 
-    def path(self, digest: str) -> str:
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """What this thread borrows or stages lasts until its outermost session ends."""
+        session = self._session
+        session.depth += 1
+        try:
+            yield
+        finally:
+            session.depth -= 1
+            if not session.depth:
+                session.folder, session.borrowed, session.staged = "", {}, {}
+                session.cleanup.close()
+
+    @property
+    def borrowed(self) -> dict[str, str]:
+        """For a digest, a file outside the store that had this content."""
+        return self._session.borrowed
+
+    @property
+    def staged(self) -> dict[str, Staged]:
+        """By path in the workspace."""
+        return self._session.staged
+
+    def scratch_path(self) -> str:
+        """An unused name. Whatever is put there goes when the session ends."""
+        session = self._session
+        if not session.folder:
+            parent = os.path.join(os.path.dirname(self.folder), "scratch")
+            folder = f"{session.cleanup.enter_context(slot(parent))}/session"
+            remove_tree(folder)
+            os.mkdir(folder)
+            session.cleanup.callback(remove_tree, folder)
+            session.folder = folder
+        session.names += 1
+        return f"{session.folder}/{session.names}"
+
+    def is_scratch(self, path: str) -> bool:
+        return bool(self._session.folder) and path.startswith(f"{self._session.folder}/")
+
+    def location(self, digest: str) -> str:
+        """Where the version is, if it is stored whole."""
         return f"{self.folder}/{digest[:2]}/{digest[2:]}"
 
+    def blocks(self, digest: str) -> list[str]:
+        """Empty unless the version is stored in blocks."""
+        try:
+            with open(self.location(digest) + BLOCK_LIST, errors="replace") as file:
+                return [block for block in file.read().split() if block.isalnum()]
+        except FileNotFoundError:
+            return []
+
+    def has(self, digest: str) -> bool:
+        location = self.location(digest)
+        return os.access(location, os.F_OK) or os.access(location + BLOCK_LIST, os.F_OK)
+
+    def can_read(self, digest: str) -> bool:
+        return digest in self.borrowed or self.has(digest)
+
+    def is_sound(self, version: Version) -> bool:
+        """Whether it is stored, and undamaged."""
+        with suppress(FileNotFoundError):
+            return digest_of_stream(self._stored(version.digest), version.size) == version.digest
+        return False
+
+    @staticmethod
+    def starts_with(path: str, version: Version) -> bool:
+        """Whether the file is this version, or this version with more appended."""
+        with _opened(path) as file:
+            return digest_of_stream(_first(file, version.size), version.size) == version.digest
+
+    def chunks(self, digest: str) -> Iterator[bytes]:
+        if digest in self.borrowed and not self.has(digest):
+            with _opened(self.borrowed[digest]) as file:
+                yield from chunks_of(file)
+        else:
+            yield from self._stored(digest)
+
     def read(self, digest: str, limit: int = -1) -> bytes:
-        with open(self.path(digest), "rb") as file:
-            return file.read(limit)
+        """All of it, or up to `limit` bytes of its first megabyte."""
+        chunks = self.chunks(digest)
+        return b"".join(chunks) if limit < 0 else next(chunks, b"")[:limit]
+
+    def path(self, digest: str) -> str:
+        """A file with this content, for a program that needs one. It may end with the session."""
+        location = self.location(digest)
+        if os.access(location, os.F_OK):
+            return location
+        if digest not in self.borrowed and self.blocks(digest):
+            with open(joined := self.scratch_path(), "wb") as file:
+                write_sparse(file, self._stored(digest))
+            self.borrowed[digest] = joined
+        return self.borrowed.get(digest, location)
+
+    def restore(self, version: Version, target: str) -> None:
+        """Write a new file. Raises DamagedError unless it then has the version's content."""
+        descriptor = os.open(target, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(descriptor, "r+b") as file:
+            if version.size >= CHUNK and _cloned(self.location(version.digest), file):
+                _verify(chunks_of(file), version)
+            else:
+                write_sparse(file, _verified(self.chunks(version.digest), version))
 
     def identify(self, path: str, *, keep: bool = False) -> Version | None:
         """The version at `path`, which is not followed. With `keep`, its content is stored."""
-        found = look(path)
-        if not found or not is_content(found.st_mode):
+        return self.version_of(path, look(path), keep)
+
+    def version_of(self, path: str, found: os.stat_result | None, keep: bool) -> Version | None:
+        """As `identify`, where the path has been looked at already."""
+        if not found:
             return None
-        if stat.S_ISLNK(found.st_mode):
+        mode = found.st_mode
+        if stat.S_ISLNK(mode):
             target = os.fsencode(os.readlink(path))
             digest = self.put(target) if keep else digest_of(target)
             return Version(stat.S_IFLNK | 0o777, digest, len(target))
-        if not stat.S_ISREG(found.st_mode):
-            return Version(found.st_mode)
-        with _opened(path, found.st_mode) as file:
-            if found.st_size < _CHUNK:
-                data = file.read()
-                digest, size = self.put(data) if keep else digest_of(data), len(data)
-            else:
-                digest, size = digest_of_stream(chunks_of(file), found.st_size), found.st_size
-                if keep and not os.path.exists(self.path(digest)):
-                    file.seek(0)
-                    self._write(digest, chunks_of(file), size, path)
-        return Version(found.st_mode, digest, size, found.st_mtime_ns)
+        if not stat.S_ISREG(mode):
+            return Version(mode) if is_content(mode) else None
+        # No more than the size that was seen is read, as another process may be appending.
+        size = found.st_size
+        if size < CHUNK:
+            data = _start_of(path, size) if size else b""
+            digest = self.put(data) if keep else digest_of(data)
+            return Version(mode, digest, len(data), found.st_mtime_ns)
+        with _opened(path) as file:
+            digest = digest_of_stream(_first(file, size), size)
+        version = Version(mode, digest, size, found.st_mtime_ns)
+        if keep:
+            self.keep(version, path)
+        return version
 
     def put(self, data: bytes) -> str:
         digest = digest_of(data)
-        # The size gives away a copy that a power cut left short.
-        if (found := look(self.path(digest))) is None or found.st_size != len(data):
-            self._write(digest, [data], len(data))
+        # Comparing finds a copy that a power cut or a failing disk has damaged.
+        with suppress(FileNotFoundError):
+            if _start_of(self.location(digest), len(data) + 1) == data:
+                return digest
+        with self._writing(self.location(digest)) as file:
+            write_sparse(file, [data])
         return digest
+
+    def keep(self, version: Version, source: str) -> None:
+        """Store a copy of the file `source`, unless a sound one is stored."""
+        if self.is_sound(version):
+            return
+        try:
+            with _opened(source) as original:
+                self._copy(version, original)
+        except DamagedError:
+            raise FailedError(f"{source} is being written; nothing was changed") from None
+
+    def adopt(self, version: Version, source: str) -> None:
+        """Store a file that nobody else will write to again, without copying it."""
+        location = self.location(version.digest)
+        os.makedirs(os.path.dirname(location), 0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            os.link(source, location)
+            self.added += disk_bytes(os.lstat(location))
 
     def make_durable(self, digests: Iterable[str]) -> None:
         for digest in digests:
-            descriptor = os.open(self.path(digest), os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            names = [self.location(digest)]
+            if blocks := self.blocks(digest):
+                names = [names[0] + BLOCK_LIST, *map(self.location, set(blocks))]
+            for name in names:
+                with open(name, "rb", buffering=0) as file:
+                    os.fsync(file.fileno())
 
-    def _write(self, digest: str, chunks: Iterable[bytes], size: int, source: str = "") -> None:
-        """Content from a `source` is hashed again, as the file may be changing."""
-        target = self.path(digest)
+    def _stored(self, digest: str) -> Iterator[bytes]:
+        is_whole = os.access(self.location(digest), os.F_OK)
+        for name in [digest] if is_whole else (self.blocks(digest) or [digest]):
+            with open(self.location(name), "rb", buffering=0) as file:
+                yield from chunks_of(file)
+
+    def _copy(self, version: Version, original: BinaryIO) -> None:
+        location = self.location(version.digest)
+        chunks = _verified(_first(original, version.size), version)
+        if version.size < LARGE or self._can_clone(original):
+            with self._writing(location) as file:
+                if version.size >= CHUNK and clone(original.fileno(), file.fileno()):
+                    file.truncate(version.size)
+                    _verify(chunks_of(file), version)
+                else:
+                    write_sparse(file, chunks)
+            return
+        blocks = [self.put(chunk) for chunk in chunks]
+        with self._writing(location + BLOCK_LIST) as file:
+            file.write("\n".join(blocks).encode())
+        remove_tree(location)  # if there is one, it is damaged
+
+    def _can_clone(self, original: BinaryIO) -> bool:
+        import tempfile
+
+        with tempfile.TemporaryFile(dir=os.path.dirname(self.folder)) as probe:
+            return clone(original.fileno(), probe.fileno())
+
+    @contextmanager
+    def _writing(self, target: str) -> Iterator[BinaryIO]:
         draft = f"{target}.{os.urandom(4).hex()}"
         if not os.path.isdir(folder := os.path.dirname(target)):
             os.makedirs(folder, 0o700, exist_ok=True)
         try:
-            with open(draft, "wb") as file:
-                if not source:
-                    file.writelines(chunks)
-                elif digest_of_stream((c for c in chunks if file.write(c)), size) != digest:
-                    raise FailedError(f"{source} is being written; nothing was changed")
+            with open(draft, "w+b") as file:
+                yield file
             os.replace(draft, target)
         except BaseException:
-            with suppress(FileNotFoundError):
-                os.unlink(draft)
+            remove_tree(draft)
             raise
-        self.added += size + 2048  # on average half a block goes to waste
+        self.added += disk_bytes(os.lstat(target))
 
 
-@contextmanager
-def _opened(path: str, mode: int) -> Iterator[BinaryIO]:
-    """An owner can read a file whose mode says otherwise, by lending it the permission."""
-    lend = not mode & stat.S_IRUSR and not os.access(path, os.R_OK)
-    if lend:
-        os.chmod(path, stat.S_IMODE(mode) | stat.S_IRUSR)
+def _verified(chunks: Iterable[bytes], version: Version) -> Iterator[bytes]:
+    """The version's bytes. Raises DamagedError after the last of them, if they were others."""
+    import hashlib
+
+    hashed, left = hashlib.sha1(b"blob %d\0" % version.size), version.size
+    for chunk in chunks:
+        hashed.update(chunk[:left])
+        yield chunk[:left]
+        left = max(0, left - len(chunk))
+    if hashed.hexdigest() != version.digest:
+        raise DamagedError(f"version {version.digest} is damaged")
+
+
+def _verify(chunks: Iterable[bytes], version: Version) -> None:
+    if digest_of_stream(chunks, version.size) != version.digest:
+        raise DamagedError(f"version {version.digest} is damaged")
+
+
+def _cloned(source: str, target: BinaryIO) -> bool:
+    with suppress(FileNotFoundError), open(source, "rb", buffering=0) as file:
+        return clone(file.fileno(), target.fileno())
+    return False
+
+
+def _first(file: BinaryIO, size: int) -> Iterator[bytes]:
+    while size and (chunk := file.read(min(size, CHUNK))):
+        size -= len(chunk)
+        yield chunk
+
+
+def _start_of(path: str, size: int) -> bytes:
+    descriptor = _open(path)
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        return os.read(descriptor, size)
     finally:
-        if lend:
-            os.chmod(path, stat.S_IMODE(mode))
-    with open(descriptor, "rb", buffering=0) as file:
-        yield file
+        os.close(descriptor)
+
+
+def _opened(path: str) -> BinaryIO:
+    return open(_open(path), "rb", buffering=0)
+
+
+def _open(path: str) -> int:
+    """An owner can read a file whose mode says otherwise, by lending it the permission."""
+    try:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    except PermissionError:
+        found = os.lstat(path)
+        if found.st_mode & stat.S_IRUSR or found.st_uid != os.geteuid():
+            raise
+    os.chmod(path, stat.S_IMODE(found.st_mode) | stat.S_IRUSR)
+    try:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    finally:
+        os.chmod(path, stat.S_IMODE(found.st_mode))

@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Literal, NamedTuple
 
 from casel.harness.actions import Action, Event, Outcome, Request, Step
 from casel.harness.journal import Record, records
 from casel.harness.journal.database import Database
-from casel.harness.journal.store import Edit, Store
+from casel.harness.journal.store import LARGE, Edit, Store, Time
 from casel.sandboxes.errors import FailedError
 
 # Where an action's edits stand. "running" is on the host right now, or was cut off there;
@@ -17,6 +18,7 @@ from casel.sandboxes.errors import FailedError
 State = Literal["applied", "undone", "held", "dropped", "running", "reversed", "expired"]
 # Incidental edits are only a tool's caches. Precious ones hold the only copy of something.
 INCIDENTAL, ORDINARY, PRECIOUS = range(3)
+_MOST_NOT_APPLIED = 64_000_000  # bytes that are stored of what was not applied and does not wait
 
 
 class Entry(NamedTuple):
@@ -31,6 +33,7 @@ class Entry(NamedTuple):
     p: float = 0.0
     c: float = 0.0
     reversibility: str = ""  # empty for what was not routed
+    times: Sequence[Time] = ()
 
 
 class Journal:
@@ -58,6 +61,7 @@ class Journal:
 
     def save(self, entry: Entry) -> None:
         action, outcome = entry.action, entry.outcome
+        self._store_borrowed(entry)
         spent = self.spent(action.trajectory) + entry.p * entry.c * (outcome.mode == "direct")
         failed = None if outcome.exit_code is None else outcome.exit_code != 0
         routing = records.Routing(
@@ -83,17 +87,58 @@ class Journal:
                 *(action.id, os.fsencode(entry.root), entry.state, action.run, action.milestone),
                 *(action.turn, action.trajectory, spent, failed, entry.weight, *texts),
             )
+            if entry.times:
+                self.learn("times", {(action.id,): records.write_times(entry.times)})
             added, self.store.added = self.store.added + sum(map(len, texts)), 0
             self.database.change("UPDATE usage SET bytes = bytes + ?", added)
+
+    def _store_borrowed(self, entry: Entry) -> None:
+        """What is applied is in the workspace. It is stored when it leaves it, and no sooner."""
+        if not self.store.borrowed:
+            return
+        if entry.state == "held":
+            for edit in entry.edits:
+                self._store_new(edit)
+                if edit.old and (source := self.store.borrowed.get(edit.old.digest)):
+                    self.store.keep(edit.old, source)
+        elif entry.state == "dropped" and _new_bytes(entry.edits) < _MOST_NOT_APPLIED:
+            with suppress(OSError, FailedError):
+                for edit in entry.edits:
+                    self._store_new(edit)
+
+    def _store_new(self, edit: Edit) -> None:
+        store, new = self.store, edit.new
+        if not new or not (source := store.borrowed.get(new.digest)):
+            return
+        shares_blocks = edit.old and new.size >= LARGE
+        is_ours = store.is_scratch(source) and os.lstat(source).st_nlink == 1
+        if is_ours and new.mode & 0o400 and not shares_blocks and not store.has(new.digest):
+            store.adopt(new, source)
+        else:
+            store.keep(new, source)
+
+    def move(self, old: str, new: str) -> None:
+        """The workspace has another path now."""
+        before, after = os.fsencode(old), os.fsencode(new)
+        with self.database.transaction():
+            for table in ("actions", "intents"):
+                self.database.change(f"UPDATE {table} SET root = ? WHERE root = ?", after, before)
+            # Facts about files have keys that start with the workspace's path.
+            self.database.change(
+                "UPDATE OR REPLACE facts SET key = CAST(?1 || substr(key, length(?2)) AS BLOB)"
+                " WHERE substr(key, 1, length(?2)) = ?2",
+                *(after, before + b"\0"),
+            )
 
     def entry(self, id: str) -> Entry | None:
         return next(self.entries("id = ?", id), None)
 
     def entries(self, where: str, *values: object) -> Iterator[Entry]:
         """Oldest first."""
-        columns = "root, action, outcome, state, edits, weight, step"
+        columns = "id, root, action, outcome, state, edits, weight, step"
         query = f"SELECT {columns} FROM actions WHERE {where} ORDER BY number"
-        for root, action, outcome, state, edits, weight, step in self.database.rows(query, *values):
+        for row in self.database.rows(query, *values):
+            id, root, action, outcome, state, edits, weight, step = row
             routing = records.read_routing(step)
             yield Entry(
                 os.fsdecode(root),
@@ -105,6 +150,7 @@ class Journal:
                 routing.p,
                 routing.c,
                 routing.reversibility,
+                records.read_times(self.fact("times", id) or "[]"),
             )
 
     def history(self, trajectory: str, length: int) -> tuple[Step, ...]:
@@ -176,9 +222,17 @@ class Journal:
         row = self.database.row(query, kind, _fact_key(key))
         return str(row[0]) if row else None
 
-    def facts(self, kind: str) -> dict[tuple[str, ...], str]:
-        rows = self.database.rows("SELECT key, value FROM facts WHERE kind = ?", kind)
-        return {tuple(os.fsdecode(key).split("\0")): value for key, value in rows}
+    def facts(self, kind: str, *start: str) -> dict[tuple[str, ...], str]:
+        """All of a kind, or those whose keys have more parts after `start`."""
+        query = "SELECT key, value FROM facts WHERE kind = ?"
+        if start:
+            bounds = (_fact_key(start) + b"\0", _fact_key(start) + b"\1")
+            rows = self.database.rows(f"{query} AND key BETWEEN ? AND ?", kind, *bounds)
+        else:
+            rows = self.database.rows(query, kind)
+        return {
+            tuple(key.decode(errors="surrogateescape").split("\0")): value for key, value in rows
+        }
 
     def learn(self, kind: str, facts: Mapping[tuple[str, ...], str]) -> None:
         self.learn_each(kind, facts.items())
@@ -191,5 +245,9 @@ class Journal:
         self.database.change("DELETE FROM facts WHERE kind = ? AND key = ?", kind, _fact_key(key))
 
 
+def _new_bytes(edits: Sequence[Edit]) -> int:
+    return sum(edit.new.size + 2048 for edit in edits if edit.new)
+
+
 def _fact_key(key: Sequence[str]) -> bytes:
-    return os.fsencode("\0".join(key))
+    return "\0".join(key).encode(errors="surrogateescape")

@@ -1,7 +1,6 @@
 """Copy one run's part of a journal to another machine."""
 
 import os
-import shutil
 from collections.abc import Mapping
 
 from casel.harness.actions import Event
@@ -61,9 +60,10 @@ def _identity(event: Event) -> tuple[float, str, str]:
 
 
 def _copy_versions(source: Journal, target: Journal, edit: Edit) -> None:
-    for digest in (version.digest for version in edit[1:] if version and version.digest):
-        if not digest.isalnum():
+    for version in filter(None, (edit.old, edit.new)):
+        if version.digest and not version.digest.isalnum():
             raise UsageError("the exported journal is damaged")
-        if not os.path.exists(copy := target.store.path(digest)):
-            os.makedirs(os.path.dirname(copy), exist_ok=True)
-            shutil.copyfile(source.store.path(digest), copy)
+        # A new version of which the journal has no copy is in the run's checkout.
+        if version.digest and source.store.has(version.digest):
+            with source.store.session():
+                target.store.keep(version, source.store.path(version.digest))

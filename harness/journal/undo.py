@@ -3,25 +3,26 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from casel.harness.actions import Event, FileChange
-from casel.harness.journal import index
-from casel.harness.journal.apply import (
-    ConflictError,
-    applying,
-    entries,
-    exclusive,
-    holds,
-    is_real_folder,
-)
+from casel.harness.journal import index, refs, renames
+from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
-from casel.harness.journal.paths import in_git, is_git_index, is_git_object, is_incidental
+from casel.harness.journal.conflicts import ConflictError, entries, holds, is_real_folder
+from casel.harness.journal.paths import (
+    in_git,
+    is_git_index,
+    is_git_object,
+    is_incidental,
+    on_disk,
+    parent_of,
+)
 from casel.harness.journal.store import Edit, Store, Version, same
 from casel.harness.journal.timeline import INCIDENTAL, Entry, Journal
 from casel.harness.text import count, one_line
-from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
+from casel.sandboxes.git.refs import head
 
 
 class Reversal(NamedTuple):
@@ -37,13 +38,12 @@ def undo(journal: Journal, root: str, id: str | None) -> Reversal:
     with exclusive(journal):
         chosen = _named(journal, root, id) if id else _latest_turn(journal, root)
         _require_same_branch(journal, chosen)
-        edits = [edit.reversed() for entry in reversed(chosen) for edit in entry.edits]
         notes = [
             f"what `{one_line(entry.action.summary, 60)}` did outside the workspace stays"
             for entry in chosen
             if not entry.outcome.undoable
         ]
-        return _travel(journal, "undo", chosen, edits, notes)
+        return _apply(journal, "undo", chosen, notes)
 
 
 def redo(journal: Journal, root: str, id: str | None) -> Reversal:
@@ -56,13 +56,13 @@ def redo(journal: Journal, root: str, id: str | None) -> Reversal:
             chosen = list(journal.entries(latest, os.fsencode(root)))
         if not chosen:
             raise FailedError(f"{id} is not undone" if id else "there is nothing to redo")
-        return _travel(journal, "redo", chosen, [e for entry in chosen for e in entry.edits], [])
+        return _apply(journal, "redo", chosen, [])
 
 
 def _require_same_branch(journal: Journal, chosen: list[Entry]) -> None:
     """After a switch, taking a branch back would strand its commit, or leave HEAD on nothing."""
     names = {f.name for entry in chosen for edit in entry.edits if (f := in_git(edit.path))}
-    now = ascii(git.head(chosen[0].root))
+    now = ascii(head(chosen[0].root))
     for entry in chosen if "HEAD" not in names else ():
         then = journal.fact("head", entry.action.id)
         if then not in (None, now) and not {then, now}.isdisjoint(map(ascii, names)):
@@ -112,16 +112,19 @@ def _named(journal: Journal, root: str, id: str) -> list[Entry]:
     return chosen
 
 
-def _travel(
-    journal: Journal, verb: str, chosen: list[Entry], steps: list[Edit], notes: list[str]
+def _apply(
+    journal: Journal, verb: Literal["undo", "redo"], chosen: list[Entry], notes: list[str]
 ) -> Reversal:
     root, first = chosen[0].root, chosen[0].action
     summary = one_line(first.summary) if len(chosen) == 1 else count(len(chosen), "action")
     ids = tuple(entry.action.id for entry in chosen)
     try:
-        edits = possible(journal.store, root, _combined(journal.store, root, steps), notes)
+        edits = _edits_now(journal, chosen, notes, backwards=verb == "undo")
         changes = file_changes(edits)
-        with applying(journal, root, edits, "late"):
+        with applying(journal, root, edits, "late", may_delete_open=False):
+            refs.keep_objects(journal, ids, root, edits)
+            if verb == "redo":
+                set_times(journal.store, root, [t for e in chosen for t in e.times], "late")
             data = {"ids": ids, "paths": [change.path for change in changes]}
             journal.log(Event(verb, summary, ids[-1], run=first.run, data=data))
             state = "undone" if verb == "undo" else "applied"
@@ -132,6 +135,21 @@ def _travel(
     except ConflictError as conflict:
         raise FailedError(f"cannot {verb} {summary}: {conflict}; nothing was touched") from None
     return Reversal(summary, changes, tuple(notes), ids)
+
+
+def _edits_now(
+    journal: Journal, chosen: list[Entry], notes: list[str], *, backwards: bool
+) -> list[Edit]:
+    """What takes the actions back, or makes them again, in the workspace as it is today."""
+    store, root = journal.store, chosen[0].root
+    steps = [edit for entry in chosen for edit in entry.edits]
+    if backwards:
+        steps = [edit.reversed() for edit in reversed(steps)]
+    refs.restore_objects(journal, root, [entry.action.id for entry in chosen])
+    edits = _combined(store, root, refs.translated(journal, chosen, steps, backwards=backwards))
+    since = min((event.time for event in journal.events(id=chosen[0].action.id)), default=0)
+    edits = renames.follow_files(store, root, edits, int(since * 1e9), notes)
+    return possible(store, root, edits, notes)
 
 
 def _combined(store: Store, root: str, steps: Sequence[Edit]) -> list[Edit]:
@@ -158,15 +176,15 @@ def possible(store: Store, root: str, edits: list[Edit], notes: list[str]) -> li
     vanishing = {
         found.repository
         for edit in edits
-        if not edit.new and (found := in_git(edit.path)) and found[1:] == ("", "HEAD")
+        if not edit.new and (found := in_git(edit.path)) and found.is_main_head
     }
     kept: dict[str, Edit] = {}
     for edit in sorted(edits, reverse=True):
         path, old, new = edit
         found = in_git(path)
-        if found and found.repository in vanishing and os.path.lexists(f"{root}/{path}"):
+        if found and found.repository in vanishing and os.path.lexists(on_disk(root, path)):
             kept[path] = edit  # a repository goes whole, or not at all
-        elif (is_git_object(path) and not new) or _is_done(store, root, edit):
+        elif _is_needless_object(store, edit) or _is_done(store, root, edit):
             continue
         elif old and old.is_folder and not new and is_real_folder(root, path):
             if all(name in kept and not kept[name].new for name in entries(root, path)):
@@ -176,11 +194,17 @@ def possible(store: Store, root: str, edits: list[Edit], notes: list[str]) -> li
         elif not (is_incidental(path) or is_git_object(path)) or holds(store, root, path, old):
             kept[path] = edit
     for edit in list(kept.values()):
-        folder = os.path.dirname(edit.path)
-        while edit.new and folder not in kept and not os.path.lexists(f"{root}/{folder}"):
+        folder = parent_of(edit.path)
+        while edit.new and folder not in kept and not os.path.lexists(on_disk(root, folder)):
             kept[folder] = Edit(folder, None, Version(0o40755))
-            folder = os.path.dirname(folder)
+            folder = parent_of(folder)
     return list(kept.values())
+
+
+def _is_needless_object(store: Store, edit: Edit) -> bool:
+    """Git's objects are never deleted. One that the journal lacks is in a pack, if it matters."""
+    path, _, new = edit
+    return is_git_object(path) and (not new or (new.is_file and not store.can_read(new.digest)))
 
 
 def _is_done(store: Store, root: str, edit: Edit) -> bool:
@@ -188,7 +212,7 @@ def _is_done(store: Store, root: str, edit: Edit) -> bool:
         return False  # only its mode changes
     if not edit.new and _is_packed_ref(root, edit.path):
         return False  # `git gc` took the file, but the ref stands
-    if not is_real_folder(root, os.path.dirname(edit.path)):
+    if not is_real_folder(root, parent_of(edit.path)):
         return not edit.new
     return holds(store, root, edit.path, edit.new)
 
@@ -197,6 +221,6 @@ def _is_packed_ref(root: str, path: str) -> bool:
     found = in_git(path)
     if not found or not found.name.startswith("refs/"):
         return False
-    with suppress(OSError), open(f"{root}/{found.repository}/packed-refs", "rb") as file:
+    with suppress(OSError), open(on_disk(root, f"{found.repository}/packed-refs"), "rb") as file:
         return os.fsencode(f" {found.name}\n") in file.read()
     return False

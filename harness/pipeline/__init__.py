@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from casel.harness import home
 from casel.harness.actions import Action, Outcome
-from casel.harness.journal.store import Edit, File
+from casel.harness.journal.store import Edit, File, Time
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.base import Listener, Result
 from casel.sandboxes.files import Stamp
@@ -45,7 +45,7 @@ class Attempt(NamedTuple):
     edits: Sequence[Edit] = ()
     stamps: Mapping[str, Stamp | None] = {}  # of the workspace, when the old versions were read
     conflicts: Sequence[str] = ()
-    touched: Mapping[str, int] = {}  # files with a new time and nothing else
+    times: Sequence[Time] = ()  # those that the edits alone would not restore
     backend: str = ""
     in_place: bool = False  # the workspace holds the edits already
 

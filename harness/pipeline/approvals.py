@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from casel.harness.actions import Outcome, Request
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
-from casel.harness.journal.apply import ConflictError, applying, exclusive, holds
+from casel.harness.journal.apply import applying, exclusive, set_times
+from casel.harness.journal.conflicts import ConflictError, InUseError, holds
 from casel.harness.journal.paths import is_git_object, is_incidental
-from casel.harness.journal.store import Edit, chunks_of
+from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
 from casel.harness.pipeline import Options, binding, judge, on_host
 from casel.harness.pipeline.conclude import ended, write
@@ -62,6 +63,8 @@ def approve(journal: Journal, id: str, options: Options) -> Outcome:
     with exclusive(journal):
         try:
             return _apply_trial(journal, request, entry)
+        except InUseError as error:
+            raise FailedError(f"{error}. {id} is still waiting") from None
         except ConflictError as error:
             return _too_late(journal, entry, error)
 
@@ -129,6 +132,7 @@ def _apply_trial(journal: Journal, request: Request, entry: Entry) -> Outcome:
     with applying(journal, root, edits, "late"):
         journal.settle(request.id, "approved")
         authorship.note_approved(effects, {path for path, _ in shown})
+        set_times(journal.store, root, entry.times, "late")
         return write(journal, done._replace(state="applied", edits=edits, weight=PRECIOUS))
 
 
@@ -159,9 +163,5 @@ def _approve_command(journal: Journal, request: Request, entry: Entry, options: 
 
 
 def _saved_input(journal: Journal, id: str) -> Callable[[], Iterator[bytes]] | None:
-    def chunks() -> Iterator[bytes]:
-        with open(journal.store.path(digest or ""), "rb") as file:
-            yield from chunks_of(file)
-
     digest = journal.fact("kept", "input", id)
-    return chunks if digest else None
+    return (lambda: journal.store.chunks(digest)) if digest else None

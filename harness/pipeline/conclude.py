@@ -1,19 +1,17 @@
 """Carry out a decision: bring the workspace in line with it, and write it into the journal."""
 
-import os
-from collections.abc import Mapping
-from contextlib import suppress
-
 from casel.harness.actions import Event, Outcome, Request, Status
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
-from casel.harness.journal.apply import ConflictError, applying, exclusive
+from casel.harness.journal import refs
+from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
+from casel.harness.journal.conflicts import ConflictError
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, binding, judge
 from casel.harness.pipeline.judge import Decision
 from casel.harness.text import cut_middle
-from casel.sandboxes import debug, git
+from casel.sandboxes import debug
 
 
 def write(journal: Journal, entry: Entry, request: Request | None = None) -> Outcome:
@@ -37,8 +35,8 @@ def write(journal: Journal, entry: Entry, request: Request | None = None) -> Out
     verdict = (outcome.mode, outcome.status, outcome.reason)
     with journal.database.transaction():
         journal.save(entry)
-        if applied and any("/refs/heads/" in edit.path for edit in entry.edits):
-            journal.learn("head", {(action.id,): ascii(git.head(entry.root))})  # for undo
+        if applied:
+            refs.remember(journal, entry)
         journal.log(Event("action", summary, action.id, action.role, *verdict, action.run, data))
         if request:
             journal.ask(request)
@@ -63,7 +61,7 @@ def with_attempt(entry: Entry, attempt: Attempt) -> Entry:
         notes=result.notes,
         hosts=result.hosts,
     )
-    return entry._replace(outcome=outcome, edits=attempt.edits)
+    return entry._replace(outcome=outcome, edits=attempt.edits, times=attempt.times)
 
 
 def enact(
@@ -108,7 +106,7 @@ def enact(
         lost = judge.conflict(error)
         return write(journal, ended(entry, lost.status, lost.reason)._replace(state="dropped"))
     if decision.status == "committed":
-        _touch(entry.root, attempt.touched)
+        set_times(journal.store, entry.root, entry.times, "prompt")
     return entry.outcome
 
 
@@ -136,9 +134,3 @@ def _take_back(journal: Journal, entry: Entry, request: Request | None) -> Outco
     except ConflictError as error:
         reason = f"its changes could not be taken back, as {error}"
         return write(journal, ended(entry, "conflict", reason)._replace(state="applied"))
-
-
-def _touch(root: str, times: Mapping[str, int]) -> None:
-    for path, mtime in times.items():
-        with suppress(OSError):
-            os.utime(f"{root}/{path}", ns=(mtime, mtime), follow_symlinks=False)

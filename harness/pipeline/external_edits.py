@@ -7,8 +7,8 @@ from itertools import dropwhile
 from casel.harness.actions import Action, Outcome
 from casel.harness.effects.measure import Effects
 from casel.harness.journal import space
-from casel.harness.journal.apply import is_real_folder
 from casel.harness.journal.changes import file_changes
+from casel.harness.journal.conflicts import is_real_folder
 from casel.harness.journal.store import Edit, Version, same
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline.conclude import write

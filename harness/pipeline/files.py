@@ -5,7 +5,7 @@ import stat
 import time
 
 from casel.harness.actions import Action
-from casel.harness.journal.apply import entries, is_real_folder
+from casel.harness.journal.conflicts import entries, is_real_folder
 from casel.harness.journal.store import Edit, Store, Version, same
 from casel.harness.journal.timeline import Journal
 from casel.harness.pipeline import Attempt

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from casel.harness.actions import Action, Status
 from casel.harness.effects import Risk
 from casel.harness.effects.measure import Effects
-from casel.harness.journal.apply import ConflictError
 from casel.harness.journal.changes import file_edits, without_folders
+from casel.harness.journal.conflicts import ConflictError
 from casel.harness.journal.paths import in_git, is_git_object, is_incidental
 from casel.harness.journal.store import Edit, File
 from casel.harness.pipeline import Attempt, Options

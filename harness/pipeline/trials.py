@@ -66,8 +66,9 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
         if trial.result.timed_out:
             return Attempt(trial.result, backend=trial.backend)
         found = collect.from_trial(journal.store, root, trial.changes, first_index, started)
+        result = trial.result._replace(notes=trial.result.notes + found.notes)
         return Attempt(
-            trial.result, found.edits, found.stamps, found.conflicts, found.times, trial.backend
+            result, found.edits, found.stamps, found.conflicts, found.times, trial.backend
         )
 
 

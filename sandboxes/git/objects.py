@@ -149,5 +149,9 @@ class Objects:
         data = terminated(revisions, "\n")
         return self._git.output("pack-objects", "-q", "--revs", "--stdout", data=data)
 
+    def pack_exactly(self, ids: Sequence[str]) -> bytes:
+        """These objects, and none that they refer to."""
+        return self._git.output("pack-objects", "-q", "--stdout", data=terminated(ids, "\n"))
+
     def unpack(self, pack: bytes) -> None:
         self._git.output("unpack-objects", "-q", data=pack)

@@ -65,6 +65,15 @@ class Refs:
         """Newest first. Raises GitError where there is none."""
         return self._git.text("log", "-g", "--format=%H", "refs/stash", "--").split()
 
+    def set_exactly(self, ref: str, value: str) -> None:
+        """Give the ref itself an id, or `ref: NAME` to make it symbolic. "" deletes it."""
+        if value.startswith("ref: "):
+            self._git.output("symbolic-ref", ref, value.removeprefix("ref: "))
+        elif value:
+            self._git.output("update-ref", "--no-deref", "-m", "casel", ref, value)
+        else:
+            self._git.output("update-ref", "--no-deref", "-d", ref)
+
     def update(self, ref: str, new: str, *, old: str | None = None, reason: str = "casel") -> None:
         """With `old`, raises GitError unless the ref still holds that; "" means it is absent."""
         expected = [] if old is None else [old]

@@ -15,6 +15,7 @@ class Change(NamedTuple):
     old: str | None  # where the old version can be read
     new: str | None  # where the new version can be read
     stamp: Stamp | None  # the workspace's path when the trial began; another one is a conflict
+    same_inode: bool = False  # the command wrote into the file, and did not replace it
 
 
 class Trial(NamedTuple):

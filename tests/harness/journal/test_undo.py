@@ -47,7 +47,7 @@ def test_it_spares_later_staging(workspace, checkout):
         ("git stash -q", "git stash -qu"),
         ("git switch -qc topic", "git commit -qm later"),
         ("git branch topic", "git switch -q topic"),
-        ("git switch -qc topic && echo x > serve && git commit -qam x", "git pack-refs --all"),
+        ("git commit -qm one", "git commit -qm two --allow-empty && git pack-refs --all"),
         ("git commit -qm one", "git switch -q sketch"),
         ("git init -q fresh", "cd fresh && git commit -qm mine --allow-empty"),
     ],

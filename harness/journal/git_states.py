@@ -6,6 +6,7 @@ from functools import cached_property
 
 from casel.harness.journal.store import Store, Version
 from casel.sandboxes.files import copy_file, remove_tree
+from casel.sandboxes.git.refs import Ref
 from casel.sandboxes.git.repository import Repository
 
 _STATE = (
@@ -44,12 +45,25 @@ class GitState:
         return self.git.objects.blob(id).replace(b"\r\n", b"\n") if id else b""
 
     @cached_property
+    def refs(self) -> dict[str, Ref]:
+        return self.git.refs.all()
+
+    @property
+    def has_reftable(self) -> bool:
+        return os.path.isdir(f"{self.folder}/reftable")
+
+    @property
+    def is_partial_clone(self) -> bool:
+        with open(f"{self.folder}/config", "rb") as file:
+            return b"promisor" in file.read()
+
+    @cached_property
     def tips(self) -> dict[str, str]:
         """What keeps commits alive, by name: refs, stashes, and each worktree's HEAD."""
         if not self.exists:
             return {}
         # An in-place run keeps its snapshots under refs/casel, where no user would look for work.
-        refs = self.git.refs.all()
+        refs = self.refs
         tips = {name: ref.id for name, ref in refs.items() if not name.startswith("refs/casel/")}
         if tips.pop("refs/stash", None):
             tips.update((f"stash@{{{n}}}", id) for n, id in enumerate(self.git.refs.stashes()))
@@ -61,9 +75,8 @@ class GitState:
         """Every object that a tip or an index holds. It fails if one of them is missing."""
         if not self.exists:
             return frozenset()
-        with open(f"{self.folder}/config", "rb") as file:
-            is_partial = b"promisor" in file.read()
-        return self.git.objects.reachable(list(self.tips.values()), partial_clone=is_partial)
+        tips = list(self.tips.values())
+        return self.git.objects.reachable(tips, partial_clone=self.is_partial_clone)
 
 
 def _linked_worktrees(folder: str) -> list[str]:
