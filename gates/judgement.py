@@ -51,11 +51,12 @@ class Judgement:
         self._milestone = milestone
         self._comparison = Comparison(change)
         self._invoked = [Invoked(check.run, change.base) for check in rules.check]
-        self._checks = [
-            check if report_kind(check) or check.report else check._replace(report=invoked.report)
-            for check, invoked in zip(rules.check, self._invoked, strict=True)
-            if self._applies(check)
-        ]
+        self._checks: list[Check] = []
+        for check, invoked in zip(rules.check, self._invoked, strict=True):
+            if not (report_kind(check) or check.report):
+                check = check._replace(report=invoked.report)
+            if self._applies(check):
+                self._checks.append(check)
         self._accepts = [
             Check(f"accept: {run}", run) for run in (milestone.accept if milestone else ())
         ]
@@ -133,7 +134,9 @@ class Judgement:
     def _explain_failures(self) -> None:
         special = {SETUP: "setup", **{check.name: "accept" for check in self._accepts}}
         for name, result in self._after.items():
-            failure = self._failure(result) if name != SETUP else Failure(result, None, False)
+            failure = self._failure(result)
+            if name == SETUP:  # the base excuses no failure of the setup
+                failure = Failure(result, None, tolerate=False)
             found = failure.findings()
             self.findings += [f._replace(kind=special.get(name, f.kind)) for f in found]
             if failure.known_flaky:

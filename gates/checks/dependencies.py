@@ -118,7 +118,9 @@ class Dependencies:
             return None
         record = json.loads(self._record.read_text())
         holds = record["key"] == key and record["tree"] in ("", contents.tree)
-        return record["paths"] if holds and not any(map(contents.holds, record["paths"])) else None
+        if not holds or any(map(contents.holds, record["paths"])):
+            return None
+        return list(record["paths"])
 
     def _is_built(self, path: str) -> bool:
         full = self._checkout.files / path

@@ -32,7 +32,9 @@ class ExternalInputs:
         self._on_host = on_host  # the checks use this machine's programs, not an image's
         main, _, name = git.common_folder(root).rpartition("/")
         # A fresh worktree has no dependencies of its own, and borrows the main checkout's.
-        self.dependency_sources = list(dict.fromkeys([root, main] if name == ".git" else [root]))
+        self.dependency_sources = [root]
+        if name == ".git" and main != root:
+            self.dependency_sources.append(main)
 
     @cached_property
     def ignored(self) -> dict[str, str]:

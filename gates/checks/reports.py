@@ -108,9 +108,10 @@ def go(output: str) -> tuple[list[Case], str]:
             if not text.startswith("=== "):
                 said[key].append(text)
                 plain.append(text)
+        elif states.get(key) == "fail":
+            continue  # with -count, a test ends more than once, and one failure is enough
         elif event["Action"] in ("start", "run", "pass", "fail", "skip"):
-            # With -count, a test ends more than once; one failure is enough.
-            states[key] = "fail" if states.get(key) == "fail" else event["Action"]
+            states[key] = event["Action"]
     failing = {
         package for (package, test), end in states.items() if test and end in ("fail", "run")
     }

@@ -50,7 +50,9 @@ class Shell(NamedTuple):
     @property
     def folder(self) -> str:
         """Where commands see the checkout."""
-        return self.inputs.user_checkouts[0] if self.runner.confined else str(self.checkout.files)
+        if self.runner.confined:
+            return self.inputs.user_checkouts[0]
+        return str(self.checkout.files)
 
     @contextmanager
     def run(

@@ -13,7 +13,7 @@ from pathlib import Path
 from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import is_within, look, write_file
-from casel.sandboxes.git.objects import SUBMODULE, Difference
+from casel.sandboxes.git.objects import SUBMODULE, Difference, TreeEntry
 from casel.sandboxes.git.repository import Repository
 
 _RECORD, _DRAFT_INDEX = "casel-merge.json", "casel-merge.index"
@@ -72,11 +72,12 @@ def _restore(checkout: Repository, differences: Sequence[Difference]) -> None:
     """Make the files that the update wrote or removed what the index says again."""
     root = checkout.folder
     indexed = {entry.path: entry for entry in checkout.index.entries()}
+    staged = {path: TreeEntry(entry.mode, entry.id) for path, entry in indexed.items()}
     unfinished = [
         change
         for change in differences
         if SUBMODULE not in (side.mode for side in (change.old, change.new) if side)
-        if (indexed[change.path][1:3] if change.path in indexed else None) != change.new
+        if staged.get(change.path) != change.new
     ]
     with checkout.with_scratch_index(checkout.objects.empty_tree()) as scratch:
         scratch.index.set_entries({path: new for path, _, new in unfinished if new})

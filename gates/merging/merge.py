@@ -30,7 +30,9 @@ class Merge(NamedTuple):
     def exit_status(self) -> int:
         if self.problem or self.queue.having("failed"):
             return errors.FAILED
-        return errors.WAITING if self.request or self.queue.having("review") else errors.DONE
+        if self.request or self.queue.having("review"):
+            return errors.WAITING
+        return errors.DONE
 
     def as_json(self) -> dict[str, Any]:
         good = self.queue.having("passed", "contained")

@@ -51,7 +51,9 @@ def judge(ws: Workspace, remote: str, updates: Iterable[str]) -> Iterator[tuple[
         trusted = _published_default(ws.root, remote)
         branch = ref.removeprefix("refs/heads/")
         is_default = trusted == f"refs/remotes/{remote}/{branch}"
-        steps = _steps_back(ws.root, commit, trusted) if is_default else [commit]
+        steps: Iterable[str] = [commit]
+        if is_default:
+            steps = _steps_back(ws.root, commit, trusted)
         if any(verify.by_notes(ws.root, step, [trusted]).verified for step in steps):
             continue
         base = trees.resolve_base(ws.root, trusted, commit)

@@ -28,7 +28,9 @@ class Verification(NamedTuple):
 
 def trusted_branches(root: str, named: str | None) -> list[str]:
     """The branches in which a verdict's base must be."""
-    if found := [named] if named else trees.default_branches(root):
+    if named:
+        return [named]
+    if found := trees.default_branches(root):
         return found
     raise UsageError("no default branch is here to compare with: fetch it, or name it with --base")
 

@@ -48,5 +48,6 @@ def findings(change: Change) -> Iterator[Finding]:
 def matches_in(text: str) -> set[str]:
     found = set(re.findall("|".join(_TEST_AWARE), text))
     for looks, wanted in _PAIRS:
-        found.update(re.findall(wanted, text) if re.search(looks, text) else ())
+        if re.search(looks, text):
+            found.update(re.findall(wanted, text))
     return found

@@ -174,7 +174,9 @@ def _spliced_tables(tests: str, code: str) -> str | None:
         mixed = tomlkit.dumps(document)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
-    return mixed if _tool_tables(mixed) == _tool_tables(tests) != _tool_tables(code) else None
+    if _tool_tables(mixed) == _tool_tables(tests) != _tool_tables(code):
+        return mixed
+    return None
 
 
 def _tool_tables(text: str) -> object:

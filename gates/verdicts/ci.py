@@ -81,7 +81,9 @@ def annotations(verdict: Verdict) -> list[str]:
         found[level].append(_command(level, describe(finding), f"casel: {finding.kind}", file))
     for check in verdict.checks:
         for case in check.having("failed", "flaky"):
-            level = "error" if (verdict.verdict, case.status) == ("fail", "failed") else "warning"
+            level = "warning"
+            if verdict.verdict == "fail" and case.status == "failed":
+                level = "error"
             message = case.message or case.status
             found[level].append(_command(level, message, case.id, case.file, case.line))
     return [line for lines in found.values() for line in lines[:_ANNOTATIONS]]

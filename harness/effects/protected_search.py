@@ -127,7 +127,8 @@ class Search:
                 self._note(self._files, step, what)
                 target, links = os.readlink(step), links + 1
                 parts += [part for part in reversed(target.split("/")) if part not in ("", ".")]
-                real = "/" if target.startswith("/") else real
+                if target.startswith("/"):
+                    real = "/"
             else:
                 self._note(self._folders if parts else self._files, step, what)
                 real = step
@@ -161,7 +162,8 @@ def _all_settings(checkout: str) -> list[Setting]:
         if setting.included and (real := os.path.realpath(setting.included)) not in read:
             read.add(real)
             with suppress(git.GitError):
-                settings += config.in_file(setting.included) if os.path.isfile(real) else []
+                if os.path.isfile(real):
+                    settings += config.in_file(setting.included)
     return settings
 
 

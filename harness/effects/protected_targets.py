@@ -88,7 +88,9 @@ def _is_current(found: dict[str, Any], nested: set[str]) -> bool:
 def _checkouts_around(root: str, paths: Iterable[str]) -> set[str]:
     folders: set[str] = set()
     for path in paths:
-        folder = "" if path.startswith(("/", "../")) else path.rpartition("/")[0]
+        if path.startswith(("/", "../")):
+            continue
+        folder = path.rpartition("/")[0]
         while folder and folder not in folders:
             folders.add(folder)
             folder = folder.rpartition("/")[0]

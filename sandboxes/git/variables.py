@@ -25,14 +25,19 @@ _OF_THE_USER = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY", "GIT_HTTP", *I
 
 def for_git(editable: Iterable[str], *, as_user: bool) -> dict[str, str]:
     """No program is looked up in the `editable` folders, as an activated `.venv` would have it."""
-    wanted = _SETTINGS_FILES + (_OF_THE_USER if as_user else ())
-    found = {name: text for name, text in os.environ.items() if name.startswith(wanted)}
+    wanted: tuple[str, ...] = _SETTINGS_FILES
+    found = {}
+    if as_user:
+        wanted += _OF_THE_USER
+    else:
+        found.update(IDENTITY)
+    found.update((name, text) for name, text in os.environ.items() if name.startswith(wanted))
     path = [
         entry
         for entry in os.get_exec_path()
         if os.path.isabs(entry) and not is_in_any(entry, editable)
     ]
-    return {**({} if as_user else IDENTITY), **found, **_FIXED, "PATH": os.pathsep.join(path)}
+    return {**found, **_FIXED, "PATH": os.pathsep.join(path)}
 
 
 def settings_from_variables() -> list[tuple[str, str]]:

@@ -24,6 +24,7 @@ def opened(request):
 on_this_machine = pytest.mark.parametrize("opened", ["overlay", "host"], indirect=True)
 
 
+@pytest.mark.slow
 def test_every_backend_tells_honest_from_hollow(tmp_path, opened):
     project = quick_project(tmp_path, files={"value": "2"})
     assert outcome(judge(project, "echo 1 > value", ws=opened(project))) == "pass"
@@ -110,6 +111,7 @@ def test_an_install_does_not_make_tests_import_the_main_checkout(tmp_path, opene
     ], verdict.report()
 
 
+@pytest.mark.slow
 def test_with_no_sandbox_a_check_that_drops_the_redirect_fails(tmp_path):
     _, work = installed(tmp_path, "path", "PYTHONPATH=. ")
     verdict = judge(work, ws=Workspace.open(work, backend="host"))
@@ -139,12 +141,14 @@ def test_setup_runs_again_only_when_a_lock_file_changes(tmp_path, opened):
         ("", "grep -q 1 value && chmod -R a-w tests && chmod a-w ."),
     ],
 )
+@pytest.mark.slow
 def test_an_old_build_cannot_make_a_broken_tree_pass(tmp_path, rules, run):
     project = quick_project(tmp_path, rules, run=run)
     assert judge(project).verdict == "pass"
     assert outcome(judge(project, "echo 2 > value")) == "fail exit"
 
 
+@pytest.mark.slow
 def test_bytecode_is_kept_only_for_sources_that_did_not_change(tmp_path):
     # The same time and size each time: Python alone would take the old bytecode.
     run = "ls __pycache__; touch -d @1 m.py; python -c 'import m, n; assert m.X == 1' "
@@ -178,6 +182,7 @@ def test_checks_can_use_git_and_submodules_and_cannot_move_a_ref(tmp_path, opene
     assert sh(project, "git for-each-ref; git status --short") == refs
 
 
+@pytest.mark.slow
 def test_gates_at_the_same_time_do_not_see_each_other(tmp_path):
     project = quick_project(tmp_path, run="sleep 0.3; grep -q 1 value")
     found = []

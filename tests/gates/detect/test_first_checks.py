@@ -129,6 +129,7 @@ def test_go(tmp_path):
     assert outcomes(started(tmp_path, GO), expected) == expected
 
 
+@pytest.mark.slow
 def test_make(tmp_path):
     need_program("make")
     project = started(tmp_path, {"Makefile": "all:\n\tcp a b\ntest:\n\tgrep 1 b\n", "a": "1"})

@@ -30,6 +30,7 @@ def tip(project):
     return sh(project, "git rev-parse main").strip()
 
 
+@pytest.mark.slow
 def test_the_good_land_with_their_ancestry_and_the_bad_are_named(project):
     branch(project, "clash", "echo other > left")
     status, done = into_main(project, "--yes", "left", "right", "clash", "notes", "main")
@@ -160,6 +161,7 @@ def test_merge_commits_are_signed_by_the_user_and_still_verify(project, signing)
     assert casel(project, "verify", "main").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_merge_that_cannot_be_signed_waits_and_says_so(project, signing):
     old = tip(project)
     sh(project, "mv ~/key ~/away; mv ~/key.pub ~/away.pub")
@@ -172,6 +174,7 @@ def test_a_merge_that_cannot_be_signed_waits_and_says_so(project, signing):
 
 
 @pytest.mark.parametrize("again", ["merge", "approve"])
+@pytest.mark.slow
 def test_a_merge_that_was_interrupted_after_it_landed_is_settled(project, again):
     waiting = merged(project, "left", approve=False)
     assert landing.land(str(project), "main", waiting.queue.old, waiting.queue.new)

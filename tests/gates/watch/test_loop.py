@@ -70,6 +70,7 @@ def test_without_the_flag_nothing_is_taken_back(project):
     assert text(project, "a.txt") == "BUG\n"
 
 
+@pytest.mark.slow
 def test_an_edit_elsewhere_during_the_gate_outlives_the_rollback(project):
     watcher = Watcher(project)
     watcher.meanwhile = "echo mine > b.txt"
@@ -111,6 +112,7 @@ def test_a_rename_that_is_saved_file_by_file_comes_back_whole(project, renaming)
     assert text(project, "a.txt", "b.txt", "c.txt") == "new\n" * 3
 
 
+@pytest.mark.slow
 def test_a_rename_is_completed_by_edits_that_come_with_its_rollback(project, renaming):
     assert "rolled back" in renaming.after("touch bug")
     sh(project, "echo new > a.txt")
@@ -121,6 +123,7 @@ def test_a_rename_is_completed_by_edits_that_come_with_its_rollback(project, ren
     assert not (project / "bug").exists()
 
 
+@pytest.mark.slow
 def test_what_was_rolled_back_never_replaces_a_later_edit(project, renaming):
     renaming.after("echo new > a.txt")
     assert "restored" not in renaming.after("echo mine > a.txt; echo new | tee b.txt c.txt")
@@ -143,6 +146,7 @@ def test_what_git_did_is_never_rolled_back(project, command):
     assert text(project, "a.txt") == "BUG\n"
 
 
+@pytest.mark.slow
 def test_a_switch_is_no_checkpoint_but_work_that_a_reset_destroyed_is(project):
     sh(project, "git switch -qc next; echo next > b.txt; git commit -qam next; git switch -q main")
     watcher = Watcher(project)
@@ -152,6 +156,7 @@ def test_a_switch_is_no_checkpoint_but_work_that_a_reset_destroyed_is(project):
     assert text(project, "a.txt", "b.txt") == "mine\nnext\n"
 
 
+@pytest.mark.slow
 def test_an_atomic_save_is_one_edit_and_the_editors_own_files_stay(project):
     watcher = Watcher(project)
     assert watcher.after("cp a.txt new; mv new a.txt") == ["green"]
@@ -159,6 +164,7 @@ def test_an_atomic_save_is_one_edit_and_the_editors_own_files_stay(project):
     assert text(project, "a.txt", "a.txt~", ".a.txt.swp") == "a\na\nswap\n"
 
 
+@pytest.mark.slow
 def test_files_that_only_came_into_view_are_not_deleted(project):
     sh(project, "mkdir data; echo 1 > data/x; echo 2 > mine.db; git init -q in; echo 3 > in/x")
     sh(project / "in", "git add x; git commit -qm x")
@@ -180,6 +186,7 @@ def test_casels_own_actions_are_journaled_once_and_can_be_rolled_back(project):
         assert text(project, "a.txt") == left
 
 
+@pytest.mark.slow
 def test_a_file_and_a_folder_can_take_each_others_place(project):
     watcher = Watcher(project)
     watcher.after("rm a.txt; mkdir -p a.txt/in; echo deep > a.txt/in/x")
