@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("commands", "hook", "resident", "routing", "proxy", "gate", "turns", "batch")
+NAMES = ("commands", "scale", "hook", "resident", "routing", "proxy", "gate", "turns", "batch")
 
 
 def main() -> int:

@@ -44,8 +44,7 @@ def run(args: argparse.Namespace) -> int:
                 space.clear(journal, precious=args.all)
     except BlockingIOError:
         raise FailedError("a command is running in this workspace: try again after it") from None
-    apply.recover(journal)
-    with suppress(DiskFullError):
+    with suppress(DiskFullError), apply.exclusive(journal):  # which tidies up after a crash
         journal.database.change("VACUUM")
         journal.database.row("PRAGMA wal_checkpoint(TRUNCATE)")
     for checkout in checkouts:

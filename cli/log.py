@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness.actions import Event
+from casel.harness.messages import status_text
 from casel.harness.text import one_line
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE, UsageError
@@ -45,6 +46,6 @@ def run(args: argparse.Namespace) -> int:
 def line(event: Event) -> str:
     clock = time.strftime("%m-%d %H:%M:%S", time.localtime(event.time))
     what = event.mode if event.kind == "action" else event.kind
-    head = f"{clock} {event.id:<8} {event.role or '-':<9} {what:<9} {event.status:<9}"
+    head = f"{clock} {event.id:<8} {event.role or '-':<9} {what:<9} {status_text(event.status):<11}"
     why = f"  ({one_line(event.reason, 160)})" if event.reason else ""
     return f"{head} {one_line(event.summary, 100)}{why}"

@@ -11,6 +11,7 @@ from casel.agents.hosts.working_folder import without_folder
 from casel.cli.log import line
 from casel.cli.output import add_json_flag, emit, show
 from casel.harness.journal.timeline import Entry
+from casel.harness.messages import status_text
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE, UsageError
 
@@ -48,17 +49,22 @@ def run(args: argparse.Namespace) -> int:
 def _action(entry: Entry, diff: str, has_input: bool) -> Iterator[str]:
     action, outcome = entry.action, entry.outcome
     since = f", then {entry.state}" if entry.state in ("undone", "expired") else ""
-    walls = "confined" if outcome.confined else "not confined"
+    confinement = "confined" if outcome.confined else "not confined"
     risk = f"p {entry.p:.2f}, c {entry.c:.2f}, {entry.reversibility}"
+    proposer, mode = f"by {action.role or 'a person'}", str(outcome.mode)
+    if action.run:
+        proposer += f" in run {action.run}"
+    if entry.reversibility:
+        mode += f" ({risk})"
     fields = {
         "action": action.summary,
         "input": "piped in, and kept for it" if has_input else "",
         "folder": f"{entry.root}/{action.cwd}".removesuffix(".").rstrip("/"),
-        "proposed": f"by {action.role or 'a person'}" + f" in run {action.run}" * bool(action.run),
-        "mode": outcome.mode + f" ({risk})" * bool(entry.reversibility),
-        "status": outcome.status + since,
+        "proposed": proposer,
+        "mode": mode,
+        "status": status_text(outcome.status) + since,
         "why": outcome.reason,
-        "ran": outcome.backend and f"on {outcome.backend}, {walls}; exit {outcome.exit_code}",
+        "ran": outcome.backend and f"on {outcome.backend}, {confinement}; exit {outcome.exit_code}",
         "undo": "" if outcome.undoable else "covers only its changes in the workspace",
     }
     yield from (f"{name:<9}{value}" for name, value in fields.items() if value)

@@ -126,7 +126,7 @@ def _find_sources(store: Store, root: str, edits: Sequence[Edit], inodes: Inodes
     for path, old, new in edits if inodes.written_through else ():
         if old and new and path in inodes.written_through and old.digest != new.digest:
             if new.digest in store.borrowed:
-                store.keep(new, store.borrowed[new.digest])
+                store.keep(new, store.source(new.digest))
             elif not store.is_sound(new):
                 raise damaged(path) if store.has(new.digest) else missing(path)
             store.make_durable([new.digest])

@@ -118,7 +118,7 @@ def _link_or_copy(source: str, target: str) -> None:
         os.makedirs(target, exist_ok=True)
         for name in os.listdir(source):
             _link_or_copy(f"{source}/{name}", f"{target}/{name}")
-    elif os.path.isfile(source):
+    elif os.path.isfile(source) and not source.endswith(".lock"):
         os.makedirs(os.path.dirname(target), exist_ok=True)
         if "/objects/" in target and "/refs/" not in target:
             os.symlink(source, target)

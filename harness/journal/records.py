@@ -5,7 +5,7 @@ is added later needs a default in its reader: older journals do not have it.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from casel.harness.actions import Action, Event, FileChange, Outcome, Request
@@ -103,14 +103,21 @@ def read_routing(text: str) -> Routing:
 
 
 def write_edits(edits: Sequence[Edit]) -> str:
-    parts = []
-    for start in range(0, len(edits), 1000):  # rows of all edits at once would double the memory
+    return "".join(_edit_parts(edits))
+
+
+def _edit_parts(edits: Sequence[Edit]) -> Iterator[str]:
+    """A few at a time: rows of all edits at once would double the memory."""
+    yield "["
+    for start in range(0, len(edits), 500):
         rows = [
             (edit.path, edit.old and _version_row(edit.old), edit.new and _version_row(edit.new))
-            for edit in edits[start : start + 1000]
+            for edit in edits[start : start + 500]
         ]
-        parts.append(json.dumps(rows, separators=(",", ":"), check_circular=False)[1:-1])
-    return f"[{','.join(parts)}]"
+        if start:
+            yield ","
+        yield json.dumps(rows, separators=(",", ":"), check_circular=False)[1:-1]
+    yield "]"
 
 
 def read_edits(text: str) -> list[Edit]:
@@ -119,7 +126,7 @@ def read_edits(text: str) -> list[Edit]:
 
 def write_intent(intent: Intent) -> str:
     rest = json.dumps(_values(intent, ("locks", "modes", "written_through")))
-    return f'{{"edits": {write_edits(intent.edits)}, {rest[1:]}'
+    return "".join(['{"edits": ', *_edit_parts(intent.edits), ", ", rest[1:]])
 
 
 def read_intent(text: str) -> Intent:

@@ -18,6 +18,7 @@ def stage(store: Store, edits: Sequence[Edit], sources: Sequence[str | None]) ->
     is stored.
     """
     borrowed = store.borrowed
+    is_repeated = bool(store.staged)  # then the first trial's files stay the staged ones
     children = Counter(parent_of(edit.path) for edit in edits)
     top_of: dict[str, str] = {}  # for each new folder that was taken, the topmost one
     places: dict[str, str] = {}
@@ -39,7 +40,8 @@ def stage(store: Store, edits: Sequence[Edit], sources: Sequence[str | None]) ->
         ):
             top = path
             place = places[path] = moved
-            store.staged.setdefault(path, Staged(new, place))
+            if not is_repeated:
+                store.staged[path] = Staged(new, place)
             if not is_folder:
                 _remove_overlay_marks(place)
         else:
@@ -47,7 +49,8 @@ def stage(store: Store, edits: Sequence[Edit], sources: Sequence[str | None]) ->
                 store.keep(new, source)
             continue
         if is_borrowed:
-            borrowed[new.digest] = place
+            # The edit's own path takes no more memory than it does already.
+            borrowed[new.digest] = place if is_repeated or path[0] == "/" else path
         elif is_folder:
             top_of[path] = top
             if _remove_overlay_marks(place):
@@ -55,9 +58,9 @@ def stage(store: Store, edits: Sequence[Edit], sources: Sequence[str | None]) ->
             # It may hold what is not to be applied, such as a socket or a container's packages.
             if new.mode & 0o500 != 0o500 or len(os.listdir(place)) != children[path]:
                 not_whole.add(top)
-    for top in set(top_of.values()):
-        if (staged := store.staged[top]).place == places[top]:
-            store.staged[top] = staged._replace(entries=-1 if top in not_whole else entries[top])
+    for top in () if is_repeated else set(top_of.values()):
+        count = -1 if top in not_whole else entries[top]
+        store.staged[top] = store.staged[top]._replace(entries=count)
 
 
 def _move(store: Store, source: str) -> str | None:

@@ -26,6 +26,7 @@ from casel.sandboxes.files import (
 
 LARGE = 4 * CHUNK
 BLOCK_LIST = ".blocks"  # ends the name of a large version's list of blocks
+_MODES: dict[int, int] = {}  # so that 100,000 versions do not hold 100,000 equal numbers
 
 
 class Version(NamedTuple):
@@ -136,8 +137,17 @@ class Store:
 
     @property
     def borrowed(self) -> dict[str, str]:
-        """For a digest, a file outside the store that had this content."""
+        """For a digest, a file that had this content: an absolute path, or one that is staged."""
         return self._session.borrowed
+
+    def source(self, digest: str) -> str:
+        """The file from which a version is borrowed; empty if it is not."""
+        path = top = self.borrowed.get(digest, "")
+        if not path or os.path.isabs(path):
+            return path
+        while top not in self.staged:
+            top = top.rpartition("/")[0]
+        return self.staged[top].place + path[len(top) :]
 
     @property
     def staged(self) -> dict[str, Staged]:
@@ -192,8 +202,8 @@ class Store:
             return digest_of_stream(_first(file, version.size), version.size) == version.digest
 
     def chunks(self, digest: str) -> Iterator[bytes]:
-        if digest in self.borrowed and not self.has(digest):
-            with _opened(self.borrowed[digest]) as file:
+        if (source := self.source(digest)) and not self.has(digest):
+            with _opened(source) as file:
                 yield from chunks_of(file)
         else:
             yield from self._stored(digest)
@@ -208,11 +218,12 @@ class Store:
         location = self.location(digest)
         if os.access(location, os.F_OK):
             return location
-        if digest not in self.borrowed and self.blocks(digest):
+        # A file of the workspace that it was borrowed from may have been replaced by now.
+        if not self.is_scratch(self.source(digest)) and self.blocks(digest):
             with open(joined := self.scratch_path(), "wb") as file:
                 write_sparse(file, self._stored(digest))
             self.borrowed[digest] = joined
-        return self.borrowed.get(digest, location)
+        return self.source(digest) or location
 
     def restore(self, version: Version, target: str) -> None:
         """Write a new file. Raises DamagedError unless it then has the version's content."""
@@ -231,7 +242,7 @@ class Store:
         """As `identify`, where the path has been looked at already."""
         if not found:
             return None
-        mode = found.st_mode
+        mode = _MODES.setdefault(found.st_mode, found.st_mode)
         if stat.S_ISLNK(mode):
             target = os.fsencode(os.readlink(path))
             digest = self.put(target) if keep else digest_of(target)

@@ -99,7 +99,7 @@ class Journal:
         if entry.state == "held":
             for edit in entry.edits:
                 self._store_new(edit)
-                if edit.old and (source := self.store.borrowed.get(edit.old.digest)):
+                if edit.old and (source := self.store.source(edit.old.digest)):
                     self.store.keep(edit.old, source)
         elif entry.state == "dropped" and _new_bytes(entry.edits) < _MOST_NOT_APPLIED:
             with suppress(OSError, FailedError):
@@ -108,7 +108,7 @@ class Journal:
 
     def _store_new(self, edit: Edit) -> None:
         store, new = self.store, edit.new
-        if not new or not (source := store.borrowed.get(new.digest)):
+        if not new or not (source := store.source(new.digest)):
             return
         shares_blocks = edit.old and new.size >= LARGE
         is_ours = store.is_scratch(source) and os.lstat(source).st_nlink == 1

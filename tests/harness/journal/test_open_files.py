@@ -1,0 +1,163 @@
+"""Nothing is lost that another process has open, has locked, or moves during a trial."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from casel.harness.journal import open_files
+from casel.harness.journal.apply import applying, exclusive
+from casel.harness.journal.conflicts import InUseError
+from casel.harness.journal.store import Edit
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import CaselError, FailedError
+from casel.sandboxes.files import open_elsewhere
+from support import need_overlay, repository, sh
+
+
+@pytest.fixture
+def root(tmp_path):
+    return repository(tmp_path / "project", {"log": "first\n", "a": "one\n"})
+
+
+@pytest.fixture
+def workspace(root):
+    return Workspace.open(root)
+
+
+def edit_to(workspace, path, data):
+    store = workspace.journal.store
+    old = store.identify(os.path.join(workspace.root, path), keep=True)
+    return Edit(path, old, old._replace(digest=store.put(data), size=len(data)))
+
+
+def apply(workspace, *edits):
+    journal = workspace.journal
+    with exclusive(journal), applying(journal, workspace.root, edits, "late"):
+        pass
+
+
+def try_while(root, command, meanwhile):
+    """`meanwhile` is called once the command has done its work, and before it ends."""
+    need_overlay()
+    once = [meanwhile]
+    return Workspace.open(root, "overlay").execute(
+        f"{command}; echo paused", listener=lambda *_: once and once.pop()()
+    )
+
+
+def test_a_lease_tells_readers_from_writers(root):
+    path = str(root / "log")
+    assert not open_elsewhere(path)
+    with open(path):
+        assert open_elsewhere(path) and not open_elsewhere(path, for_writing=True)
+    with open(path, "a"):
+        assert open_elsewhere(path, for_writing=True)
+
+
+def test_a_writer_keeps_its_file_through_apply_undo_and_redo(workspace, root):
+    with open(root / "log", "a", buffering=1) as log:
+        workspace.execute("echo ours >> log")
+        workspace.undo()
+        log.write("second\n")
+        workspace.redo()
+        log.write("last\n")
+        with pytest.raises(FailedError, match="changed in the meantime"):
+            workspace.undo()
+    assert (root / "log").read_text() == "first\nsecond\nours\nlast\n"
+
+
+def test_lines_that_both_append_during_a_trial_are_all_there(root):
+    with open(root / "log", "a", buffering=1) as log:
+        try_while(root, "echo ours >> log", lambda: log.write("theirs\n"))
+        log.write("last\n")
+    assert sorted((root / "log").read_text().split()) == ["first", "last", "ours", "theirs"]
+
+
+def test_a_writer_follows_its_file_when_that_is_renamed(workspace, root):
+    with open(root / "log", "a", buffering=1) as log:
+        workspace.execute("mv log log.1; touch log")
+        log.write("last\n")
+    assert sh(root, "cat log; echo -; cat log.1") == "-\nfirst\nlast\n"
+
+
+def test_undo_does_not_delete_what_is_being_written(workspace, root):
+    workspace.execute("echo start > results")
+    with open(root / "results", "a"), pytest.raises(FailedError, match="running process"):
+        workspace.undo()
+
+
+@pytest.mark.parametrize("backend", ["auto", "worktree"])
+@pytest.mark.parametrize(
+    "command, other", [("echo two > a", "two\n"), ("sed -i s/one/two/ a", "one\n")]
+)
+def test_a_hard_link_changes_as_in_bash(root, backend, command, other):
+    os.link(root / "a", root.with_name("other"))
+    workspace = Workspace.open(root, backend)
+    workspace.execute(command)
+    assert sh(root, "cat a ../other") == f"two\n{other}"
+    workspace.undo()
+    assert sh(root, "cat a ../other") == "one\none\n"
+
+
+def test_a_new_hard_link_is_one(root):
+    need_overlay()
+    Workspace.open(root, "overlay").execute("ln a b")
+    assert (root / "a").samefile(root / "b")
+
+
+def test_an_open_database_is_refused(workspace, root):
+    with closing(sqlite3.connect(root / "app.data")) as database:
+        database.execute("CREATE TABLE t (n)")
+        for edit in (
+            edit_to(workspace, "app.data", b"other"),
+            Edit("app.data-wal", None, edit_to(workspace, "a", b"x").new),
+        ):
+            with pytest.raises(InUseError, match="database"):
+                apply(workspace, edit)
+
+
+def test_a_write_through_that_fails_halfway_is_taken_back(workspace, root, monkeypatch):
+    (root / "log").write_bytes(before := b"o" * 20_000)
+
+    def fail_halfway(store, full, edit, keep_time):
+        monkeypatch.undo()
+        with open(full, "r+b") as file:
+            file.write(b"n" * 8192)
+        raise OSError(28, "No space left on device")
+
+    edit = edit_to(workspace, "log", b"n" * 30_000)
+    with open(root / "log", "r+b") as held:
+        with monkeypatch.context() as monkeypatch, pytest.raises(CaselError, match="none was"):
+            monkeypatch.setattr("casel.harness.journal.writer.write_through", fail_halfway)
+            apply(workspace, edit)
+        assert held.read() == before
+    (root / "log").write_bytes(b"typed" * 5000)
+    assert not open_files.is_half_written(workspace.journal.store, str(root / "log"), edit)
+
+
+@pytest.mark.parametrize("move", ["mv results build/", "mv build old; mv results build"])
+def test_what_is_moved_in_during_a_trial_survives(root, move):
+    sh(root, "echo build > .gitignore; mkdir build results; touch build/a.o; echo 1 > results/run")
+    try_while(root, "rm -r build", lambda: sh(root, move))
+    assert sh(root, "find build -name run")
+
+
+@pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])
+def test_gits_locks_are_respected(workspace, root, lock, monkeypatch):
+    monkeypatch.setattr("casel.harness.journal.git_locks._PATIENCE", 0.05)
+    workspace.execute("echo two >> a; git commit -qam two")
+    (root / ".git" / lock).touch()
+    with pytest.raises(FailedError, match="held by a git command"):
+        workspace.undo()
+    assert sh(root, "find .git -name '*.lock'") == f".git/{lock}\n"
+    (root / ".git" / lock).unlink()
+    workspace.undo()
+    assert sh(root, "find .git -name '*.lock'; git log --format=%s") == "start\n"
+
+
+def test_a_path_outside_the_workspace_is_applied_with_the_rest(workspace, root, tmp_path):
+    (draft := tmp_path / "draft").write_text("old")
+    apply(workspace, edit_to(workspace, str(draft), b"new"), edit_to(workspace, "a", b"two"))
+    assert (draft.read_text(), (root / "a").read_text()) == ("new", "two")
