@@ -5,6 +5,7 @@ is added later needs a default in its reader: older journals do not have it.
 """
 
 import json
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -106,6 +107,14 @@ def write_edits(edits: Sequence[Edit]) -> str:
     return "".join(_edit_parts(edits))
 
 
+def write_edits_compactly(edits: Sequence[Edit]) -> str | bytes:
+    """Many are compressed: SQLite holds two more copies of a value while it stores it."""
+    if len(edits) <= 2000:
+        return write_edits(edits)
+    packer = zlib.compressobj(1)
+    return b"".join(packer.compress(part.encode()) for part in _edit_parts(edits)) + packer.flush()
+
+
 def _edit_parts(edits: Sequence[Edit]) -> Iterator[str]:
     """A few at a time: rows of all edits at once would double the memory."""
     yield "["
@@ -120,8 +129,8 @@ def _edit_parts(edits: Sequence[Edit]) -> Iterator[str]:
     yield "]"
 
 
-def read_edits(text: str) -> list[Edit]:
-    return _edits(json.loads(text))
+def read_edits(stored: str | bytes) -> list[Edit]:
+    return _edits(json.loads(stored if isinstance(stored, str) else zlib.decompress(stored)))
 
 
 def write_intent(intent: Intent) -> str:

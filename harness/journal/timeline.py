@@ -76,7 +76,7 @@ class Journal:
             records.write_routing(routing),
             records.write_action(action),
             records.write_outcome(outcome),
-            records.write_edits(entry.edits),
+            records.write_edits_compactly(entry.edits),
         )
         with self.database.transaction():
             self.database.change(

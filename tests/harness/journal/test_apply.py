@@ -51,6 +51,7 @@ def interrupted(root, step, how, work):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("how", ["killed", "disk full"])
+@pytest.mark.slow
 def test_interrupted_at_every_step(root, how):
     start = files(root)
     id = casel(root, "exec", "-c", COMMAND).stderr.split()[-1]

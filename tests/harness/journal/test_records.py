@@ -48,6 +48,7 @@ def test_edits_and_intents_are_stored_whole():
     edits = [Edit(f"caf\udce9 {n}", Version(1), version if n % 2 else None) for n in range(2500)]
     intent = records.Intent(edits, ["index.lock"], {"fixed": 0o555}, ["log"])
     assert records.read_intent(records.write_intent(intent)) == intent
+    assert records.read_edits(records.write_edits_compactly(edits)) == edits
     assert records.read_intent(records.write_edits(edits)) == records.Intent(edits)
 
 

@@ -117,3 +117,15 @@ def test_gc_spares_a_worktree_in_the_stored_tmp(workspace, root):
     sh(root, f"git worktree add -q '{stored_tmp}/work'; cd '{stored_tmp}'; touch junk work/draft")
     assert "work stays" in casel(root, "gc", "--all").stderr
     assert os.listdir(stored_tmp) == ["work"] and (stored_tmp / "work/draft").exists()
+
+
+def test_thousands_of_new_files_are_applied_undone_and_redone(workspace, root):
+    workspace.execute(
+        "mkdir -p many/more; seq 2100 | split -l1 -a3 - many/more/; seq 3 | split -l1"
+    )
+    made = files(root)
+    assert len(made) == 2108
+    workspace.undo()
+    assert sh(root, "ls") == "a\n"
+    workspace.redo()
+    assert files(root) == made
