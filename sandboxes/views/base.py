@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from casel.sandboxes.base import Command, Result, Runner
-from casel.sandboxes.files import Stamp
+from casel.sandboxes.files import Stamp, birth_time, look
 
 
 class Change(NamedTuple):
@@ -16,6 +16,15 @@ class Change(NamedTuple):
     new: str | None  # where the new version can be read
     stamp: Stamp | None  # the workspace's path when the trial began; another one is a conflict
     same_inode: bool = False  # the command wrote into the file, and did not replace it
+
+
+def kept_inode(change: Change, copy: Stamp | None, now: Stamp | None, started: int) -> bool:
+    """For a view that is a copy: whether a command that `started` then wrote into the file."""
+    if not (change.old and change.new and change.stamp and copy and now and copy[4] == now[4]):
+        return False
+    # A new file may get the inode of the one just removed. For a hard link, that is worth a look.
+    found = look(change.old)
+    return not found or found.st_nlink == 1 or 0 < birth_time(change.new) < started
 
 
 class Trial(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,7 +11,7 @@ from casel.sandboxes.base import Command, Mount, Runner
 from casel.sandboxes.files import is_within, path_key, slot
 from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.views import layout
-from casel.sandboxes.views.base import Change, Sandbox, Trial
+from casel.sandboxes.views.base import Change, Sandbox, Trial, kept_inode
 from casel.sandboxes.views.mirror import Mirror, differences, entry
 
 
@@ -53,17 +54,18 @@ class Worktree:
         mounts = [Mount(mirror.copy, mirror.source) for mirror in mirrors]
         # Keeps git from finding a repository above a copy that has none.
         env = {"GIT_CEILING_DIRECTORIES": self._copies, **command.env}
+        started = time.time_ns()
         result = self.runner.run(
             command if self.runner.confined else command._replace(env=env),
             [*mounts, *layout.other_worktrees(self._root)],
         )
-        changes = [change for mirror in mirrors for change in self._changes(mirror)]
+        changes = [change for mirror in mirrors for change in self._changes(mirror, started)]
         if named := [name for name in self._apart if name in command.argv[-1].split()]:
             note = f"the container has its own {named[0]}; yours is neither seen nor changed"
             result = result._replace(notes=(*result.notes, note))
         return Trial(result, changes, self.name)
 
-    def _changes(self, mirror: Mirror) -> Iterator[Change]:
+    def _changes(self, mirror: Mirror, started: int) -> Iterator[Change]:
         after = mirror.scan_copy()
         touched = list(differences(mirror.copied, after))
         mirror.release(touched)
@@ -72,7 +74,9 @@ class Worktree:
             stamp = entry(mirror.original, path)
             old = f"{mirror.source}/{path}" if stamp else None
             new = f"{mirror.copy}/{path}" if entry(after, path) else None
-            yield Change(prefix + path, old, new, stamp)
+            change = Change(prefix + path, old, new, stamp)
+            is_kept = kept_inode(change, entry(mirror.copied, path), entry(after, path), started)
+            yield change._replace(same_inode=is_kept)
 
     def _adapt_git(self, mirrors: list[Mirror], refresh: bool) -> None:
         checkout, repository = mirrors[0], mirrors[-1]

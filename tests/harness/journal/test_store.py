@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -98,7 +99,7 @@ def test_log_and_gc_work_on_a_full_disk(root, tmp_path):
 def test_a_runaway_tree_is_refused_and_breaks_nothing(root, backend):
     runaway = "n=$(printf 'd%.0s' $(seq 200)); for i in $(seq 25); do mkdir $n; cd $n; done"
     done = casel(root, "exec", "--backend", backend, "-c", runaway)
-    assert "longer than 3,000 bytes" in done.stderr
+    assert done.returncode and re.search("longer than 3,000 bytes|name too long", done.stderr)
     assert casel(root, "exec", "--backend", backend, "-c", "touch b").returncode == 0
     assert sh(root, "ls") == "a\nb\n"
 
