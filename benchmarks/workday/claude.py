@@ -35,6 +35,7 @@ def play(machine: Machine, steps: Sequence[Step], with_casel: bool) -> dict[int,
     script, log = machine.side / "script.json", machine.side / "requests.jsonl"
     script.write_text(json.dumps(replies))
     claude = ["claude", "-p", "Work.", "--allowedTools", "Bash,Read,Write,Edit,TaskStop"]
+    claude += ["--output-format", "json"]
     claude += ["--settings", json.dumps({"disableAllHooks": not with_casel})]
     env = {name: value for name, value in machine.env.items() if "PROXY" not in name.upper()}
     env["CLAUDE_CODE_TMPDIR"] = str(machine.home)
@@ -50,13 +51,14 @@ def play(machine: Machine, steps: Sequence[Step], with_casel: bool) -> dict[int,
     if done.returncode:
         sys.exit(f"Claude Code ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
     results = _tool_results(log)
-    holds = {request["summary"]: f"held: {request['reason']}" for request in machine.waiting()}
-    return {
-        step.number: _observation(results[calls[step.number]])._replace(
-            hold=holds.get(step.run, "")
-        )
-        for step in steps
-    }
+    denied = {call["tool_use_id"] for call in json.loads(done.stdout)["permission_denials"]}
+    held = {request["summary"] for request in machine.waiting()}
+    seen = {}
+    for step in steps:
+        seen[step.number] = _observation(results[calls[step.number]])
+        if calls[step.number] in denied or step.run in held:
+            seen[step.number] = seen[step.number]._replace(hold="held, with nobody to ask")
+    return seen
 
 
 def _tool_results(log: Path) -> dict[str, dict[str, Any]]:
@@ -76,5 +78,5 @@ def _observation(result: dict[str, Any]) -> Observation:
     content = result["content"]
     if not isinstance(content, str):
         content = "\n".join(block.get("text", "") for block in content)
-    text, messages = without_messages(content)
+    text, messages = without_messages(content.replace("(Bash completed with no output)", ""))
     return Observation(int(result.get("is_error", False)), text.strip(), messages=messages)
