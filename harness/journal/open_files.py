@@ -24,7 +24,7 @@ class Inodes(NamedTuple):
 def plan(store: Store, root: str, edits: Sequence[Edit], *, may_delete_open: bool) -> Inodes:
     """Raises InUseError for an edit that no way of writing makes safe."""
     inodes = Inodes(set(), {}, set())
-    arrivals: dict[tuple[int, str], str] | None = None
+    arrivals: dict[tuple[int, str, int], str] | None = None
     for edit in edits:
         path, old, new = edit
         full = on_disk(root, path)
@@ -39,8 +39,8 @@ def plan(store: Store, root: str, edits: Sequence[Edit], *, may_delete_open: boo
         has_writer = is_open and open_elsewhere(full, for_writing=True)
         if (has_writer or found.st_nlink > 1) and not _was_written_in_place(edit):
             if arrivals is None:
-                arrivals = {(e.new.mode, e.new.digest): e.path for e in edits if e.new}
-            if (target := arrivals.pop((old.mode, old.digest), path)) != path:
+                arrivals = {_identity(e.new): e.path for e in edits if e.new}
+            if (target := arrivals.pop(_identity(old), path)) != path:
                 inodes.moved_from[target] = path
                 continue
         if new and new.is_file:
@@ -51,6 +51,11 @@ def plan(store: Store, root: str, edits: Sequence[Edit], *, may_delete_open: boo
     for path in inodes.written_through:
         inodes.moved_from.pop(path, None)
     return inodes
+
+
+def _identity(version: Version) -> tuple[int, str, int]:
+    """What `mv` keeps, and a file that merely has the same content does not."""
+    return version.mode, version.digest, version.mtime
 
 
 def _was_written_in_place(edit: Edit) -> bool:

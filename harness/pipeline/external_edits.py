@@ -75,7 +75,8 @@ def _present(journal: Journal, root: str, path: str) -> Version | None:
     if not is_real_folder(root, os.path.dirname(path)):
         return None
     version = journal.store.identify(f"{root}/{path}", keep=True)
-    return version if version and version.digest else None
+    # If the file still has other hard links, whoever edited it wrote into it, and so must undo.
+    return version._replace(same_inode=True) if version and version.digest else None
 
 
 def _version(token: str | None) -> Version | None:

@@ -97,7 +97,7 @@ def _written(store: Store, root: str, action: Action) -> list[Edit]:
             raise _CannotError(f"larger than the limit of {MAX_BYTES:,} bytes for an edit")
         data = _replaced(store.read(old.digest), action.old.encode(), data)
     mode = old.mode if old else stat.S_IFREG | 0o644
-    new = Version(mode, store.put(data), len(data), time.time_ns())
+    new = Version(mode, store.put(data), len(data), time.time_ns(), same_inode=bool(old))
     folders = _missing_folders(root, action.path)
     if any(os.path.lexists(f"{root}/{folder}") for folder in folders):
         raise _CannotError("a file is in the place of its folder")

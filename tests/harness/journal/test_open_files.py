@@ -1,11 +1,13 @@
 """Nothing is lost that another process has open, has locked, or moves during a trial."""
 
 import os
+import resource
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from casel.harness.actions import Action
 from casel.harness.journal import open_files
 from casel.harness.journal.apply import applying, exclusive
 from casel.harness.journal.conflicts import InUseError
@@ -101,6 +103,12 @@ def test_a_hard_link_changes_as_in_bash(root, backend, command, other):
     assert sh(root, "cat a ../other") == "one\none\n"
 
 
+def test_the_file_tools_keep_a_hard_link(workspace, root):
+    os.link(root / "a", root / "b")
+    workspace.execute(Action("edit", path="a", old="one", content="two"))
+    assert (root / "b").read_text() == "two\n"
+
+
 def test_a_new_hard_link_is_one(root):
     need_overlay()
     Workspace.open(root, "overlay").execute("ln a b")
@@ -118,22 +126,19 @@ def test_an_open_database_is_refused(workspace, root):
                 apply(workspace, edit)
 
 
-def test_a_write_through_that_fails_halfway_is_taken_back(workspace, root, monkeypatch):
-    (root / "log").write_bytes(before := b"o" * 20_000)
-
-    def fail_halfway(store, full, edit, keep_time):
-        monkeypatch.undo()
-        with open(full, "r+b") as file:
-            file.write(b"n" * 8192)
-        raise OSError(28, "No space left on device")
-
-    edit = edit_to(workspace, "log", b"n" * 30_000)
+def test_a_write_through_that_fails_halfway_is_taken_back(workspace, root):
+    (root / "log").write_bytes(before := b"o" * 2_000_000)
+    edit = edit_to(workspace, "log", b"n" * 3_000_000)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     with open(root / "log", "r+b") as held:
-        with monkeypatch.context() as monkeypatch, pytest.raises(CaselError, match="none was"):
-            monkeypatch.setattr("casel.harness.journal.writer.write_through", fail_halfway)
-            apply(workspace, edit)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_500_000, limits[1]))
+        try:
+            with pytest.raises(CaselError, match=r"none was.*too large"):
+                apply(workspace, edit)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         assert held.read() == before
-    (root / "log").write_bytes(b"typed" * 5000)
+    (root / "log").write_bytes(b"typed" * 500_000)
     assert not open_files.is_half_written(workspace.journal.store, str(root / "log"), edit)
 
 
