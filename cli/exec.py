@@ -5,6 +5,7 @@ timed out, and 1 on a conflict or a failed check.
 
 Examples:
   casel exec -c 'sed -i s/old/new/ src/*.py && make test'
+  casel exec --background -- npm run dev
   casel exec --dry-run -- git clean -fdx
 """
 
@@ -33,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="show the diff, and apply nothing")
     add("--check", action="store_true", help="apply the changes only if the gate is no worse")
     add("--keep-on-failure", action="store_true", help="apply a failed command's edits")
+    add("--background", action="store_true", help="start it as a job, and do not wait for it")
     add("--host", action="store_true", help="ask to run it outside the sandbox")
     add("--yes", action="store_true", help="approve this one action")
     add_json_flag(parser)
@@ -48,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
     argv = args.argv[1:] if args.argv[:1] == ["--"] else args.argv
     if (args.text is None) == (not argv):
         raise UsageError("give one command: `casel exec -c STRING` or `casel exec -- ARGV`")
+    if args.background and (args.dry_run or args.check):
+        raise UsageError("a job works on the real files, so it takes no --dry-run or --check")
     if args.yes:
         home.require_person("--yes")
     try:
@@ -71,6 +75,7 @@ def run(args: argparse.Namespace) -> int:
         dry_run=args.dry_run,
         keep_on_failure=args.keep_on_failure,
         timeout=args.timeout,
+        background=args.background,
         stdin=piped_input(workspace.state),
         listener=None if args.json else outcomes.pass_through,
     )

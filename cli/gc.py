@@ -14,6 +14,7 @@ from contextlib import suppress
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.gates.checks.checkout import remove_kept
 from casel.harness import home
+from casel.harness.jobs import registry
 from casel.harness.journal import apply, space
 from casel.harness.journal.cleanup import clear_sandboxes
 from casel.harness.journal.database import DiskFullError
@@ -37,7 +38,11 @@ def run(args: argparse.Namespace) -> int:
     try:
         with space.alone(journal):
             # What needs no entry in the journal goes first: the disk may be too full for one.
-            checkouts = clear_sandboxes(workspace.folders.sandbox)
+            checkouts = []
+            if registry.of_project(workspace.state):
+                say("the sandbox's copies and caches stay while a job is running")
+            else:
+                checkouts = clear_sandboxes(workspace.folders.sandbox)
             remove_tree(os.path.join(workspace.state, "scratch"))
             remove_kept(workspace.state)
             with suppress(DiskFullError):

@@ -35,7 +35,8 @@ COMMANDS = {
     "simulate": "reproduce the CASEL paper's simulation",
     "doctor": "say which backend is in use and what it does not protect",
     "gc": "free the disk space of old actions",
-    "stop": "end the resident processes",
+    "jobs": "list the commands that run in the background",
+    "stop": "end a job, or all jobs and resident processes",
     "completion": "print a shell completion script",
 }
 

@@ -29,6 +29,8 @@ def run(args: argparse.Namespace) -> int:
     events = of_run or (list(journal.events(id=args.id)) if args.id else [])
     if not (entry or request or events):
         raise UsageError(f"the journal has nothing with the id {args.id!r}; see `casel log`")
+    if entry:
+        entry = entry._replace(outcome=workspace.outcome(args.id) or entry.outcome)
     diff = workspace.diff(args.id)
     if args.json:
         action = {"role": entry.action.role, "summary": entry.action.summary} if entry else {}

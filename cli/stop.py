@@ -1,24 +1,47 @@
-"""End casel's resident processes. Commands that are running go on, and nothing is lost.
+"""End a job, or all jobs and resident processes. Commands that are running go on.
 
-Example:
+A job gets SIGTERM, and three seconds later SIGKILL.
+
+Examples:
+  casel stop 3fa9c1d2
   casel stop --all
 """
 
 import argparse
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 from casel.cli.output import say
 from casel.harness.home import state_home
+from casel.harness.jobs import registry
+from casel.harness.workspace import Workspace
 from casel.sandboxes import daemon
 from casel.sandboxes.errors import DONE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--all", action="store_true", required=True, help="those of every workspace in CASEL_HOME"
-    )
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("id", metavar="ID", nargs="?", help="from `casel jobs`")
+    which.add_argument("--all", action="store_true", help="those of every workspace in CASEL_HOME")
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.all:
+        _stop_all()
+    elif Workspace.open().stop(args.id):
+        say(f"stopped {args.id}")
+    else:
+        say(f"{args.id} had ended already")
+    return DONE
+
+
+def _stop_all() -> None:
+    projects = os.path.join(state_home(), "workspaces")
+    names = os.listdir(projects) if os.path.isdir(projects) else []
+    jobs = [job for name in names for job in registry.of_project(f"{projects}/{name}")]
+    with ThreadPoolExecutor(len(jobs) or 1) as pool:
+        for job, has_ended in zip(jobs, pool.map(registry.Job.stop, jobs), strict=True):
+            if not has_ended:
+                say(f"the job {job.id} does not answer; it ends as soon as it runs again")
     for folder in daemon.stop_all(state_home()):
         say(f"the process of {folder} does not answer; it ends as soon as it runs again")
-    return DONE

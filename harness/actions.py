@@ -88,6 +88,8 @@ class Assessment(NamedTuple):
     renames_folders: bool = False
     dry_run: str = ""  # the same command with the tool's own dry run, if it has one
     starts_job: bool = False  # it leaves a process running, as with `&` and no `wait`
+    runs_code: bool = False  # that casel does not know, such as a script
+    polls: bool = False  # it sleeps in a loop, as while it waits for a server or a file
     removes: bool = False  # it removes files or throws work away, as `git reset --hard` does
     paths: tuple[str, ...] = ()  # those it names that exist or that it writes, from the root
     runs_unknown_code: bool = False
@@ -130,6 +132,7 @@ class Outcome(NamedTuple):
     rejected: bool = False  # a check or a rerun turned its changes down
     at_stake: tuple[str, ...] = ()  # for a held action: what would be lost, line by line
     hosts: Hosts = Hosts()  # that it tried through the proxy
+    job: str = ""  # the id of the job that it is, or that it left running
 
     @property
     def exit_status(self) -> int:

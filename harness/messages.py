@@ -7,7 +7,8 @@ from casel.harness.text import count, one_line
 
 def messages_for(outcome: Outcome) -> list[str]:
     """What casel adds to a command's own output. Nothing, if it changed nothing."""
-    return [*_about_status(outcome), *outcome.notes]
+    job = [f"it runs on as the job {outcome.job}: casel show|stop {outcome.job}"]
+    return [*_about_status(outcome), *(job if outcome.job else ()), *outcome.notes]
 
 
 def _about_status(outcome: Outcome) -> list[str]:
@@ -24,7 +25,7 @@ def _about_status(outcome: Outcome) -> list[str]:
     if status == "committed":
         return [_applied(outcome, changed)] if changed else []
     if status == "running":
-        return [f"it runs as the job {id}: casel show|stop {id}"]
+        return []
     only_failed = status == "discarded" and outcome.exit_code and not outcome.timed_out
     return [] if only_failed and not changed else [reason]
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from casel.harness import home
 from casel.harness.actions import Action, Outcome, Route, Situation
 from casel.harness.effects.measure import Effects
+from casel.harness.jobs import registry
 from casel.harness.journal import apply, changes, new_id, space
 from casel.harness.journal.renames import open_journal
 from casel.harness.journal.timeline import Entry, Journal
@@ -32,8 +32,8 @@ from casel.harness.pipeline import (
     folders_of,
     judge,
     on_host,
-    trials,
 )
+from casel.harness.pipeline.commands import CommandRun
 from casel.harness.pipeline.policy import hidden_refusal
 from casel.harness.router.failure import WINDOW
 from casel.harness.router.route import Router
@@ -41,6 +41,7 @@ from casel.harness.settings import Settings
 from casel.harness.settings.load import load
 from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Listener
+from casel.sandboxes.errors import FailedError, UsageError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.views.base import Sandbox
 
@@ -113,10 +114,21 @@ class Workspace:
         listener: Listener | None = None,
         env: Mapping[str, str] | None = None,
         prelude: str = "",
+        background: bool = False,
     ) -> Outcome:
         """Take one action, or one shell command, through the pipeline."""
         options = Options(
-            permit, check, confirm, dry_run, keep_on_failure, timeout, stdin, listener, env, prelude
+            permit=permit,
+            check=check,
+            confirm=confirm,
+            dry_run=dry_run,
+            keep_on_failure=keep_on_failure,
+            timeout=timeout,
+            stdin=stdin,
+            listener=listener,
+            env=env,
+            prelude=prelude,
+            background=background,
         )
         action = _completed(command)
         if known := self.outcome(action.id):
@@ -147,33 +159,13 @@ class Workspace:
         if route.mode == "clarify":
             return approvals.ask_question(journal, entry)
         if needs_host and route.mode == "approve":
-            return approvals.hold_command(journal, entry, options, route.assessment.dry_run)
+            return approvals.hold_command(journal, entry, options, route.assessment)
         if needs_host:
-            return on_host.run(journal, entry, options)
+            return on_host.run(journal, entry, options, route.assessment.starts_job)
         with space.in_use(journal):
             if action.kind == "command":
-                return self._try_command(entry, route, options)
+                return CommandRun(journal, entry, route, options, self.settings).run(self.sandbox)
             return self._use_file_tool(entry, route, options)
-
-    def _try_command(self, entry: Entry, route: Route, options: Options) -> Outcome:
-        journal, action = self.journal, entry.action
-        command = trials.routed_command(self.root, action, route, options, self.settings)
-        # A container has neither the host's clients nor its daemons.
-        sandbox = self.sandbox
-        if command.policy.services and sandbox.name == "docker":
-            sandbox = backends.open_host(self.folders)
-        with nullcontext() if sandbox.runner.confined else trials.running_lock(journal, action.id):
-            attempt = trials.attempt(journal, entry, sandbox, command)
-            effects = Effects(journal, self.root, attempt.edits, attempt.in_place, action.command)
-            decision = None
-            if route.mode == "verify" and trials.can_be_rerun(command, attempt.result):
-                again = trials.attempt(journal, entry, sandbox, command._replace(listener=None))
-                other = Effects(journal, self.root, again.edits)
-                decision = judge.disagreement(attempt, effects, again, other)
-            elif route.mode == "verify" or (route.mode == "direct" and attempt.edits):
-                entry = entry._replace(outcome=entry.outcome._replace(mode="sandbox"))
-            decision = decision or judge.decide(action, attempt, effects, options)
-            return self._conclude(entry, attempt, effects, decision)
 
     def _use_file_tool(self, entry: Entry, route: Route, options: Options) -> Outcome:
         journal, action, stale = self.journal, entry.action, route.assessment.stale
@@ -185,21 +177,10 @@ class Workspace:
         decision = judge.stale(action) if stale else judge.decide(action, attempt, effects, options)
         if route.mode == "approve" and decision.status == "committed" and decision.edits:
             decision = decision._replace(status="pending", reason=route.reason)
-        outcome = self._conclude(entry, attempt, effects, decision)
+        outcome = approvals.enact_or_hold(journal, entry, attempt, effects, decision, self.settings)
         if action.path and (stale or outcome.status == "committed"):
             files.note_seen(journal, self.root, action)
         return outcome
-
-    def _conclude(
-        self, entry: Entry, attempt: Attempt, effects: Effects, decision: judge.Decision
-    ) -> Outcome:
-        request = None
-        if decision.status == "pending" and not self.settings.router.approvals:
-            decision = judge.Decision("refused", f"{decision.reason}, and approvals are off")
-        elif decision.status == "pending":
-            request = approvals.request_for_trial(entry, decision)
-        entry = conclude.with_attempt(entry, attempt)
-        return conclude.enact(self.journal, entry, attempt, effects, decision, request)
 
     def _permitted(self, action: Action, permit: Permit | None) -> tuple[Action, str | None]:
         if action.kind not in ("command", "ask"):
@@ -223,6 +204,7 @@ class Workspace:
             self.journal.history(action.trajectory, WINDOW),
             self.journal.spent(action.trajectory),
             files.is_stale(self.journal, self.root, action),
+            has_jobs=registry.any_running(self.state, self.root),
             is_confined=lambda: self.sandbox.runner.confined,
         )
         route = self._router.route(action, situation)
@@ -233,8 +215,23 @@ class Workspace:
         return route._replace(mode="approve", reason="it asks to run outside the sandbox")
 
     def outcome(self, id: str) -> Outcome | None:
+        """For a job that is running, with its output so far."""
         entry = self.journal.entry(id)
+        if entry and entry.outcome.status == "running":
+            from casel.harness.jobs.records import current
+
+            return current(self.journal, entry)
         return entry.outcome if entry else None
+
+    def stop(self, id: str) -> bool:
+        """End a job, or the one that this action started. False if it had ended already."""
+        outcome = self.outcome(id)
+        if not outcome or not outcome.job:
+            raise UsageError(f"no job has the id {id!r}; see `casel jobs`")
+        running = [job for job in registry.of_project(self.state) if job.id == outcome.job]
+        if running and not running[0].stop():
+            raise FailedError(f"the job {outcome.job} does not answer")
+        return bool(running)
 
     def diff(self, id: str) -> str:
         entry = self.journal.entry(id)
@@ -256,6 +253,10 @@ class Workspace:
         """Take back an action, a milestone or a run; by default the latest action or turn."""
         from casel.harness.journal.undo import undo
 
+        if any(job.id == id for job in registry.of_workspace(self.state, self.root)):
+            from casel.harness.jobs.records import in_place
+
+            in_place(self.journal, self.folders).checkpoint()  # finds its latest losses
         return undo(self.journal, self.root, id)
 
     def redo(self, id: str | None = None) -> Reversal:
@@ -282,6 +283,10 @@ class Workspace:
         apply.recover(self.journal)
         if self.journal.database.row("SELECT 1 FROM actions WHERE state = 'running'"):
             on_host.recover(self.journal)
+        if not all(job.is_running for job in registry.of_project(self.state)):
+            from casel.harness.jobs.records import recover
+
+            recover(self.journal)
 
 
 def _completed(action: Action | str) -> Action:

@@ -1,6 +1,5 @@
 """Choose a backend, and put it together from a view and a runner."""
 
-import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 from casel.sandboxes.base import Runner
@@ -12,12 +11,9 @@ from casel.sandboxes.views.base import Sandbox
 from casel.sandboxes.views.overlay import Overlay
 
 if TYPE_CHECKING:
-    from casel.sandboxes.views.in_place import Host
+    from casel.sandboxes.views.in_place import InPlace, Observer
 
 BACKENDS = ("auto", "overlay", "docker", "worktree", "host")
-
-# These hold programs built for one platform, which a container may not be.
-_APART = (".venv", "venv") + (() if sys.platform == "linux" else ("node_modules", "target"))
 
 
 class Choice(NamedTuple):
@@ -44,21 +40,30 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
         raise UsageError(f"the overlay backend does not work here: {able.obstacle}")
     if choice.backend == "auto" and choice.image:
         return _docker(folders, choice)
-    return _worktree(folders, runner if able.confines else open_host(folders).runner)
+    if able.confines:
+        return _worktree(folders, runner)
+    from casel.sandboxes.runners.plain import Plain
+
+    is_chosen = choice.backend == "worktree"
+    return _worktree(folders, Plain() if is_chosen else Plain(folders, able.obstacle))
 
 
-def open_host(folders: Folders) -> "Host":
-    from casel.sandboxes.views.in_place import Host
+def open_host(folders: Folders, observer: "Observer | None" = None) -> "InPlace":
+    from casel.sandboxes.runners.plain import Plain
 
-    return Host(folders.root, folders.views)
+    return open_in_place(folders, Plain(), observer)
 
 
-def _worktree(
-    folders: Folders, runner: Runner, name: str = "worktree", apart: tuple[str, ...] = ()
-) -> Sandbox:
+def open_in_place(folders: Folders, runner: Runner, observer: "Observer | None") -> "InPlace":
+    from casel.sandboxes.views.in_place import InPlace
+
+    return InPlace("in-place" if runner.confined else "host", folders, runner, observer)
+
+
+def _worktree(folders: Folders, runner: Runner, name: str = "worktree") -> Sandbox:
     from casel.sandboxes.views.worktree import Worktree
 
-    return Worktree(name, folders.root, folders.views, runner, open_host(folders), apart)
+    return Worktree(name, folders, runner, open_host(folders))
 
 
 def _docker(folders: Folders, choice: Choice) -> Sandbox:
@@ -69,4 +74,4 @@ def _docker(folders: Folders, choice: Choice) -> Sandbox:
     caps = Caps(choice.memory, choice.processes, choice.cpus)
     runner = Container(folders, choice.image, caps)
     runner.platform  # noqa: B018 - fails now if the engine or the image is missing
-    return _worktree(folders, runner, "docker", _APART)
+    return _worktree(folders, runner, "docker")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from subprocess import Popen
 from typing import Literal, NamedTuple, Protocol
 
 from casel.sandboxes.hosts import Hosts, ProxyPolicy
@@ -31,6 +32,14 @@ class SandboxPolicy(NamedTuple):
         return self.network or self.services or bool(self.writable or self.sockets or self.devices)
 
 
+class Running(NamedTuple):
+    """A command that has started."""
+
+    process: Popen[bytes]  # ends with the command's shell; its pipes carry all output
+    pids: Callable[[], list[int]]  # of all its processes, as the host numbers them
+    on_output: Listener
+
+
 class Command(NamedTuple):
     argv: tuple[str, ...]
     cwd: str  # absolute, as the command should see it
@@ -39,8 +48,14 @@ class Command(NamedTuple):
     stdin: Callable[[], Iterator[bytes]] | None = None  # each call gives the input from its start
     listener: Listener | None = None
     policy: SandboxPolicy = SandboxPolicy()
-    renames_folders: bool = False  # an overlay cannot do that
+    needs_copy: bool = False  # it does what an overlay cannot, such as renaming a folder
     only_fetches: bool = False  # only known installers and readers use what its policy allows
+    joins_jobs: bool = False  # it shares a loopback and process ids with the workspace's jobs
+    may_leave_processes: bool = False  # it runs unknown code; finding out costs a millisecond
+    removes: bool = False  # its text says so, and in place it may then remove an open database
+    read_only: tuple[str, ...] = ()  # in place: paths of the workspace that it cannot change
+    # For a job: reads the output and decides when it is over, which may be after its shell's end.
+    supervisor: Callable[[Running], None] | None = None
 
     @property
     def may_reach_out(self) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["backends"]
+pytest_plugins = ["backends", "live"]
 
 # Sandboxes replace /tmp, which would make tests of the other protections pass for nothing.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")

@@ -161,4 +161,6 @@ def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
     )
     child = process.start(command.argv, root, env, command)
     with process.if_casel_dies("kill", "-9", f"-{child.pid}"):
-        return process.finish(child, command, lambda: process.kill_session(child.pid), False)
+        return process.finish(
+            child, command, lambda: process.kill_session(child.pid), confined=False
+        )

@@ -10,12 +10,16 @@ from collections.abc import Collection, Iterator
 from casel.harness.effects import Findings
 from casel.harness.effects.edit_set import MOVED_INTO_CACHE, EditSet
 from casel.harness.journal.paths import in_git
+from casel.harness.journal.timeline import Journal
 from casel.sandboxes.git.folders import common_folder
 
 
 def origin(edits: EditSet, path: str, digest: str) -> str | None:
     """None for a version that casel did not make."""
-    return edits.journal.fact("origin", edits.root, path, digest)
+    found = edits.journal.fact("origin", edits.root, path, digest)
+    if found is None and is_job_output(edits, path):
+        return ""
+    return found
 
 
 def is_casels(edits: EditSet, path: str, digest: str, *bases: str | None) -> bool:
@@ -32,6 +36,15 @@ def is_casels(edits: EditSet, path: str, digest: str, *bases: str | None) -> boo
 def is_own_output(edits: EditSet, path: str, digest: str) -> bool:
     """This very command wrote the version, and a person has let it replace that file."""
     return edits.journal.fact("output", edits.root, path, digest) == edits.command
+
+
+def is_job_output(edits: EditSet, path: str) -> bool:
+    """A job's command created the file, as its log, so all its versions are casel's."""
+    return edits.journal.fact("job-output", edits.root, path) is not None
+
+
+def note_job_output(journal: Journal, root: str, paths: Collection[str]) -> None:
+    journal.learn("job-output", {(root, path): "" for path in paths})
 
 
 def note_applied(edits: EditSet, findings: Findings) -> None:

@@ -113,6 +113,14 @@ def mostly_kept(old: str, new: str) -> bool:
     return 2 * kept * _BLOCK >= os.path.getsize(old)
 
 
+def is_edited_version(old: str, new: str) -> bool:
+    """Whether the file `new` has most of what `old` has, going by these two alone."""
+    before, after = text_of(old), text_of(new)
+    if before is None or after is None:
+        return starts_with(new, old) or mostly_kept(old, new)
+    return not lost_lines(b"", before, after, strict=False, moved=Counter())
+
+
 def _rows(path: str) -> dict[str, int] | None:
     import sqlite3
     from urllib.parse import quote

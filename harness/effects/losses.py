@@ -8,7 +8,6 @@ from functools import cached_property, partial
 
 from casel.harness.effects import Findings, Risk, authorship, content
 from casel.harness.effects.comparison import Comparison
-from casel.harness.effects.databases import open_databases
 from casel.harness.effects.edit_set import EditSet
 from casel.harness.effects.history import lost_history
 from casel.harness.journal.conflicts import only_appends
@@ -26,7 +25,7 @@ def find_losses(edits: EditSet) -> Findings:
     with ExitStack() as stack:
         comparison = Comparison(edits, stack)
         files = _Files(comparison)
-        risks = [*open_databases(edits), *files.lost()]
+        risks = list(files.lost())
         for repository in comparison.git_edits:
             risks += lost_history(comparison, repository)
         return Findings(risks, files.dispensable, files.lines_moved)

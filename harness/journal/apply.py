@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from casel.harness.journal import git_locks, index, open_files, originals, space
+from casel.harness.journal import git_locks, index, open_files, originals, snapshots, space
 from casel.harness.journal.conflicts import check, entries, is_real_folder, real_folders
 from casel.harness.journal.database import DiskFullError
 from casel.harness.journal.open_files import Inodes
@@ -68,6 +68,8 @@ def applying(
             _set_intent(journal, root, only_locks)
             git_locks.take(locks, _lock_owner(journal))
         seen = check(store, root, edits, stamps)
+        databases = [edit for edit in edits if edit.new and edit.new.is_snapshot]
+        edits = [edit for edit in edits if edit not in databases] if databases else edits
         inodes = open_files.plan(store, root, edits, may_delete_open=may_delete_open)
         debug.log("journal", "applying %d edits: %s", len(edits), inodes)
         _find_sources(store, root, edits, inodes)
@@ -81,6 +83,7 @@ def applying(
             writer.prepare()
             writer.write(modes, seen)
             replaced.adopt(seen)
+        snapshots.restore(store, root, databases)
         with journal.database.transaction():
             _set_intent(journal, root, only_locks)
             yield

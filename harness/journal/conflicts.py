@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Mapping, Sequence
 
-from casel.harness.journal import index
+from casel.harness.journal import index, snapshots
 from casel.harness.journal.paths import is_git_index, on_disk, parent_of
 from casel.harness.journal.store import Edit, Store, Version, same
 from casel.sandboxes.errors import FailedError
@@ -65,6 +65,8 @@ def holds(store: Store, root: str, path: str, version: Version | None) -> bool:
         return False
     if version.is_folder:
         return True
+    if version.is_snapshot:
+        return snapshots.holds(store, full, version)
     could_match = found.st_size == version.size or not version.is_file
     if could_match and same(store.identify(full), version):
         return True

@@ -19,7 +19,7 @@ _ACTION = (
 )
 _OUTCOME = (
     *("id", "mode", "status", "reason", "exit_code", "timed_out", "confined", "stdout", "stderr"),
-    *("changes", "backend", "undoable", "notes", "rejected", "at_stake", "hosts"),
+    *("changes", "backend", "undoable", "notes", "rejected", "at_stake", "hosts", "job"),
 )
 _EVENT = ("kind", "summary", "id", "role", "mode", "status", "reason", "run", "data", "time")
 _REQUEST = ("id", "kind", "summary", "reason", "data", "state", "answer")
@@ -181,17 +181,18 @@ def _edits(rows: list[Any]) -> list[Edit]:
 
 def _version_row(version: Version) -> tuple[Any, ...]:
     row = (version.mode, version.digest, version.size, version.mtime)
-    if version.same_inode or version.linked_to:
-        return (*row, version.same_inode, version.linked_to)
+    if version.same_inode or version.linked_to or version.is_snapshot:
+        return (*row, version.same_inode, version.linked_to, version.is_snapshot)
     return row
 
 
 def _version(row: list[Any]) -> Version:
     mode, digest, size, mtime, *more = row
-    same_inode, linked_to = more or (False, "")
-    return Version(
-        mode=mode, digest=digest, size=size, mtime=mtime, same_inode=same_inode, linked_to=linked_to
-    )
+    version = Version(mode=mode, digest=digest, size=size, mtime=mtime)
+    if not more:
+        return version
+    same_inode, linked_to, is_snapshot = more
+    return version._replace(same_inode=same_inode, linked_to=linked_to, is_snapshot=is_snapshot)
 
 
 def _values(record: object, keys: Iterable[str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from casel.harness.journal.timeline import INCIDENTAL, PRECIOUS, Journal
 from casel.harness.text import cut_middle
 from casel.sandboxes.files import locked, look, walk
 
-_HISTORY = "state IN ('applied', 'undone', 'reversed')"
+_HISTORY = "state IN ('applied', 'undone', 'reversed', 'job')"
 _OLD_AND_ORDINARY = (
     f"state = 'applied' AND weight < {PRECIOUS} AND number <"
     f" (SELECT max(number) FROM actions WHERE state = 'applied' AND weight > {INCIDENTAL})"

@@ -36,6 +36,7 @@ class Version(NamedTuple):
     mtime: int = 0
     same_inode: bool = False  # it was written into the file that was there, not put in its place
     linked_to: str = ""  # a path that it was made a hard link to
+    is_snapshot: bool = False  # of an open database's content; see snapshots.py
 
     @property
     def is_folder(self) -> bool:

@@ -14,8 +14,9 @@ from casel.harness.journal.store import LARGE, Edit, Store, Time
 from casel.sandboxes.errors import FailedError
 
 # Where an action's edits stand. "running" is on the host right now, or was cut off there;
-# "reversed" was taken out of the workspace again without having been accepted.
-State = Literal["applied", "undone", "held", "dropped", "running", "reversed", "expired"]
+# "reversed" was taken out of the workspace again without having been accepted. "job" is
+# what was destroyed while a job ran: only an undo that names the job brings it back.
+State = Literal["applied", "undone", "held", "dropped", "running", "reversed", "expired", "job"]
 # Incidental edits are only a tool's caches. Precious ones hold the only copy of something.
 INCIDENTAL, ORDINARY, PRECIOUS = range(3)
 _MOST_NOT_APPLIED = 64_000_000  # bytes that are stored of what was not applied and does not wait

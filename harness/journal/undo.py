@@ -87,10 +87,11 @@ def _latest_turn(journal: Journal, root: str) -> list[Entry]:
 
 def _named(journal: Journal, root: str, id: str) -> list[Entry]:
     if entry := journal.entry(id):
-        if entry.state == "applied":
+        if entry.state == "applied" or (entry.state == "job" and entry.edits):
             return [entry]
         why = {
             "undone": "it is undone already",
+            "job": "nothing was deleted or overwritten while the job ran",
             "expired": "its versions were cleared from the journal",
             "held": f"it is not applied; `casel deny {id}` drops it",
         }.get(entry.state, "it changed nothing in the workspace")

@@ -36,6 +36,7 @@ class Options(NamedTuple):
     listener: Listener | None = None
     env: Mapping[str, str] | None = None
     prelude: str = ""
+    background: bool = False
 
 
 class Attempt(NamedTuple):
@@ -48,6 +49,7 @@ class Attempt(NamedTuple):
     times: Sequence[Time] = ()  # those that the edits alone would not restore
     backend: str = ""
     in_place: bool = False  # the workspace holds the edits already
+    named: Sequence[str] = ()  # the paths in the command's text
 
 
 def folders_of(journal: Journal, root: str) -> Folders:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from casel.harness.actions import Outcome, Request
+from casel.harness.actions import Assessment, Outcome, Request
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
 from casel.harness.journal.apply import applying, exclusive, set_times
@@ -10,9 +10,10 @@ from casel.harness.journal.conflicts import ConflictError, InUseError, holds
 from casel.harness.journal.paths import is_git_object, is_incidental
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
-from casel.harness.pipeline import Options, binding, judge, on_host
-from casel.harness.pipeline.conclude import ended, write
+from casel.harness.pipeline import Attempt, Options, binding, judge, on_host
+from casel.harness.pipeline.conclude import enact, ended, with_attempt, write
 from casel.harness.pipeline.stdin import save_input
+from casel.harness.settings import Settings
 from casel.sandboxes.errors import FailedError, UsageError
 
 
@@ -22,12 +23,26 @@ def ask_question(journal: Journal, entry: Entry) -> Outcome:
     return write(journal, ended(entry, "pending", reason)._replace(state="held"), question)
 
 
-def request_for_trial(entry: Entry, decision: judge.Decision) -> Request:
-    data = {"risks": [risk[:2] for risk in decision.risks]}
-    return Request(entry.action.id, "action", entry.action.summary, decision.reason, data)
+def enact_or_hold(
+    journal: Journal,
+    entry: Entry,
+    attempt: Attempt,
+    effects: Effects,
+    decision: judge.Decision,
+    settings: Settings,
+) -> Outcome:
+    request = None
+    if decision.status == "pending" and not settings.router.approvals:
+        decision = judge.Decision("refused", f"{decision.reason}, and approvals are off")
+    elif decision.status == "pending":
+        data = {"risks": [(risk.path, risk.what) for risk in decision.risks]}
+        request = Request(entry.action.id, "action", entry.action.summary, decision.reason, data)
+    return enact(journal, with_attempt(entry, attempt), attempt, effects, decision, request)
 
 
-def hold_command(journal: Journal, entry: Entry, options: Options, dry_run: str) -> Outcome:
+def hold_command(
+    journal: Journal, entry: Entry, options: Options, assessment: Assessment
+) -> Outcome:
     """Nothing has run. Once approved, the command runs on the host."""
     action, reason = entry.action, entry.outcome.reason
     data = {
@@ -35,7 +50,9 @@ def hold_command(journal: Journal, entry: Entry, options: Options, dry_run: str)
         "bound": binding.subjects(journal.store, entry.root, action),
         "variables": binding.variables(action, action.id),
         "timeout": options.timeout,
-        "dry_run": dry_run,
+        "dry_run": assessment.dry_run,
+        "background": options.background,
+        "starts_job": assessment.starts_job,
     }
     held = ended(entry, "pending", reason)._replace(state="held")
     return write(journal, held, Request(action.id, "action", action.command, reason, data))
@@ -92,7 +109,7 @@ def answer(journal: Journal, id: str, text: str) -> Outcome:
 
 def _final_state(entry: Entry) -> State:
     """What was taken out of the workspace itself may hold a person's edits too."""
-    return "reversed" if entry.outcome.backend == "host" else "dropped"
+    return "reversed" if entry.outcome.backend in ("host", "in-place") else "dropped"
 
 
 def waiting(journal: Journal, id: str) -> Request:
@@ -154,10 +171,14 @@ def _approve_command(journal: Journal, request: Request, entry: Entry, options: 
     if moved := binding.differing(request.data["bound"], now):
         return _too_late(journal, entry, ConflictError(moved))
     options = options._replace(
-        stdin=options.stdin or _saved_input(journal, action.id), timeout=request.data["timeout"]
+        stdin=options.stdin or _saved_input(journal, action.id),
+        timeout=request.data["timeout"],
+        background=request.data.get("background", False),
     )
     approved = ended(entry, "committed", f"approved ({entry.outcome.reason})")
-    outcome = on_host.run(journal, approved, options, consume=request.id)
+    outcome = on_host.run(
+        journal, approved, options, request.data.get("starts_job", False), request.id
+    )
     journal.forget("kept", "input", action.id)
     return outcome
 

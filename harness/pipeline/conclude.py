@@ -24,6 +24,7 @@ def write(journal: Journal, entry: Entry, request: Request | None = None) -> Out
         "reversibility": entry.reversibility,
         "exit_code": outcome.exit_code,
         "confined": outcome.confined,
+        "applied": applied,
         "kind": action.kind,
         "milestone": action.milestone,
         "turn": action.turn,
@@ -32,12 +33,13 @@ def write(journal: Journal, entry: Entry, request: Request | None = None) -> Out
     }
     debug.log("pipeline", "%s is %s: %s", action.id, outcome.status, outcome.reason)
     summary = cut_middle(action.summary, 4000)
+    kind = "job" if entry.state == "job" else "action"
     verdict = (outcome.mode, outcome.status, outcome.reason)
     with journal.database.transaction():
         journal.save(entry)
         if applied:
             refs.remember(journal, entry)
-        journal.log(Event("action", summary, action.id, action.role, *verdict, action.run, data))
+        journal.log(Event(kind, summary, action.id, action.role, *verdict, action.run, data))
         if request:
             journal.ask(request)
     return outcome
@@ -87,10 +89,9 @@ def enact(
     if applies:
         entry = entry._replace(state="applied")
     if attempt.in_place:
-        # Someone may have typed while it ran, so none of it is noted as casel's own work.
         if not applies:
             return _take_back(journal, entry, request)
-        authorship.note_moved_into_caches(effects)
+        _note_authorship_in_place(effects, attempt)
         return write(journal, entry)
     try:
         if applies:
@@ -108,6 +109,23 @@ def enact(
     if decision.status == "committed":
         set_times(journal.store, entry.root, entry.times, "prompt")
     return entry.outcome
+
+
+def _note_authorship_in_place(effects: Effects, attempt: Attempt) -> None:
+    """Someone may have saved a file while it ran. That must not pass for casel's own work."""
+    if not attempt.result.confined:
+        authorship.note_moved_into_caches(effects)
+        return
+    doubtful = {
+        path
+        for path, old, new in effects.work
+        if old and new and path not in attempt.named
+        if authorship.origin(effects, path, old.digest) is None
+    }
+    if doubtful:
+        certain = [edit for edit in effects.edits if edit.path not in doubtful]
+        effects = Effects(effects.journal, effects.root, certain, True, effects.command)
+    effects.note_authorship()
 
 
 def _bound(entry: Entry, request: Request | None) -> Request | None:

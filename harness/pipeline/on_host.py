@@ -6,15 +6,19 @@ from casel.harness.actions import Outcome
 from casel.harness.effects.measure import Effects
 from casel.harness.journal import collect, space
 from casel.harness.journal.changes import file_changes
-from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
-from casel.harness.pipeline import Options, folders_of, trials
+from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
+from casel.harness.pipeline import Attempt, Options, folders_of, trials
 from casel.harness.pipeline.conclude import with_attempt, write
 from casel.sandboxes.backends import open_host
 from casel.sandboxes.base import SandboxPolicy
+from casel.sandboxes.files import open_elsewhere
+from casel.sandboxes.runners.plain import Plain
 
 
-def run(journal: Journal, entry: Entry, options: Options, consume: str = "") -> Outcome:
-    """Run an approved or allowed command. The approval `consume` is used up before it starts.
+def run(
+    journal: Journal, entry: Entry, options: Options, starts_job: bool, approval: str = ""
+) -> Outcome:
+    """Run an approved or allowed command. The `approval` is used up before it starts.
 
     Its changes stay even if it fails: a state file may be the only record of what it did outside.
     """
@@ -22,20 +26,26 @@ def run(journal: Journal, entry: Entry, options: Options, consume: str = "") -> 
     command = trials.command_for(root, entry.action, options, SandboxPolicy(env=("*",)))
     with space.in_use(journal), trials.running_lock(journal, entry.action.id):
         with journal.database.transaction(durable=True):
-            if consume:
-                journal.settle(consume, "approved")
-            journal.save(trials.cut_off(entry))
-        attempt = trials.attempt(journal, entry, open_host(folders_of(journal, root)), command)
-        entry = with_attempt(entry, attempt)
-        effects = Effects(journal, root, attempt.edits, in_place=True)
-        weight = PRECIOUS if any(edit.old for edit in effects.work) else effects.weight
-        return write(
-            journal, entry._replace(state="applied" if entry.edits else "dropped", weight=weight)
-        )
+            if approval:
+                journal.settle(approval, "approved")
+            journal.save(trials.cut_off(entry, is_confined=False))
+
+        def record(attempt: Attempt) -> Outcome:
+            effects = Effects(journal, root, attempt.edits, in_place=True)
+            weight = PRECIOUS if any(edit.old for edit in effects.work) else effects.weight
+            state: State = "applied" if attempt.edits else "dropped"
+            return write(journal, with_attempt(entry, attempt)._replace(state=state, weight=weight))
+
+        if starts_job or options.background:
+            from casel.harness.pipeline import jobs
+
+            return jobs.start(journal, entry, Plain(), command, options, record)
+        view = trials.in_place(journal, root, Plain())
+        return record(trials.attempt(journal, entry, view, command))
 
 
 def recover(journal: Journal) -> None:
-    """Journal what a command on the host had changed when casel was killed."""
+    """Journal what a command in place had changed when casel was killed."""
     for (id,) in list(journal.database.rows("SELECT id FROM actions WHERE state = 'running'")):
         with suppress(BlockingIOError), trials.running_lock(journal, id, wait=False):
             entry = journal.entry(id)
@@ -43,7 +53,10 @@ def recover(journal: Journal) -> None:
                 continue
             host = open_host(folders_of(journal, entry.root))
             with space.in_use(journal), host.leftovers() as changes:
-                edits = collect.edits_in_place(journal.store, entry.root, changes)
+                own = [
+                    c for c in changes if not (c.new and open_elsewhere(c.new, for_writing=True))
+                ]
+                edits = collect.edits_in_place(journal.store, entry.root, own)
                 outcome = entry.outcome._replace(changes=file_changes(edits))
                 entry = entry._replace(outcome=outcome, edits=edits, weight=PRECIOUS)
                 write(journal, entry._replace(state="applied" if edits else "dropped"))

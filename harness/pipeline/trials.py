@@ -5,18 +5,25 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from casel.harness.actions import Action, Route
 from casel.harness.journal import collect
+from casel.harness.journal.apply import exclusive
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
-from casel.harness.pipeline import Attempt, Options
+from casel.harness.pipeline import Attempt, Options, folders_of
 from casel.harness.pipeline.policy import policy_for, policy_of
 from casel.harness.settings import Settings
-from casel.sandboxes import git
-from casel.sandboxes.base import Command, Result, SandboxPolicy
+from casel.sandboxes.backends import open_in_place
+from casel.sandboxes.base import Command, Result, Runner, SandboxPolicy
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within, locked, path_key
-from casel.sandboxes.views.base import Sandbox
+from casel.sandboxes.git.folders import own_folder
+from casel.sandboxes.views.base import Sandbox, Trial
+from casel.sandboxes.views.overlay import has_other_owner
+
+if TYPE_CHECKING:
+    from casel.sandboxes.views.in_place import InPlace
 
 _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 
@@ -24,10 +31,13 @@ _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 def routed_command(
     root: str, action: Action, route: Route, options: Options, settings: Settings
 ) -> Command:
-    policy = policy_for(settings, route.assessment, dry_run=options.dry_run)
+    assessment = route.assessment
+    policy = policy_for(settings, assessment, dry_run=options.dry_run)
     return command_for(root, action, options, policy)._replace(
-        renames_folders=route.assessment.renames_folders,
+        needs_copy=assessment.renames_folders or has_other_owner(root, assessment.paths),
         only_fetches=not policy_of(settings).allows_external_effects,
+        may_leave_processes=assessment.runs_code or assessment.starts_job,
+        removes=assessment.removes,
     )
 
 
@@ -49,20 +59,27 @@ def command_for(root: str, action: Action, options: Options, policy: SandboxPoli
     return Command(argv, cwd, env, options.timeout, options.stdin, options.listener, policy)
 
 
+def in_place(journal: Journal, root: str, runner: Runner) -> "InPlace":
+    from casel.harness.jobs.records import observer
+
+    return open_in_place(folders_of(journal, root), runner, observer(journal, root))
+
+
 def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) -> Attempt:
-    root = entry.root
+    """The caller holds `running_lock` if the workspace itself may change."""
+    root, is_confined = entry.root, sandbox.runner.confined
     with ExitStack() as stack:
-        if not sandbox.runner.confined:
-            journal.save(cut_off(entry))
+        last_event = 0
+        if may_work_in_place(sandbox):
+            journal.save(cut_off(entry, is_confined))
+            last_event = journal.last_number()
         first_index = None
         with suppress(OSError):  # git replaces the index, so an open file keeps this version
-            first_index = stack.enter_context(open(f"{git.own_folder(root)}/index", "rb"))
+            first_index = stack.enter_context(open(f"{own_folder(root)}/index", "rb"))
         started = time.time_ns()
         trial = stack.enter_context(sandbox.trial(command))
         if trial.in_place:
-            edits = collect.edits_in_place(journal.store, root, trial.changes)
-            journal.save(cut_off(entry)._replace(state="applied", edits=edits, weight=PRECIOUS))
-            return Attempt(trial.result, edits, backend=trial.backend, in_place=True)
+            return _made_in_place(journal, cut_off(entry, is_confined), trial, last_event)
         if trial.result.timed_out:
             return Attempt(trial.result, backend=trial.backend)
         found = collect.from_trial(journal.store, root, trial.changes, first_index, started)
@@ -72,17 +89,36 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
         )
 
 
+def may_work_in_place(sandbox: Sandbox) -> bool:
+    """An unconfined worktree does for a command that could reach the real workspace anyway."""
+    return sandbox.name == "in-place" or not sandbox.runner.confined
+
+
+def _made_in_place(journal: Journal, entry: Entry, trial: Trial, last_event: int) -> Attempt:
+    from casel.harness.journal import attribution
+
+    edits, notes = attribution.own_edits(journal.store, entry.root, trial.changes, trial.open_files)
+    if edits:
+        with exclusive(journal):  # another action may be half applied, and not yet recorded
+            edits = attribution.without_other_actions(journal, entry.root, edits, last_event)
+    journal.save(
+        entry._replace(state="applied" if edits else "dropped", edits=edits, weight=PRECIOUS)
+    )
+    result = trial.result._replace(notes=(*trial.result.notes, *notes))
+    return Attempt(result, edits, backend=trial.backend, in_place=True)
+
+
 def can_be_rerun(command: Command, result: Result) -> bool:
-    """Whatever it did beyond the sandbox would happen twice."""
-    had_effects = command.policy.allows_external_effects or result.reached_out
+    """Whatever it did beyond the sandbox, or to a job, would happen twice."""
+    had_effects = command.policy.allows_external_effects or result.reached_out or command.joins_jobs
     return result.confined and not had_effects and not result.timed_out
 
 
-def cut_off(entry: Entry) -> Entry:
-    """What is recorded of a command on the host until it has ended."""
+def cut_off(entry: Entry, is_confined: bool) -> Entry:
+    """What is recorded of a command in place until it has ended."""
     reason = "outcome unknown: it was cut off while it ran, and is not run again"
     outcome = entry.outcome._replace(
-        status="unknown", reason=reason, confined=False, undoable=False
+        status="unknown", reason=reason, confined=is_confined, undoable=is_confined
     )
     return entry._replace(outcome=outcome, state="running")
 

@@ -58,6 +58,8 @@ def assessment_of(analysis: Analysis, p: float, situation: Situation) -> Assessm
         stale=situation.stale,
         renames_folders=analysis.renames_folders,
         starts_job=analysis.detaches or analysis.shell.running > 0,
+        polls=analysis.shell.has_loop and any("sleep" in p.call.words[:1] for p in parts),
+        runs_code=any(part.effect in ("run", "install") for part in parts),
         removes=analysis.discards or any(part.removes for part in parts),
         paths=named_paths(analysis),
         runs_unknown_code=effect == "run",

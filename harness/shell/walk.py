@@ -44,6 +44,7 @@ class Shell:
         self.expander = Expander(self._substitute)
         self.parsed = True
         self.simple = True  # only lists and pipes of commands
+        self.has_loop = False
         self.background = False  # something has been started with `&`
         self.running = 0  # how many of those were not waited for or killed
         self.placeholder = ""
@@ -215,6 +216,7 @@ class Shell:
     def _compound(self, node: Node, scope: Scope, given: str | None) -> str:
         kind = node.type
         self.simple = False
+        self.has_loop |= kind in ("for_statement", "c_style_for_statement", "while_statement")
         if kind in WORDS:
             self.expander.value(node, scope)
         elif kind == "variable_assignment":

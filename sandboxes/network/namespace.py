@@ -1,4 +1,4 @@
-"""Listen on the loopback of another process's network namespace.
+"""Listen and connect on the loopback of another process's network namespace.
 
 A socket belongs for good to the namespace in which it was made. A forked child enters that
 namespace, makes the sockets and hands them back, so no helper has to start or stay in the sandbox.
@@ -11,7 +11,7 @@ import fcntl
 import os
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 
 _NS_GET_USERNS = 0xB701
@@ -23,6 +23,20 @@ _INT = struct.Struct("i")
 
 def listen_in(pid: int, ports: Sequence[int]) -> list[int]:
     """Descriptors of sockets that listen at these ports, less those that are in use there."""
+    return _made_in(pid, lambda: _listeners(ports))
+
+
+def sockets_in(pid: int, family: int, count: int) -> list[int]:
+    """Descriptors of TCP sockets that can connect to a port there."""
+    return _made_in(pid, lambda: [_socket.socket(family).detach() for _ in range(count)])
+
+
+def owner_of(namespace: int) -> int:
+    """A descriptor of the user namespace that owns this one."""
+    return fcntl.ioctl(namespace, _NS_GET_USERNS)
+
+
+def _made_in(pid: int, make: Callable[[], list[int]]) -> list[int]:
     setns = ctypes.CDLL(None, use_errno=True).setns
     ours, theirs = _socket.socketpair()
     with open(f"/proc/{pid}/ns/net", "rb", 0) as network, closing(ours):
@@ -31,11 +45,10 @@ def listen_in(pid: int, ports: Sequence[int]) -> list[int]:
                 status = errno.EIO
                 try:
                     # Only the user namespace that owns a network gives the right to enter it.
-                    owner = fcntl.ioctl(network, _NS_GET_USERNS)
-                    setns(owner, 0)  # fails if it is ours already; the next call tells
+                    setns(owner_of(network.fileno()), 0)  # the next call tells if this failed
                     if setns(network.fileno(), 0):
                         raise OSError(ctypes.get_errno(), "setns")
-                    _hand_over(_listeners(ports), theirs)
+                    _hand_over(make(), theirs)
                     status = 0
                 except OSError as error:
                     status = error.errno or status

@@ -8,16 +8,18 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import remove_tree
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.gateway import Gateway
-from casel.sandboxes.runners import process
+from casel.sandboxes.runners import job_namespaces, process
 from casel.sandboxes.runners.connections import Connections, Counters
 from casel.sandboxes.runners.environment import inherited
 from casel.sandboxes.runners.hints import with_hints
+from casel.sandboxes.runners.job_namespaces import Member
 from casel.sandboxes.runners.mount_table import MountTable
 from casel.sandboxes.runners.mounts import FileSystem, homes, private_folders
 
@@ -31,6 +33,15 @@ while [ "$1" != -- ]; do
 done
 shift
 exec "$@"
+"""
+# The other processes end with the first one. It gives them a moment, and reports any that stay.
+_FIRST_PROCESS = """
+exec {{stderr}}>&2 2>/dev/null
+SHLVL=$((SHLVL - 1)) "$@" 2>&$stderr {{stderr}}>&- {report}>&-
+status=$?
+for _ in 1 2 3 4 5; do kill -0 -1 || exit $status; sleep 0.02; done
+echo >&{report}
+exit $status
 """
 _BINDS = {
     "write": "--bind",
@@ -114,20 +125,21 @@ class Bubblewrap:
             table = MountTable(scratch, mounts, over_host=True)
             files = FileSystem(self._folders, command, env, table)
             files.lay_over_host(layers, has_overlays=bool(self._overlays))
+            member = None
+            if command.joins_jobs:
+                joining = job_namespaces.joined(self._folders, with_network=gateway.is_isolated)
+                member = stack.enter_context(joining)
             with files.mounted() as mounts:
-                result, connections = self._start(command, gateway, env, mounts, scratch)
+                options, premounted = self._mount_options(mounts, scratch)
+                launch = _launch(command, options, premounted, member)
+                result, connections = _start(command, launch, gateway, env)
             result = gateway.added_to(result._replace(reached_out=command.may_reach_out))
             return with_hints(command, result, files, env, connections)
 
-    def _start(
-        self,
-        command: Command,
-        gateway: Gateway,
-        env: dict[str, str],
-        mounts: list[Mount],
-        scratch: str,
-    ) -> tuple[Result, Connections]:
-        options, premounted = _isolation(command), list[str]()
+    def _mount_options(self, mounts: list[Mount], scratch: str) -> tuple[list[str], list[str]]:
+        """And the layers that must be mounted before bubblewrap starts."""
+        options: list[str] = []
+        premounted: list[str] = []
         for number, mount in enumerate(mounts):
             layer = mount.layer or os.path.join(scratch, str(number))
             options += self._options(mount, layer, premounted)
@@ -136,35 +148,7 @@ class Bubblewrap:
         for home in homes():
             if home in hidden - replaced:
                 options += ["--remount-ro", home]
-        status, report = os.pipe()
-        wait, go = os.pipe()
-        options += ["--json-status-fd", str(report), "--block-fd", str(wait)]
-        # bubblewrap sets PWD to this, and a shell keeps the links in it.
-        line = _command_line(options, command.env.get("PWD", command.cwd), command.argv)
-        if premounted:
-            line = ["unshare", "-Urm", "sh", "-c", _MOUNT_FIRST, "sh", *premounted, "--", *line]
-        with open(status, "rb") as reports:
-            with open(go, "wb"):  # the command starts when this is closed
-                with open(report, "wb"), open(wait, "rb"):
-                    child = process.start(line, "/", env, command, [report, wait])
-                try:
-                    first = _first_process(reports.readline())
-                    counters = Counters(first)
-                    if first and gateway.ports:
-                        _open_ports(gateway, first)
-                except BaseException:
-                    os.killpg(child.pid, signal.SIGKILL)  # or it would run with nobody watching
-                    child.communicate()
-                    raise
-            with closing(counters):
-                # All processes inside die with the first one.
-                result = process.finish(child, command, child.kill, confined=True)
-                connections = counters.read()
-            os.set_blocking(status, False)
-            ran = b"exit-code" in (reports.read() or b"")
-        if not ran and not result.timed_out:
-            raise StartError(" ".join(result.stderr.split())[-400:])
-        return result, connections
+        return options, premounted
 
     def _options(self, mount: Mount, layer: str, premounted: list[str]) -> list[str]:
         source, target = mount.source, mount.target
@@ -187,6 +171,81 @@ class Bubblewrap:
         return ["--bind", merged, target]
 
 
+class _Launch(NamedTuple):
+    prefix: list[str]  # the programs that prepare for bubblewrap
+    options: list[str]
+    member: Member | None
+
+
+def _launch(
+    command: Command, mount_options: list[str], premounted: list[str], member: Member | None
+) -> _Launch:
+    policy = command.policy
+    options = ["--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"]
+    options += ["--ro-bind", "/", "/", "--dev", "/dev"]
+    if member:
+        prefix, unshare = member.prefix, "-m"
+        options += member.options
+    else:
+        prefix, unshare = [], "-Urm"
+        options += ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
+        if not policy.services:  # a reader of the host's processes must see them
+            options += _OWN_PROCESSES
+        if not (policy.network or policy.services):
+            options.append("--unshare-net")
+    if premounted:
+        prefix = [*prefix, "unshare", unshare, "sh", "-c", _MOUNT_FIRST, "sh", *premounted, "--"]
+    return _Launch(prefix, options + mount_options, member)
+
+
+def _start(
+    command: Command, launch: _Launch, gateway: Gateway, env: dict[str, str]
+) -> tuple[Result, Connections]:
+    status, report = os.pipe()
+    wait, go = os.pipe()
+    member = launch.member
+    options = [*launch.options, "--json-status-fd", str(report), "--block-fd", str(wait)]
+    argv, passed = command.argv, [report, wait, *(member.descriptors if member else ())]
+    left, report_left = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    if command.may_leave_processes and not member and not command.policy.services:
+        options.append("--as-pid-1")
+        argv = ("bash", "-pc", _FIRST_PROCESS.format(report=report_left), "casel", *argv)
+        passed.append(report_left)
+    # bubblewrap sets PWD to this, and a shell keeps the links in it.
+    line = _command_line(options, command.env.get("PWD", command.cwd), argv)
+    with open(status, "rb") as reports, open(left, "rb") as left_reports:
+        with open(go, "wb"):  # the command starts when this is closed
+            with open(report, "wb"), open(wait, "rb"), open(report_left, "wb"):
+                child = process.start([*launch.prefix, *line], "/", env, command, passed)
+            try:
+                first = _first_process(reports.readline())
+                counters = Counters(first)
+                if first and gateway.ports:
+                    _open_ports(gateway, first)
+            except BaseException:
+                os.killpg(child.pid, signal.SIGKILL)  # or it would run with nobody watching
+                child.communicate()
+                raise
+
+        def stop() -> None:
+            child.kill()  # with process ids of its own, all inside die with the first one
+            if member:
+                member.kill()
+
+        with closing(counters):
+            pids = member.pids if member else list
+            result = process.finish(child, command, stop, confined=True, pids=pids)
+            connections = counters.read()
+        os.set_blocking(status, False)
+        ran = b"exit-code" in (reports.read() or b"")
+        has_left_processes = bool(left_reports.read())
+    if not ran and not result.timed_out and child.returncode >= 0:
+        raise StartError(" ".join(result.stderr.split())[-400:])
+    if has_left_processes:
+        result = result._replace(notes=(*result.notes, process.LEFT_RUNNING))
+    return result, connections
+
+
 def _first_process(report: bytes) -> int | None:
     """None if bubblewrap ended before it made one."""
     return int(json.loads(report)["child-pid"]) if report.endswith(b"\n") else None
@@ -199,21 +258,6 @@ def _open_ports(gateway: Gateway, pid: int) -> None:
         gateway.serve(listen_in(pid, gateway.ports))
     except OSError as error:
         gateway.note(f"no host and no port could be opened to the sandbox: {error.strerror}")
-
-
-def _has_network(command: Command) -> bool:
-    return command.policy.network or command.policy.services
-
-
-def _isolation(command: Command) -> list[str]:
-    # A reader of the host's processes must see them.
-    processes = () if command.policy.services else _OWN_PROCESSES
-    return [
-        *("--unshare-user", "--unshare-ipc", "--unshare-uts"),
-        *("--uid", str(os.getuid()), "--gid", str(os.getgid()), "--cap-drop", "ALL"),
-        *([] if _has_network(command) else ["--unshare-net"]),
-        *("--ro-bind", "/", "/", "--dev", "/dev", *processes),
-    ]
 
 
 def _environment(command: Command) -> dict[str, str]:

@@ -43,6 +43,31 @@ class Output:
         return (kept[:KEPT_BYTES] + gap + kept[KEPT_BYTES:]).decode(errors="replace")
 
 
+class WithoutRepeats:
+    """Listeners for two runs of one command. The second skips the lines that the first showed."""
+
+    def __init__(self, listener: Listener | None) -> None:
+        self._listener = listener
+        self._shown: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
+
+    def first(self, stream: Stream, data: bytes) -> None:
+        if self._listener:
+            self._listener(stream, data)
+            self._shown[stream] += data[: 5 * KEPT_BYTES - len(self._shown[stream])]
+
+    def second(self, stream: Stream, data: bytes) -> None:
+        shown = self._shown[stream]
+        if shown.startswith(data):
+            del shown[: len(data)]
+            return
+        lines = data.splitlines(keepends=True)
+        while lines and shown.startswith(lines[0]):
+            del shown[: len(lines.pop(0))]
+        shown.clear()
+        if self._listener:
+            self._listener(stream, b"".join(lines))
+
+
 def feed(command: Command, write: Callable[[bytes], object], close: Callable[[], object]) -> None:
     """Send the command's input in the background: its source may never end."""
 

@@ -3,10 +3,12 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.files import is_within
-from casel.sandboxes.runners import process
+from casel.sandboxes.folders import Folders
+from casel.sandboxes.runners import probe, process
 from casel.sandboxes.runners.environment import inherited
 from casel.sandboxes.runners.hints import with_unconfined_hints
 
@@ -14,6 +16,11 @@ from casel.sandboxes.runners.hints import with_unconfined_hints
 class Plain:
     confined = False
     platform = f"{sys.platform}-{os.uname().machine}"
+
+    def __init__(self, folders: Folders | None = None, obstacle: str = "") -> None:
+        """With `folders`, it stands in for a sandbox that `obstacle` keeps from working."""
+        self._folders = folders
+        self._obstacle = obstacle
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         cwd = command.cwd
@@ -25,7 +32,10 @@ class Plain:
             env["PWD"] = cwd
         child = process.start(command.argv, cwd, env, command)
         with process.if_casel_dies("kill", "-9", f"-{child.pid}"):
-            result = process.finish(
-                child, command, lambda: process.kill_session(child.pid), confined=False
-            )
+            stop = partial(process.kill_session, child.pid)
+            pids = partial(process.in_session, child.pid)
+            result = process.finish(child, command, stop, confined=False, pids=pids)
+        if self._folders and probe.must_announce(self._folders, self._obstacle):
+            note = f"commands are NOT confined: {self._obstacle}; see `casel doctor`"
+            result = result._replace(notes=(note, *result.notes))
         return with_unconfined_hints(command, result, env)

@@ -1,10 +1,11 @@
 """Find out, by trying, what bubblewrap can do with a workspace on this machine."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from casel.sandboxes.base import Command, Mount
-from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.files import path_key, remove_tree, slot, write_file
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.bubblewrap import Bubblewrap, StartError
 
@@ -31,7 +32,19 @@ def abilities(folders: Folders, *, again: bool = False) -> Abilities:
     found = _try_all(folders)
     with open(stored, "w") as file:
         file.write(f"{key}\n{found.overlays}")
+    if found.confines:
+        write_file(f"{stored}.worked", b"")
     return found
+
+
+def must_announce(folders: Folders, obstacle: str) -> bool:
+    """Once for each obstacle; but for every command where the sandbox used to work."""
+    stored = os.path.join(folders.views, "probe")
+    if os.path.exists(f"{stored}.worked"):
+        return True
+    with suppress(FileExistsError), open(f"{stored}.announced.{path_key(obstacle)}", "x"):
+        return True
+    return False
 
 
 def _try_all(folders: Folders) -> Abilities:
@@ -39,6 +52,8 @@ def _try_all(folders: Folders) -> Abilities:
         return Abilities(False, "", obstacle)
     if os.stat(folders.root).st_uid != os.getuid():
         return Abilities(True, "", "the workspace belongs to another user")
+    if os.stat(folders.root).st_gid != os.getgid():
+        return Abilities(True, "", "the workspace belongs to another group")
     for overlays in filter(_find, ("bwrap", "unshare")):
         if not (obstacle := _try(folders, overlays)):
             return Abilities(True, overlays)

@@ -6,14 +6,19 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from casel.sandboxes import debug
-from casel.sandboxes.base import Command, Result, Stream
+from casel.sandboxes.base import Command, Result, Running, Stream
 from casel.sandboxes.runners.output import CHUNK, Deadline, Output, feed
 
 _LINGER = 1.0  # seconds for which a daemon may hold the pipes after the command ended
+
+LEFT_RUNNING = (
+    "it left processes running, and they were ended; "
+    "put `&` after it, or use `casel exec --background`, to keep them as a job"
+)
 
 Process = subprocess.Popen[bytes]
 
@@ -34,20 +39,42 @@ def start(
     )
 
 
-def finish(process: Process, command: Command, stop: Callable[[], None], confined: bool) -> Result:
-    """Collect the output. `stop` ends all its processes, and is called however this ends."""
+def finish(
+    process: Process,
+    command: Command,
+    stop: Callable[[], None],
+    *,
+    confined: bool,
+    pids: Callable[[], list[int]] = list,
+) -> Result:
+    """Collect the output. `stop` ends all the command's processes, however this ends."""
+    left_running = []
+
+    def after_shell() -> None:
+        left_running.extend(pids())
+        stop()
+
     output = Output(command.listener)
     if pipe := process.stdin:
         feed(command, lambda chunk: (pipe.write(chunk), pipe.flush()), pipe.close)
     try:
         with Deadline(command.timeout, stop) as deadline:
-            _collect(process, output, stop)
+            if command.supervisor:
+                command.supervisor(Running(process, pids, output.add))
+            else:
+                _collect(process, output, after_shell)
     finally:
         stop()
         status = process.wait()
-    if status < 0:
-        status = 128 - status  # as a shell reports a signal
-    return output.result(status, timed_out=deadline.passed, confined=confined)
+    result = output.result(shell_status(status), timed_out=deadline.passed, confined=confined)
+    if left_running and not deadline.passed:
+        return result._replace(notes=(LEFT_RUNNING,))
+    return result
+
+
+def shell_status(returncode: int) -> int:
+    """As a shell reports it: 128 more than the number of a signal."""
+    return 128 - returncode if returncode < 0 else returncode
 
 
 def _collect(process: Process, output: Output, stop: Callable[[], None]) -> None:
@@ -83,14 +110,28 @@ def _collect(process: Process, output: Output, stop: Callable[[], None]) -> None
                 return
 
 
+def in_session(leader: int) -> list[int]:
+    """The living processes of the leader's session."""
+    import psutil
+
+    found = []
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(pid) == leader and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                found.append(pid)
+    return found
+
+
 def kill_session(leader: int) -> None:
-    """End the leader's group and, where /proc lists them, the session's other groups."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
-    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
+    send_signal(in_session(leader), signal.SIGKILL)
+
+
+def send_signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
-            if name.isdecimal() and os.getsid(int(name)) == leader:
-                os.kill(int(name), signal.SIGKILL)
+            os.kill(pid, number)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What every view returns. A backend is a view and a runner."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -27,11 +27,20 @@ def kept_inode(change: Change, copy: Stamp | None, now: Stamp | None, started: i
     return not found or found.st_nlink == 1 or 0 < birth_time(change.new) < started
 
 
+class OpenFiles(NamedTuple):
+    """Of a command in place."""
+
+    being_written: Set[str] = frozenset()  # by some other process, before it or after it
+    also_opened: Set[str] = frozenset()  # those of them that it may have written to as well
+    checkpoint: str = ""  # a folder that holds the workspace as it was before
+
+
 class Trial(NamedTuple):
     result: Result
     changes: Sequence[Change]
     backend: str
     in_place: bool = False  # the workspace itself already holds the changes
+    open_files: OpenFiles = OpenFiles()
 
 
 class Sandbox(Protocol):

@@ -1,73 +1,177 @@
-"""The host backend: the workspace itself, with a kept copy from which changes can be undone."""
+"""The workspace itself, between two checkpoints: a kept copy tells what changed, and from what."""
 
+import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
-from casel.sandboxes.base import Command
+from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.errors import CaselError
-from casel.sandboxes.files import locked, path_key
-from casel.sandboxes.runners.plain import Plain
+from casel.sandboxes.files import is_within, locked, open_elsewhere
+from casel.sandboxes.folders import Folders
 from casel.sandboxes.views import layout
-from casel.sandboxes.views.base import Change, Trial
-from casel.sandboxes.views.mirror import Mirror, differences, entry
+from casel.sandboxes.views.base import Change, OpenFiles, Trial
+from casel.sandboxes.views.mirror import Differences, Mirror, mirrors_in
+
+# Is given what others changed since the last checkpoint, while the old versions still exist.
+Observer = Callable[[Sequence[Change]], None]
 
 
-class Host:
-    name = "host"
-    runner = Plain()
+class InPlace:
+    def __init__(
+        self, name: str, folders: Folders, runner: Runner, observer: Observer | None = None
+    ) -> None:
+        self.name = name
+        self.runner = runner
+        self._folders = folders
+        self._observer = observer
+        # The first copy of the worktree view: a project is kept once, whichever view needs it.
+        self._place = os.path.join(folders.views, "worktrees", "0")
 
-    def __init__(self, root: str, state: str) -> None:
-        self._root = root
-        self._place = os.path.join(state, "snapshot")
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Keep trials off the copy, so that it stays a checkpoint."""
+        os.makedirs(self._place, 0o700, exist_ok=True)
+        with locked(f"{self._place}.lock", fcntl.LOCK_SH):
+            yield
+
+    def is_busy(self) -> bool:
+        """Whether a command is running in place, or a checkpoint is being taken."""
+        try:
+            with locked(f"{self._folders.views}/in-place.lock", fcntl.LOCK_SH | fcntl.LOCK_NB):
+                return False
+        except BlockingIOError:
+            return True
+
+    def checkpoint(self) -> None:
+        with self._mirrors() as mirrors:
+            if not _is_cut_off(mirrors):
+                self._update(mirrors, "")
+
+    def start(self, command: Command) -> Result:
+        """For a job that nobody waits for. The next checkpoint finds what it has changed."""
+        with self._mirrors() as mirrors:
+            return self._run(command, mirrors, self._update(mirrors, ""))
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
-        os.makedirs(self._place, 0o700, exist_ok=True)
-        # One at a time: nothing tells apart the changes of two commands in the same folder.
-        with locked(f"{self._place}.lock"):
-            mirrors = self._mirrors()
-            try:
-                for mirror in mirrors:
-                    mirror.sync()
-                    mirror.release(())
-            except OSError as error:
-                raise CaselError(f"the snapshot failed, so nothing ran: {error}") from None
-            with open(f"{self._place}.fresh", "w"):
-                pass
-            result = self.runner.run(command, ())
-            yield Trial(result, self._changes(mirrors), self.name, in_place=True)
-            os.unlink(f"{self._place}.fresh")
+        with self._mirrors() as mirrors:
+            before = self._update(mirrors, "command")
+            with _closed_after_writing(self._folders.root, before) as also_opened:
+                result = self._run(command, mirrors, before)
+            changes = self._changes(mirrors, [mirror.source_differences() for mirror in mirrors])
+            after = {c.path for c in changes if c.new and open_elsewhere(c.new, for_writing=True)}
+            also_opened |= after - before  # these were not watched, so it may have
+            files = OpenFiles(before | after, also_opened, mirrors[0].copy)
+            yield Trial(result, changes, self.name, True, files)
+            _forget_command(mirrors)
 
     @contextmanager
     def leftovers(self) -> Iterator[list[Change]]:
-        """What changed since the snapshot of a command that was cut off."""
-        if not os.path.exists(f"{self._place}.fresh"):
-            yield []
-            return
-        with locked(f"{self._place}.lock"):
-            mirrors = self._mirrors()
-            for mirror in mirrors:
-                mirror.load()
-            yield self._changes([mirror for mirror in mirrors if mirror.original])
-            os.unlink(f"{self._place}.fresh")
+        """What changed since the checkpoint of a command that was cut off."""
+        with self._mirrors() as mirrors:
+            if _is_cut_off(mirrors):
+                yield self._changes(mirrors, [mirror.source_differences() for mirror in mirrors])
+                _forget_command(mirrors)
+            else:
+                yield []
 
-    def _mirrors(self) -> list[Mirror]:
-        return [
-            Mirror(folder, os.path.join(self._place, path_key(folder)))
-            for folder in layout.folders(self._root)
-        ]
+    @contextmanager
+    def _mirrors(self) -> Iterator[list[Mirror]]:
+        with ExitStack() as stack:
+            stack.enter_context(self.reserved())
+            # One at a time: nothing tells apart the changes of two commands in the same folder.
+            stack.enter_context(locked(f"{self._folders.views}/in-place.lock"))
+            yield stack.enter_context(mirrors_in(self._place, self._folders))
 
-    def _changes(self, mirrors: list[Mirror]) -> list[Change]:
+    def _update(self, mirrors: list[Mirror], checkpoint_of: str) -> set[str]:
+        """Returns the files that are open for writing."""
+        being_written: set[str] = set()
+        try:
+            differences = [mirror.source_differences() for mirror in mirrors]
+            if self._observer:
+                self._observer(self._changes(mirrors, differences))
+            for mirror, found in zip(mirrors, differences, strict=True):
+                prefix = layout.prefix(self._folders.root, mirror.source)
+                written = mirror.update_checkpoint(found, checkpoint_of)
+                being_written.update(prefix + path for path in written)
+        except OSError as error:
+            raise CaselError(f"no checkpoint could be taken, so nothing ran: {error}") from None
+        return being_written
+
+    def _run(self, command: Command, mirrors: list[Mirror], being_written: set[str]) -> Result:
+        root = self._folders.root
+        mounts = [Mount(mirror.source, mirror.source) for mirror in mirrors]
+        mounts += layout.other_worktrees(root)
+        if not command.removes:
+            # A mount point cannot be removed. No copy could take an open database's place again.
+            databases = [path.removesuffix("-shm") for path in being_written if path[-4:] == "-shm"]
+            mounts += [Mount(file, file) for file in _real_paths(root, databases)]
+        mounts += [Mount(path, path, "read") for path in _real_paths(root, command.read_only)]
+        return self.runner.run(command, mounts if self.runner.confined else ())
+
+    def _changes(self, mirrors: list[Mirror], differences: list[Differences]) -> list[Change]:
         changes = []
-        for mirror in mirrors:
-            after = mirror.scan_source()
-            prefix = layout.prefix(self._root, mirror.source)
-            for path in differences(mirror.original, after):
-                stamp = entry(mirror.original, path)
-                if stamp and not entry(mirror.copied, path):
-                    continue  # it could not be read; undo must not take it for a new file
-                old = f"{mirror.copy}/{path}" if stamp else None
-                new = f"{mirror.source}/{path}" if entry(after, path) else None
-                changes.append(Change(prefix + path, old, new, stamp))
+        for mirror, found in zip(mirrors, differences, strict=True):
+            prefix = layout.prefix(self._folders.root, mirror.source)
+            for path, known, now in found.paths:
+                if known.source and not known.copy:
+                    continue  # there is no old version; undo must not take it for a new file
+                old = f"{mirror.copy}/{path}" if known.source else None
+                new = f"{mirror.source}/{path}" if now else None
+                if new and now and stat.S_ISREG(now[0]) and not _can_be_read(new):
+                    continue
+                changes.append(Change(prefix + path, old, new, known.source))
         return changes
+
+
+def _is_cut_off(mirrors: list[Mirror]) -> bool:
+    return all(mirror.listing.fact("checkpoint_of") for mirror in mirrors)
+
+
+def _forget_command(mirrors: list[Mirror]) -> None:
+    for mirror in mirrors:
+        mirror.listing.save({}, checkpoint_of="")
+
+
+def _real_paths(root: str, paths: Iterable[str]) -> list[str]:
+    """Where they lead, if that exists and is in the workspace or in its git folder."""
+    tops = layout.folders(root) if paths else []
+    real = (os.path.realpath(os.path.join(root, path)) for path in paths)
+    return [p for p in real if os.path.exists(p) and any(is_within(p, top) for top in tops)]
+
+
+@contextmanager
+def _closed_after_writing(root: str, paths: set[str]) -> Iterator[set[str]]:
+    """Afterwards, the set holds those that were. A server keeps its own files open."""
+    closed: set[str] = set()
+    if not paths or sys.platform != "linux":
+        yield closed
+        return
+    from casel.sandboxes import inotify
+
+    watches: dict[int, str] = {}
+    try:
+        watcher = inotify.Inotify()
+    except OSError:  # the user has too many; any of the files may then be the command's
+        yield set(paths)
+        return
+    try:
+        for path in paths:
+            with suppress(OSError):
+                watches[watcher.add(f"{root}/{path}", inotify.CLOSE_WRITE)] = path
+        yield closed
+        closed.update(watches[event.watch] for event in watcher.read() if event.watch in watches)
+    finally:
+        threading.Thread(target=watcher.close, daemon=True).start()  # it waits for the kernel
+
+
+def _can_be_read(path: str) -> bool:
+    """Its owner can, by changing its mode."""
+    try:
+        return os.access(path, os.R_OK) or os.lstat(path).st_uid == os.geteuid()
+    except OSError:
+        return False

@@ -1,199 +1,235 @@
-"""A kept copy of a folder. After the first time, only what changed is copied again."""
+"""A kept copy of a folder. After the first time, only what changed is copied again.
 
-import marshal
+Commands are tried on it, or it is the checkpoint of those that run in place.
+"""
+
+import json
 import os
-import shutil
+import sqlite3
 import stat
+import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import NamedTuple
 
-from casel.sandboxes.files import Stamp, is_content, look, remove_tree, stamp_of, write_file
-
-# For each folder ("" or "a/b/"), its entries.
-Listing = dict[str, dict[str, Stamp]]
+from casel.sandboxes import debug, files
+from casel.sandboxes.errors import FailedError
+from casel.sandboxes.files import Stamp, look, remove_tree, stamp_at
+from casel.sandboxes.folders import Folders
+from casel.sandboxes.views import feed, layout
+from casel.sandboxes.views.listing import Entry, Listing, scan, scan_paths, topmost
 
 # File times advance in ticks, so a change within this long of a look at the file can go unseen.
 _TICK_NS = 12_000_000
+_LARGE_LOG = 32_000_000  # bytes; an open file of this size is not copied again for each command
+_UNKNOWN = Entry(None, None)
+# Each name, and a file that tells such a folder from sources that have the same name.
+_PLATFORM_SPECIFIC = {".venv": "", "venv": "pyvenv.cfg"}
+if sys.platform != "linux":
+    _PLATFORM_SPECIFIC |= {"node_modules": "", "target": "CACHEDIR.TAG"}
 
 
-def scan(top: str, apart: tuple[str, ...], *, skip_unreadable: bool = False) -> Listing:
-    listing: Listing = {}
-    waiting = [""]
-    lstat = os.lstat
-    while waiting:
-        folder = waiting.pop()
-        entries = listing[folder] = {}
-        try:
-            descriptor = os.open(f"{top}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        except PermissionError:
-            if skip_unreadable:
-                continue
-            raise
-        try:
-            for name in os.listdir(descriptor):
-                try:
-                    s = lstat(name, dir_fd=descriptor)
-                except FileNotFoundError:
-                    continue
-                mode = s.st_mode
-                if mode & 0o170000 == stat.S_IFREG:  # spelled out: this loop is the backend's cost
-                    entries[name] = (mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
-                elif is_content(mode) and name not in apart:
-                    entries[name] = stamp_of(s)
-                    if stat.S_ISDIR(mode):
-                        waiting.append(f"{folder}{name}/")
-        finally:
-            os.close(descriptor)
-    return listing
+class Difference(NamedTuple):
+    path: str
+    known: Entry
+    now: Stamp | None
 
 
-def differences(old: Listing, new: Listing) -> Iterator[str]:
-    for folder in old.keys() | new.keys():
-        before, after = old.get(folder, {}), new.get(folder, {})
-        if before != after:
-            for name in before.keys() | after.keys():
-                if before.get(name) != after.get(name):
-                    yield folder + name
+class Differences(NamedTuple):
+    paths: list[Difference]  # parents first
+    position: str  # in the feed of changes
 
 
-def entry(listing: Listing, path: str) -> Stamp | None:
-    folder, name = _split(path)
-    return listing.get(folder, {}).get(name)
-
-
-def _split(path: str) -> tuple[str, str]:
-    folder, slash, name = path.rpartition("/")
-    return folder + slash, name
+@contextmanager
+def mirrors_in(
+    place: str, folders: Folders, *, own_dependencies: bool = False
+) -> Iterator[list["Mirror"]]:
+    """One for each folder of the workspace. The caller makes sure that nobody else uses them."""
+    with ExitStack() as stack:
+        found = []
+        for source in layout.folders(folders.root):
+            own = os.path.join(place, files.path_key(source))
+            mirror = Mirror(folders._replace(root=source), own, own_dependencies)
+            found.append(stack.enter_context(closing(mirror)))
+        yield found
 
 
 class Mirror:
-    """`original` lists the source as it was at the last `sync`, and `copied` lists the copy."""
-
-    def __init__(self, source: str, place: str, apart: tuple[str, ...] = ()) -> None:
-        """Folders named in `apart` are neither copied nor compared."""
-        self.source = source
-        self.copy = os.path.join(place, os.path.basename(source))
-        self.original: Listing = {}
-        self.copied: Listing = {}
-        self._apart = apart
-        self._recent: list[str] = []
+    def __init__(self, folders: Folders, place: str, own_dependencies: bool = False) -> None:
+        """With `own_dependencies`, those built for one platform are not copied or compared."""
+        self.source = folders.root
+        self.copy = os.path.join(os.path.realpath(place), os.path.basename(self.source))
+        self._folders = folders
+        self._left_out = self.is_platform_specific if own_dependencies else None
         self._last_write = 0
-        self._listings = f"{place}.listings"
-        self._doubtful = f"{place}.doubtful"  # missing while nobody knows what the copy holds
+        self.listing = self._open(f"{place}.sqlite")
 
-    def sync(self) -> list[str]:
-        """Make the copy equal to the source, and return the paths that it took."""
-        doubtful = self._take_doubtful()
-        now = time.time_ns()
-        known, self.original = self.original, self.scan_source()
-        paths = sorted({*doubtful, *differences(known, self.original)})
-        self._copy(paths)
-        stamps = {path: entry(self.original, path) for path in paths}
-        self._recent = [path for path, s in stamps.items() if s and s[3] > now - _TICK_NS]
-        if paths:
-            self.save()
-            time.sleep(max(0, _TICK_NS - (time.time_ns() - self._last_write)) / 1e9)
-        return paths
+    def close(self) -> None:
+        self.listing.close()
 
-    def save(self) -> None:
-        _save(self._listings, (self.original, self.copied))
+    def is_platform_specific(self, path: str) -> bool:
+        marker = _PLATFORM_SPECIFIC.get(os.path.basename(path))
+        if marker is None:
+            return False
+        return any(os.path.exists(f"{top}/{path}/{marker}") for top in (self.source, self.copy))
 
-    def load(self) -> None:
-        self.original, self.copied = _load(self._listings) or ({}, {})
-
-    def scan_source(self) -> Listing:
-        return scan(self.source, self._apart, skip_unreadable=True)
-
-    def scan_copy(self) -> Listing:
-        return scan(self.copy, self._apart)
-
-    def note(self, path: str) -> None:
-        """Accept the copy's version of a path as what it should be."""
-        folder, name = _split(path)
-        self.copied[folder][name] = stamp_of(os.lstat(f"{self.copy}/{path}"))
-
-    def release(self, touched: Iterable[str]) -> None:
-        """Say what was done to the copy, which spares the next `sync` from scanning it."""
-        _save(self._doubtful, [*touched, *self._recent])
-
-    def _take_doubtful(self) -> Iterable[str]:
-        doubtful: list[str] | None = _load(self._doubtful)
-        remove_tree(self._doubtful)
-        self.load()
-        if doubtful is not None and self.copied and os.path.isdir(self.copy):
-            return doubtful
-        # An earlier command was cut off, and may even be running still: start afresh.
-        remove_tree(self.copy)
+    def _open(self, file: str) -> Listing:
+        # The listing is not written durably, so a restart of the machine may have damaged it.
+        with suppress(sqlite3.DatabaseError):
+            listing = Listing(file)
+            if listing.fact("valid") == _boot() and os.path.isdir(self.copy):
+                return listing
+            listing.close()
+        for path in (file, f"{file}-journal", self.copy):
+            remove_tree(path)
         os.makedirs(self.copy)
-        self.original, self.copied = {}, {"": {}}
-        return ()
+        listing = Listing(file)
+        listing.save({}, valid=_boot())
+        return listing
 
-    def _copy(self, paths: list[str]) -> None:
-        """Parents come first, so no path is reached through a link that a command left."""
+    def source_differences(self) -> Differences:
+        """Where the source may differ from the copy."""
+        changed = feed.changed_since(self._folders, self.listing.fact("position"))
+        if changed.paths is None:
+            with debug.timed("view", "scan %s", self.source):
+                known, now = self.listing.all(), scan(self.source, self._left_out)
+        else:
+            paths = topmost(changed.paths | self.listing.to_recheck())
+            known = self.listing.at_or_below(paths)
+            now = scan_paths(self.source, self._left_out, paths)
+        found = [
+            Difference(path, entry, now.get(path))
+            for path in known.keys() | now.keys()
+            if (entry := known.get(path, _UNKNOWN)).recheck or entry.source != now.get(path)
+        ]
+        return Differences(sorted(found), changed.position)
+
+    def update_checkpoint(self, differences: Differences, checkpoint_of: str) -> set[str]:
+        """As `update`. Returns the files that some process has open for writing."""
+        earlier = json.loads(self.listing.fact("being_written") or "[]")
+        suspects = {*earlier, *(path for path, _, now in differences.paths if now)}
+        being_written = {
+            path
+            for path in suspects
+            if files.open_elsewhere(f"{self.source}/{path}", for_writing=True)
+        }
+        to_copy, lagging = [], {}
+        for difference in differences.paths:
+            path, known, now = difference
+            if path in being_written and known.copy and now and now[1] > _LARGE_LOG:
+                lagging[path] = known._replace(recheck=True)
+            else:
+                to_copy.append(difference)
+        self.listing.save(lagging, being_written=json.dumps(sorted(being_written)))
+        self.update(differences._replace(paths=to_copy), checkpoint_of)
+        return being_written
+
+    def update(self, differences: Differences, checkpoint_of: str = "") -> None:
+        """Copy them."""
+        started = time.time_ns()
+        # Until it is done, the copy holds neither the old version of these paths nor the new one.
+        in_doubt = {path: Entry(known.source, None, True) for path, known, _ in differences.paths}
+        self.listing.save(in_doubt, checkpoint_of="")
+        entries: dict[str, Entry | None] = {}
+        with self._opened_folders(differences.paths) as modes:
+            for path, _, now in differences.paths:
+                modes.pop(path, None)
+                if os.path.dirname(path) not in modes:
+                    entries[path] = None  # it went with its folder
+                    continue
+                is_copied = self._copy(path, now)
+                if now and stat.S_ISDIR(now[0]):
+                    modes[path] = self._folder_mode(path, now)
+                    entries[path] = Entry(now, (stat.S_IFDIR | modes[path], 0, 0, 0, 0))
+                    continue
+                if now and is_copied:
+                    recheck = now[3] > started - _TICK_NS
+                    entries[path] = Entry(now, stamp_at(f"{self.copy}/{path}"), recheck)
+                else:
+                    entries[path] = Entry(now, None, True) if now else None
+        self.listing.save(entries, position=differences.position, checkpoint_of=checkpoint_of)
+        if entries:
+            self._last_write = time.time_ns()
+
+    @contextmanager
+    def changed_by_command(self) -> Iterator[list[Difference]]:
+        """Let the block change the copy. After it, the list holds what it changed."""
+        time.sleep(max(0, _TICK_NS - (time.time_ns() - self._last_write)) / 1e9)
+        self.listing.save({}, valid="")  # a command that is cut off may even go on running
+        found: list[Difference] = []
+        yield found
+        known, now = self.listing.all(), self._scan_copy()
+        for path in sorted(known.keys() | now.keys()):
+            if (entry := known.get(path, _UNKNOWN)).copy != now.get(path):
+                found.append(Difference(path, entry, now.get(path)))
+        changed = {path: Entry(entry.source, None, True) for path, entry, _ in found}
+        self.listing.save(changed, valid=_boot())
+
+    def accept(self, path: str, *, is_equivalent: bool = True) -> None:
+        """A file of the copy was adapted. Unless `is_equivalent`, the next update replaces it."""
+        if entry := self.listing.at_or_below([path]).get(path):
+            recheck = entry.recheck or not is_equivalent
+            self.listing.save({path: Entry(entry.source, stamp_at(f"{self.copy}/{path}"), recheck)})
+            self._last_write = time.time_ns()
+
+    def _scan_copy(self) -> dict[str, Stamp]:
+        found = scan(self.copy, self._left_out)
+        for path, stamp in found.items():
+            if stat.S_ISDIR(stamp[0]) and stamp[0] & 0o500 != 0o500 and os.geteuid():
+                raise FailedError(f"it made {path}/ unreadable, so nothing was applied")
+        return found
+
+    @contextmanager
+    def _opened_folders(self, differences: list[Difference]) -> Iterator[dict[str, int]]:
+        """Make their parents writable. The block keeps the modes that the folders end with."""
+        modes = {"": stat.S_IMODE(os.stat(self.source).st_mode) | 0o700}
         os.chmod(self.copy, 0o700)
-        folders = {""}
-        for path in paths:
-            folder, name = _split(path)
-            wanted = entry(self.original, path)
-            self.copied.get(folder, {}).pop(name, None)
-            if not wanted or not stat.S_ISDIR(wanted[0]):
-                self.copied.pop(f"{path}/", None)
-            if folder not in self.original:
-                continue
-            if folder not in folders:
-                folders.add(folder)
-                os.chmod(f"{self.copy}/{folder}", 0o700)
-            # A file may vanish or be unreadable; the command then does not see it.
-            with suppress(FileNotFoundError, PermissionError):
-                self._copy_one(path, wanted)
-                if wanted and stat.S_ISDIR(wanted[0]):
-                    folders.add(f"{path}/")
-                    self.copied.setdefault(f"{path}/", {})
-                elif wanted:
-                    self.note(path)
-        for folder in sorted(folders - {""}, reverse=True):
-            wanted = entry(self.original, folder[:-1])
-            assert wanted
-            readable = wanted[0] if os.access(f"{self.source}/{folder}", os.R_OK) else 0o500
-            os.chmod(f"{self.copy}/{folder}", stat.S_IMODE(readable) | 0o500)
-            self.note(folder[:-1])
-        os.chmod(self.copy, stat.S_IMODE(os.stat(self.source).st_mode) | 0o700)
-        self._last_write = time.time_ns()
+        for folder in sorted({os.path.dirname(path) for path, _, _ in differences} - {""}):
+            full = f"{self.copy}/{folder}"
+            # A command may have left a link in a folder's place.
+            if os.path.isdir(full) and os.path.realpath(full) == full:
+                modes[folder] = stat.S_IMODE(os.stat(full).st_mode)
+                os.chmod(full, 0o700)
+        yield modes
+        for folder in sorted(modes, reverse=True):
+            os.chmod(f"{self.copy}/{folder}", modes[folder])
 
-    def _copy_one(self, path: str, wanted: Stamp | None) -> None:
+    def _folder_mode(self, path: str, stamp: Stamp) -> int:
+        if os.access(f"{self.source}/{path}", os.R_OK):
+            return stat.S_IMODE(stamp[0]) | 0o500
+        return 0o500
+
+    def _copy(self, path: str, wanted: Stamp | None) -> bool:
+        """False if it has vanished or cannot be read; a command then does not see it."""
         source, target = f"{self.source}/{path}", f"{self.copy}/{path}"
         present = look(target)
         if wanted and stat.S_ISDIR(wanted[0]) and present and stat.S_ISDIR(present.st_mode):
             os.chmod(target, 0o700)
-            return
+            return True
         if present:
             remove_tree(target)
         if not wanted:
-            return
+            return False
         mode, _, mtime, _, _ = wanted
-        if stat.S_ISDIR(mode):
-            os.mkdir(target, 0o700)
-        elif stat.S_ISLNK(mode):
-            os.symlink(os.readlink(source), target)
-        elif stat.S_ISFIFO(mode):
-            os.mkfifo(target, stat.S_IMODE(mode))
-        else:
-            shutil.copyfile(source, target)
-            os.chmod(target, stat.S_IMODE(mode))
-            os.utime(target, ns=(mtime, mtime))
+        try:
+            if stat.S_ISDIR(mode):
+                os.mkdir(target, 0o700)
+            elif stat.S_ISLNK(mode):
+                os.symlink(os.readlink(source), target)
+            elif stat.S_ISFIFO(mode):
+                os.mkfifo(target, stat.S_IMODE(mode))
+            else:
+                files.copy_file(source, target)
+                os.chmod(target, stat.S_IMODE(mode))
+                os.utime(target, ns=(mtime, mtime))
+        except (FileNotFoundError, PermissionError, IsADirectoryError):
+            return False
+        return True
 
 
-def _save(path: str, value: Any) -> None:
-    write_file(path, marshal.dumps(value))
-
-
-def _load(path: str) -> Any:
-    try:
-        with open(path, "rb") as file:
-            return marshal.loads(file.read())
-    except (FileNotFoundError, EOFError, ValueError):
-        return None
+def _boot() -> str:
+    """Differs after a restart."""
+    with suppress(FileNotFoundError), open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read()
+    return "unknown"

@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from casel.sandboxes.files import (
     stamp_of,
     walk,
 )
+from casel.sandboxes.runners.output import WithoutRepeats
 from casel.sandboxes.views import layout
 from casel.sandboxes.views.base import Change, Sandbox, Trial
 
@@ -27,6 +28,8 @@ _RACED: Stamp = (0, 0, 0, 0, 0)  # matches no path
 _LIMITS = {
     "ross-device link": "rename a folder",
     "EXDEV": "rename a folder",
+    "Value too large for defined data type": "change a file of another group or user",
+    "EOVERFLOW": "change a file of another group or user",
     "hardlink different from source": "link the files of a local clone",
 }
 
@@ -44,16 +47,16 @@ class Overlay:
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
-        limit = None
-        if not command.renames_folders:
-            with self._overlaid(command) as trial:
+        limit, output = None, WithoutRepeats(command.listener)
+        if not command.needs_copy:
+            with self._overlaid(command._replace(listener=output.first)) as trial:
                 if not (limit := _limit_met(trial.result)):
                     yield trial
                     return
                 if trial.result.reached_out:  # what it did outside must not happen twice
                     yield _noted(trial, f"{limit}; `--backend worktree` can")
                     return
-        with self._kept_worktree().trial(command) as trial:
+        with self._kept_worktree().trial(command._replace(listener=output.second)) as trial:
             yield _noted(trial, f"{limit}, so it was tried again on a copy") if limit else trial
 
     @contextmanager
@@ -79,6 +82,19 @@ class Overlay:
                 yield Trial(result, changes, self.name)
             finally:
                 remove_tree(layers)
+
+
+def has_other_owner(root: str, paths: Iterable[str]) -> bool:
+    """An overlay can change only what belongs to the user and to the user's main group."""
+    own = os.getuid(), os.getgid()
+    for path in paths:
+        while path:
+            with suppress(OSError):
+                found = os.lstat(f"{root}/{path}")
+                if (found.st_uid, found.st_gid) != own:
+                    return True
+            path = path.rpartition("/")[0]
+    return False
 
 
 def _noted(trial: Trial, note: str) -> Trial:

@@ -1,0 +1,210 @@
+"""The process that runs one job: it reads its output, publishes its ports and records its end."""
+
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from multiprocessing.connection import Connection
+
+from casel.harness.jobs import records
+from casel.harness.jobs.launch import Detached, Order, Printed
+from casel.harness.jobs.registry import Progress
+from casel.harness.journal.timeline import Journal
+from casel.sandboxes.base import Result, Running, Stream
+from casel.sandboxes.errors import CaselError
+from casel.sandboxes.network.published import PublishedPorts
+from casel.sandboxes.runners.output import CHUNK, Output
+from casel.sandboxes.runners.process import send_signal, shell_status
+
+_SECONDS_TO_SHUT_DOWN = 3.0  # between SIGTERM and SIGKILL
+_SECONDS_BETWEEN_CHECKPOINTS = 2.0
+
+
+class Supervisor:
+    def __init__(self, order: Order, channel: Connection, control: int) -> None:
+        self._order = order
+        self._channel = channel
+        self._control = control
+        self._journal = Journal(order.folders.state)
+        self._output = Output(None)
+        self._saved = Progress()
+        self._pipes: dict[int, Stream] = {}
+        self._pids: list[int] = []
+        self._started = time.monotonic()
+        self._is_detached = False
+        self._is_kept = threading.Event()
+        self._is_over = threading.Event()
+        self._kill_at: float | None = None  # set once it is being stopped
+        self._timed_out = False
+
+    def run(self) -> None:
+        order = self._order
+        # The timeout is for the shell. What it leaves running has none.
+        command = order.command._replace(supervisor=self._supervise, stdin=_input, timeout=None)
+        with ExitStack() as stack:
+            stack.enter_context(records.in_place(self._journal, order.folders).reserved())
+            threading.Thread(target=self._take_checkpoints, daemon=True).start()
+            try:
+                result = order.runner.run(command, order.mounts)
+            except (CaselError, OSError) as error:
+                result = Result(1, "", "", False, order.runner.confined, (str(error),))
+                if not self._is_detached:
+                    self._send(CaselError(str(error)))
+                    return
+            self._is_over.set()
+            if self._timed_out:
+                result = result._replace(timed_out=True, exit_code=124)
+            if not self._is_detached:
+                self._send(result)
+            elif self._is_kept.is_set() or self._caller_keeps_it():
+                was_stopped = self._kill_at is not None
+                records.finish(self._journal, order.job, result, was_stopped=was_stopped)
+
+    def _supervise(self, running: Running) -> None:
+        process = running.process
+        assert process.stdout and process.stderr
+        self._pipes = {process.stdout.fileno(): "stdout", process.stderr.fileno(): "stderr"}
+        shell_ended: float | None = self._started if self._order.background else None
+        with closing(PublishedPorts(running.pids)) as ports:
+            if self._order.background and not self._order.patience:
+                self._detach(0)
+            while True:
+                self._wait(running)
+                status = process.poll()
+                if not self._has_processes(running) and status is not None:
+                    self._read_rest(running)
+                    return
+                now = time.monotonic()
+                if self._kill_at and now > self._kill_at:
+                    return
+                if self._pids:
+                    ports.refresh(self._pids[0])
+                if status is not None and shell_ended is None:
+                    shell_ended = now
+                    self._read_rest(running)
+                if shell_ended is not None and now >= shell_ended + self._order.patience:
+                    self._detach(status or 0)
+                self._check_timeout(running, status is None)
+                self._save(ports)
+
+    def _wait(self, running: Running) -> None:
+        """Pass output on until it is time to look at the processes again."""
+        deadline = time.monotonic() + self._interval()
+        while (seconds := deadline - time.monotonic()) > 0:
+            watched = [*self._pipes, self._control]
+            if not self._is_kept.is_set() and not self._channel.closed:
+                watched.append(self._channel.fileno())
+            for ready in select.select(watched, [], [], seconds)[0]:
+                if ready in self._pipes:
+                    self._read(running, ready)
+                    deadline = min(deadline, time.monotonic() + 0.05)
+                elif ready == self._control:
+                    os.read(ready, CHUNK)
+                    self._stop(running)
+                    return
+                elif not self._caller_keeps_it():
+                    self._kill_at = time.monotonic()
+                    return
+
+    def _interval(self) -> float:
+        """Servers open their ports soon after they start, and print something when they do."""
+        if self._kill_at or not self._is_detached:
+            return 0.01
+        return 0.05 if time.monotonic() < self._started + 20 else 0.3
+
+    def _read(self, running: Running, pipe: int) -> None:
+        if not (data := os.read(pipe, CHUNK)):
+            del self._pipes[pipe]
+            return
+        stream = self._pipes[pipe]
+        running.on_output(stream, data)
+        self._output.add(stream, data)
+        if not self._is_detached and not self._order.background:
+            self._send(Printed(stream, data))
+
+    def _read_rest(self, running: Running) -> None:
+        """What is in the pipes now. A job may refill them for ever."""
+        for _ in range(32):
+            for pipe in select.select([*self._pipes], [], [], 0)[0]:
+                self._read(running, pipe)
+
+    def _has_processes(self, running: Running) -> bool:
+        """Listing them all is slow, so that is done only when the known one is gone."""
+        if not self._pids or not os.path.exists(f"/proc/{self._pids[0]}/root/."):
+            # A process that forks and exits can slip through one listing.
+            self._pids = running.pids() or running.pids()
+        return bool(self._pids)
+
+    def _detach(self, status: int) -> None:
+        if not self._is_detached and not self._kill_at:
+            self._is_detached = True
+            self._send(Detached(shell_status(status)))
+
+    def _check_timeout(self, running: Running, shell_runs: bool) -> None:
+        timeout = self._order.command.timeout
+        if shell_runs and timeout and time.monotonic() > self._started + timeout:
+            self._timed_out = True
+            self._stop(running)
+        if not os.path.isdir(self._order.job.folder):  # nobody could find or stop it any more
+            self._stop(running)
+
+    def _stop(self, running: Running) -> None:
+        if not self._kill_at:
+            self._kill_at = time.monotonic() + _SECONDS_TO_SHUT_DOWN
+            send_signal(running.pids(), signal.SIGTERM)
+
+    def _caller_keeps_it(self) -> bool:
+        """Waits for the caller's answer. If it ends without one, so does the job."""
+        with self._channel, suppress(EOFError, OSError):
+            if self._channel.recv():
+                self._is_kept.set()
+        return self._is_kept.is_set()
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # the caller is gone, which `_wait` notices
+            self._channel.send(message)
+
+    def _save(self, ports: PublishedPorts) -> None:
+        result = self._output.result(0, timed_out=False, confined=True)
+        notes = tuple(
+            f"another program has port {port} on this machine, so only commands reach the job there"
+            for port in sorted(ports.taken)
+        )
+        progress = Progress(tuple(ports.ports), result.stdout, result.stderr, notes)
+        if progress != self._saved:
+            with suppress(OSError):  # a full disk must not end the job
+                self._order.job.save(progress)
+                self._saved = progress
+
+    def _take_checkpoints(self) -> None:
+        """So that a file which appears between two commands can be brought back too."""
+        self._is_kept.wait()
+        view, pause = records.in_place(self._journal, self._order.folders), 0.0
+        while not self._is_over.wait(max(pause, _SECONDS_BETWEEN_CHECKPOINTS)):
+            started = time.thread_time()
+            with suppress(CaselError, OSError):
+                if not view.is_busy():
+                    view.checkpoint()
+            pause = min(60, 50 * (time.thread_time() - started))
+
+
+def _input() -> Iterator[bytes]:
+    while chunk := os.read(0, CHUNK):
+        yield chunk
+
+
+def main(channel: str, control: str) -> None:
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    connection = Connection(int(channel))
+    with suppress(EOFError):
+        Supervisor(connection.recv(), connection, int(control)).run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,130 @@
+"""Run a routed command: choose its view, measure what it changed, and conclude."""
+
+import os
+from contextlib import ExitStack
+
+from casel.harness.actions import Outcome, Route
+from casel.harness.effects.measure import Effects
+from casel.harness.jobs import registry
+from casel.harness.journal import snapshots
+from casel.harness.journal.timeline import Entry, Journal
+from casel.harness.pipeline import Attempt, Options, approvals, folders_of, judge, trials
+from casel.harness.settings import Settings
+from casel.sandboxes import backends, debug
+from casel.sandboxes.base import Command, Runner
+from casel.sandboxes.errors import UsageError
+from casel.sandboxes.files import open_elsewhere
+from casel.sandboxes.runners.output import WithoutRepeats
+from casel.sandboxes.views.base import Sandbox
+
+_OTHER_DATABASES = (".db", ".duckdb", ".mdb", ".ldb", ".aof")  # than SQLite's
+
+
+class CommandRun:
+    def __init__(
+        self, journal: Journal, entry: Entry, route: Route, options: Options, settings: Settings
+    ) -> None:
+        self._journal = journal
+        self._entry = entry
+        self._route = route
+        self._options = options
+        self._settings = settings
+        self._root = entry.root
+        self._assessment = route.assessment
+
+    def run(self, sandbox: Sandbox) -> Outcome:
+        entry, options = self._entry, self._options
+        command = trials.routed_command(
+            self._root, entry.action, self._route, options, self._settings
+        )
+        if command.policy.services and sandbox.name == "docker":
+            # A container has neither the host's clients nor its daemons.
+            sandbox = backends.open_host(folders_of(self._journal, self._root))
+        if options.dry_run:
+            return self._try(sandbox, command)
+        if sandbox.name == "docker":
+            if options.background:
+                raise UsageError("the docker backend cannot run jobs: choose another backend")
+            return self._try(sandbox, command)
+        if options.background or self._assessment.starts_job:
+            return self._start_job(sandbox.runner, command)
+        has_jobs = registry.any_running(self._journal.folder, self._root)
+        command = command._replace(joins_jobs=has_jobs)
+        if sandbox.name == "host" or self._needs_real_files(has_jobs):
+            view = trials.in_place(self._journal, self._root, sandbox.runner)
+            # Waiting could take as long as a test run, and a trial is right in most cases.
+            if sandbox.name == "host" or not view.is_busy():
+                return self._try(view, command)
+        return self._try(sandbox, command)
+
+    def _needs_real_files(self, has_jobs: bool) -> bool:
+        assessment = self._assessment
+        if assessment.removes:
+            return False
+        if any(map(self._is_open_database, assessment.paths)):
+            return True
+        # In a trial, a reader cannot be taken for the author of what others change meanwhile.
+        return has_jobs and (assessment.reversibility != "read-only" or assessment.polls)
+
+    def _is_open_database(self, path: str) -> bool:
+        file = os.path.join(self._root, snapshots.database_of(path))
+        if not open_elsewhere(file, for_writing=True):
+            return False
+        return file.endswith(_OTHER_DATABASES) or snapshots.is_database(file)
+
+    def _try(self, sandbox: Sandbox, command: Command) -> Outcome:
+        journal, entry = self._journal, self._entry
+        output = WithoutRepeats(command.listener)
+        command = command._replace(listener=output.first)
+        with ExitStack() as stack:
+            if trials.may_work_in_place(sandbox):
+                stack.enter_context(trials.running_lock(journal, entry.action.id))
+            attempt = trials.attempt(journal, entry, sandbox, command)
+            effects = self._effects(attempt)
+            if self._must_be_repeated_in_place(command, attempt):
+                debug.log("pipeline", "it wrote to an open database, so it runs again in place")
+                view = trials.in_place(journal, self._root, sandbox.runner)
+                return self._try(view, command._replace(listener=output.second))
+            decision = None
+            can_be_rerun = trials.can_be_rerun(command, attempt.result) and not attempt.in_place
+            if self._route.mode == "verify" and can_be_rerun:
+                again = trials.attempt(journal, entry, sandbox, command._replace(listener=None))
+                decision = judge.disagreement(attempt, effects, again, self._effects(again))
+            elif self._route.mode == "verify" or (self._route.mode == "direct" and attempt.edits):
+                self._entry = entry._replace(outcome=entry.outcome._replace(mode="sandbox"))
+            return self._conclude(attempt, effects, decision)
+
+    def _must_be_repeated_in_place(self, command: Command, attempt: Attempt) -> bool:
+        """A copy of an open database cannot be applied, and reading one is enough to make it."""
+        if attempt.in_place or self._options.dry_run or attempt.backend == "docker":
+            return False
+        if attempt.result.reached_out or not attempt.result.confined:
+            return False
+        changed = [edit.path for edit in attempt.edits if edit.old] + [*attempt.conflicts]
+        deleted = {edit.path for edit in attempt.edits if not edit.new}
+        databases = {snapshots.database_of(path) for path in changed}
+        return any(map(self._is_open_database, databases - deleted))
+
+    def _start_job(self, runner: Runner, command: Command) -> Outcome:
+        from casel.harness.pipeline import jobs
+
+        def conclude(attempt: Attempt) -> Outcome:
+            return self._conclude(attempt, self._effects(attempt), None)
+
+        journal, entry, named = self._journal, self._entry, self._assessment.paths
+        with trials.running_lock(journal, entry.action.id):
+            return jobs.start(journal, entry, runner, command, self._options, conclude, named)
+
+    def _effects(self, attempt: Attempt) -> Effects:
+        command = self._entry.action.command
+        return Effects(self._journal, self._root, attempt.edits, attempt.in_place, command)
+
+    def _conclude(
+        self, attempt: Attempt, effects: Effects, decision: judge.Decision | None
+    ) -> Outcome:
+        entry = self._entry
+        decision = decision or judge.decide(entry.action, attempt, effects, self._options)
+        attempt = attempt._replace(named=self._assessment.paths)
+        return approvals.enact_or_hold(
+            self._journal, entry, attempt, effects, decision, self._settings
+        )

@@ -1,0 +1,80 @@
+"""Let the processes that a command leaves running become a job, if its action is accepted."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from casel.harness.actions import Outcome
+from casel.harness.effects import authorship, protected_names
+from casel.harness.jobs.launch import Launcher
+from casel.harness.journal import new_id
+from casel.harness.journal.timeline import Entry, Journal
+from casel.harness.pipeline import Attempt, Options, folders_of, trials
+from casel.harness.pipeline.conclude import write
+from casel.sandboxes.base import Command, Runner
+from casel.sandboxes.git.folders import common_folder
+
+# `rm work.txt &` is over at once, and is then judged as `rm work.txt` is.
+_SECONDS_FOR_A_REMOVAL = 1.0
+
+
+def start(
+    journal: Journal,
+    entry: Entry,
+    runner: Runner,
+    command: Command,
+    options: Options,
+    conclude: Callable[[Attempt], Outcome],
+    named: Sequence[str] = (),
+) -> Outcome:
+    """`conclude` judges what changed until the shell ended. `named` are the paths in its text."""
+    root = entry.root
+    patience = _SECONDS_FOR_A_REMOVAL if command.removes else 0.0
+    folders = folders_of(journal, root)
+    launcher = Launcher(new_id(), folders, runner, background=options.background, patience=patience)
+    command = command._replace(joins_jobs=True, read_only=_protected(root))
+    logs = [path for path in named if not os.path.lexists(f"{root}/{path}")]
+    with closing(launcher):
+        view = trials.in_place(journal, root, launcher)
+        if options.background and not patience:
+            attempt = Attempt(view.start(command), backend=view.name, in_place=True)
+        else:
+            attempt = trials.attempt(journal, entry, view, command)
+        outcome = conclude(attempt)
+        if not launcher.is_running:
+            return outcome
+        # As in a shell, a job outlives a command that failed.
+        if outcome.status not in ("committed", "discarded") or outcome.rejected:
+            note = "the processes that it started were ended: start them again afterwards"
+            return outcome._replace(notes=(*outcome.notes, note))
+        with journal.database.transaction():
+            authorship.note_job_output(journal, root, logs)
+            running = _record(journal, outcome.id, launcher.id)
+        launcher.keep()
+    return running if options.background else outcome._replace(job=running.id)
+
+
+def _protected(root: str) -> tuple[str, ...]:
+    """Nobody is there to hold what a job does later, so it cannot change these at all."""
+    names, git = protected_names, common_folder(root)
+    agents = (*names.AGENT_FILES, *names.AGENT_FOLDERS)
+    return ("casel.toml", f"{git}/config", f"{git}/hooks", *names.HOOK_FOLDERS, *agents)
+
+
+def _record(journal: Journal, action_id: str, job_id: str) -> Outcome:
+    """A job has an entry of its own, so that undoing its action leaves the job's files alone."""
+    entry = journal.entry(action_id)
+    assert entry
+    journal.save(entry._replace(outcome=entry.outcome._replace(job=job_id)))
+    running = entry.outcome._replace(
+        id=job_id,
+        status="running",
+        reason=f"{action_id} started it",
+        exit_code=None,
+        changes=(),
+        job=job_id,
+    )
+    action = entry.action._replace(id=job_id, turn="", trajectory=job_id)
+    write(journal, Entry(entry.root, action, running, "job"))
+    journal.learn("job", {(entry.root, job_id): str(journal.last_number())})
+    return running

@@ -1,0 +1,117 @@
+"""Offer the ports at which a job listens on the host's loopback, and nowhere else."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from casel.sandboxes.network.namespace import sockets_in
+from casel.sandboxes.network.transfer import join
+
+_LISTENING = "0A"
+_SOCKETS_AT_ONCE = 16  # making any costs a fork
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+class PublishedPorts:
+    def __init__(self, pids: Callable[[], list[int]]) -> None:
+        self._pids = pids
+        self._pid = 0  # any process of the job
+        self._seen: dict[str, Address] = {}  # all listening sockets in the job's network, by inode
+        self._own: dict[int, Address] = {}
+        self._listeners: dict[int, socket.socket] = {}
+        self._spare: dict[int, list[int]] = {socket.AF_INET: [], socket.AF_INET6: []}
+        self._spare_lock = threading.Lock()
+        self.taken: set[int] = set()  # by another program on the host
+
+    @property
+    def ports(self) -> list[int]:
+        return sorted(self._own)
+
+    def refresh(self, pid: int) -> None:
+        """Follow the job. `pid` is one of its processes."""
+        self._pid = pid
+        with suppress(OSError):  # it has ended, and the next call names another
+            if (seen := _listening(pid)) != self._seen:
+                self._seen, own = seen, _sockets_of(self._pids())
+                self._own = {seen[inode].port: seen[inode] for inode in seen.keys() & own}
+            if not os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net"):
+                self._publish()
+
+    def close(self) -> None:
+        self._own = {}
+        self._publish()
+
+    def _publish(self) -> None:
+        for port in self._listeners.keys() - self._own.keys():
+            with self._listeners.pop(port) as listener:
+                listener.shutdown(socket.SHUT_RDWR)  # wakes the thread that accepts
+        self.taken = set()
+        for port in self._own.keys() - self._listeners.keys():
+            try:
+                listener = socket.create_server(("127.0.0.1", port), backlog=socket.SOMAXCONN)
+            except OSError:
+                self.taken.add(port)
+                continue
+            self._listeners[port] = listener
+            threading.Thread(target=self._accept, args=(listener, port), daemon=True).start()
+
+    def _accept(self, listener: socket.socket, port: int) -> None:
+        with suppress(OSError):
+            while True:
+                client, _ = listener.accept()
+                threading.Thread(target=self._connect, args=(client, port), daemon=True).start()
+
+    def _connect(self, client: socket.socket, port: int) -> None:
+        with client, suppress(OSError, KeyError):
+            address = self._own[port]
+            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+            with self._socket(family) as server:
+                server.connect(address)
+                for side in (client, server):
+                    side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                join(client, server)
+
+    def _socket(self, family: int) -> socket.socket:
+        with self._spare_lock:
+            spare = self._spare[family]
+            if not spare:
+                spare += sockets_in(self._pid, family, _SOCKETS_AT_ONCE)
+            return socket.socket(fileno=spare.pop())
+
+
+def _listening(pid: int) -> dict[str, Address]:
+    found = {}
+    for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
+        if not os.path.exists(path := f"/proc/{pid}/net/{table}") and table == "tcp6":
+            continue
+        with open(path) as file:
+            for row in map(str.split, file):
+                if row[3] == _LISTENING:
+                    found[row[9]] = _address(family, row[1])
+    return found
+
+
+def _address(family: int, text: str) -> Address:
+    """The kernel prints an address as 32-bit numbers, each in the machine's byte order."""
+    digits, _, port = text.partition(":")
+    words = (int(digits[start : start + 8], 16) for start in range(0, len(digits), 8))
+    host = socket.inet_ntop(family, b"".join(socket.ntohl(word).to_bytes(4) for word in words))
+    return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), int(port, 16))
+
+
+def _sockets_of(pids: list[int]) -> set[str]:
+    inodes = set()
+    for pid in pids:
+        with suppress(OSError):
+            for name in os.listdir(f"/proc/{pid}/fd"):
+                with suppress(OSError):
+                    target = os.readlink(f"/proc/{pid}/fd/{name}")
+                    inodes.add(target.removeprefix("socket:[").removesuffix("]"))
+    return inodes

@@ -1,0 +1,130 @@
+"""Commands that run in place: beside a job, or on a database that is open."""
+
+import shlex
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import FailedError
+from live import NOTES, fetch
+from support import casel, casel_json, sh, wait_for
+
+
+@pytest.fixture(params=["scan", "feed"])
+def changes_from(request):
+    if request.param == "feed":
+        request.getfixturevalue("resident")
+
+
+@pytest.fixture
+def database(site):
+    """A server's connection, whose commits are all still in the write-ahead log."""
+    with closing(sqlite3.connect(site / "dev.db", isolation_level=None)) as server:
+        server.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t(x)")
+        server.execute("INSERT INTO t VALUES (1), (2), (3)")
+        # Closing a file drops all locks of the process, so casel must be another one.
+        yield server
+
+
+def query(site, statement):
+    """A command that does not name the database, so that only a trial can tell."""
+    connect = "sqlite3.connect('dev.db', isolation_level=None)"
+    (site / "query.py").write_text(f"import sqlite3, sys\nprint(*{connect}.execute(sys.argv[1]))")
+    return f"python3 query.py {shlex.quote(statement)}"
+
+
+def rows(server):
+    return [x for (x,) in server.execute("SELECT x FROM t ORDER BY x")]
+
+
+def test_a_job_sees_an_edit_at_once_and_its_undo_too(changes_from, live, server):
+    command = f"sed -i s/one/two/ page.txt && curl -sS localhost:{server[1]}/page.txt"
+    outcome = live.execute(command)
+    assert (outcome.stdout, outcome.backend, outcome.confined) == ("two\n", "in-place", True)
+    live.undo()
+    assert fetch(server[1]) == "one\n"
+
+
+def test_what_would_be_held_is_put_back_and_held(changes_from, site, live, idle_job):
+    (site / "tidy.sh").write_text("rm notes.txt; mkdir -p a/b; touch a/b/c; echo 2 > page.txt")
+    outcome = live.execute("sh tidy.sh")
+    assert (outcome.status, outcome.backend) == ("pending", "in-place")
+    assert sh(site, "git status --short") == "?? notes.txt\n?? tidy.sh\n"
+    assert live.approve(outcome.id).status == "committed"
+    assert sh(site, "git status --short") == " M page.txt\n?? a/\n?? tidy.sh\n"
+    live.undo()
+    assert (site / "notes.txt").read_text() == NOTES
+    with pytest.raises(FailedError, match="nothing was deleted"):
+        live.undo(idle_job)
+
+
+def test_what_a_command_made_in_place_can_be_removed_unasked(live, idle_job):
+    assert live.execute("echo some scratch text > draft.txt").backend == "in-place"
+    assert live.execute("rm draft.txt").status == "committed"
+
+
+def test_a_file_that_a_job_is_writing_stays_the_jobs(changes_from, site, live):
+    live.execute("while :; do echo tick; sleep 0.005; done > ticks.txt &")
+    ticks = site / "ticks.txt"
+    outcome = live.execute("echo new > new.txt; sleep 0.1")
+    assert outcome.changes == (("new.txt", "created"),)
+    size = ticks.stat().st_size
+    live.undo()
+    wait_for(lambda: ticks.stat().st_size > size)
+    assert set(ticks.read_text().split()) == {"tick"}
+
+
+def test_a_script_that_empties_an_open_file_is_held(site, live, idle_job):
+    (site / "reset.sh").write_text(": > notes.txt")
+    with open(site / "notes.txt", "a", buffering=1) as notes:
+        assert live.execute("sh reset.sh").status == "pending"
+        notes.write("later\n")
+    assert (site / "notes.txt").read_text() == f"{NOTES}later\n"
+
+
+def test_two_commands_at_once_each_have_their_own_changes(site, live, idle_job):
+    outcomes = []
+    slow = "touch first; until test -e second; do sleep 0.01; done"
+    thread = threading.Thread(target=lambda: outcomes.append(Workspace.open(site).execute(slow)))
+    thread.start()
+    wait_for((site / "first").exists)
+    assert live.execute("touch second").changes == (("second", "created"),)
+    thread.join()
+    assert outcomes[0].changes == (("first", "created"),)
+
+
+def test_a_reader_is_not_the_author_of_a_persons_edit(site, live, idle_job):
+    assert live.execute("grep -q nothing page.txt").backend == "overlay"
+
+
+@pytest.mark.parametrize("beside_a_job", [False, True])
+def test_an_open_database_is_read_written_held_and_undone(site, live, database, beside_a_job):
+    if beside_a_job:
+        casel(site, "exec", "-c", "sleep 600 &")
+    read = casel(site, "exec", "-c", query(site, "SELECT x FROM t"))
+    assert (read.returncode, read.stdout, read.stderr) == (0, "(1,) (2,) (3,)\n", "")
+
+    status, insert = casel_json(site, "exec", "-c", query(site, "INSERT INTO t VALUES (4)"))
+    assert (status, insert["changes"]) == (0, [{"path": "dev.db", "kind": "modified"}])
+    assert rows(database) == [1, 2, 3, 4]
+
+    (site / "reset.sh").write_text(query(site, "DELETE FROM t"))
+    status, held = casel_json(site, "exec", "-c", "sh reset.sh")
+    assert (status, rows(database)) == (75, [1, 2, 3, 4])
+    assert (casel(site, "approve", held["id"]).returncode, rows(database)) == (0, [])
+
+    assert [casel(site, "undo").returncode for _ in range(2)] == [0, 0]
+    database.execute("INSERT INTO t VALUES (5)")
+    assert rows(database) == [1, 2, 3, 5]
+    assert casel(site, "redo").returncode == 1  # it would lose the server's row
+    assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+def test_a_script_cannot_remove_an_open_database_in_place(site, live, idle_job, database):
+    (site / "reset.sh").write_text("rm dev.db")
+    assert casel(site, "exec", "-c", "sh reset.sh").returncode == 1
+    database.execute("INSERT INTO t VALUES (4)")
+    assert sh(site, query(site, "SELECT count(*) FROM t")) == "(4,)\n"
