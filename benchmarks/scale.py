@@ -1,10 +1,13 @@
 """Whether cost grows with the change only: many files, one large file, and a day's state."""
 
 import argparse
+import ctypes
 import os
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +15,7 @@ from casel.sandboxes.files import tree_size
 
 CASEL = str(Path(sys.executable).with_name("casel"))
 MB = 1_000_000
+SET_CHILD_SUBREAPER = 36
 CREATE = "mkdir many; for n in $(seq {}); do echo $n > many/$n; done"
 ONE_BYTE = "printf {} | dd of=large.bin bs=1 seek=1000 conv=notrunc status=none"
 INSTALL = (
@@ -34,7 +38,16 @@ def measured(root: Path, *argv: str) -> Cost:
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"{' '.join(argv)} failed")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / MB)
+    seconds, deadline = usage.ru_utime + usage.ru_stime, time.monotonic() + 2
+    # bubblewrap does not wait for the sandbox's first process, which has the command's own time.
+    with suppress(ChildProcessError):
+        while time.monotonic() < deadline:
+            pid, _, orphan = os.wait4(-1, os.WNOHANG)
+            if pid:
+                seconds += orphan.ru_utime + orphan.ru_stime
+            else:
+                time.sleep(0.01)
+    return Cost(seconds, usage.ru_maxrss * 1024 / MB)
 
 
 def through_casel(root: Path, command: str) -> Cost:
@@ -99,6 +112,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=2000)
     parser.add_argument("--edits", type=int, default=50)
     args = parser.parse_args()
+    ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1)  # orphans become this process's children
     parts = ((many_files, args.files), (large_file, args.megabytes), (working_day, args.edits))
     for measure, size in parts:
         if size:

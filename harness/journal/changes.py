@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Literal
 
 from casel.harness.actions import FileChange
@@ -24,8 +25,14 @@ def without_folders(edit: Edit) -> Edit:
 
 def file_edits(edits: Sequence[Edit]) -> list[Edit]:
     """Those of files and links, outside git's own folders."""
-    plain = (without_folders(edit) for edit in sorted(edits) if not in_git(edit.path))
-    return [edit for edit in plain if edit.old or edit.new]
+    found = []
+    for edit in sorted(edits, key=itemgetter(0)):
+        path, old, new = edit
+        if (old and not old.digest) or (new and not new.digest):  # only then can it be a folder
+            edit = without_folders(edit)
+        if (edit.old or edit.new) and not in_git(path):
+            found.append(edit)
+    return found
 
 
 def file_changes(edits: Sequence[Edit]) -> tuple[FileChange, ...]:

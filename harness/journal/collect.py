@@ -38,7 +38,8 @@ from casel.sandboxes.files import (
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.views.base import Change
 
-_STORED_AT_ONCE = 1000  # edits of files
+_MANY = 1000  # paths; of a change with more, only a sample is stored at once, for its diff
+_SAMPLE = 100
 _TICK_NS = 20_000_000  # by how much the clock of file times may lag
 
 
@@ -52,7 +53,7 @@ class Collected(NamedTuple):
 
 def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[Edit]:
     """The new versions are in the workspace. The old ones are in a copy that will not last."""
-    reader, edits = _Reader(store, root), []
+    reader, edits = _Reader(store, root, len(changes)), []
     for change in sorted(changes):
         edit, _, found = reader.read(change)
         if reader.changes_nothing(edit, change):
@@ -69,17 +70,17 @@ def from_trial(
     store: Store, root: str, changes: Sequence[Change], first_index: BinaryIO | None, started: int
 ) -> Collected:
     """`first_index` is git's index as it was when the trial `started`, in nanoseconds."""
-    collector = _Collector(store, root, first_index, started)
+    collector = _Collector(store, root, first_index, started, len(changes))
     for change in sorted(changes):
         collector.add(change)
     return collector.finish()
 
 
 class _Reader:
-    def __init__(self, store: Store, root: str) -> None:
+    def __init__(self, store: Store, root: str, changes: int) -> None:
         self._store = store
         self._root = root
-        self._left = _STORED_AT_ONCE
+        self.left = _MANY if changes <= _MANY else _SAMPLE  # how many more are stored at once
         self.borrows_new = False
 
     def read(self, change: Change) -> tuple[Edit, os.stat_result | None, os.stat_result | None]:
@@ -107,11 +108,11 @@ class _Reader:
     def _is_stored_at_once(self, path: str, *sides: os.stat_result | None) -> bool:
         if in_git(path) and not is_git_object(path):
             return True
-        if not self._left or is_tool_cache(path) or is_installed(path):
+        if not self.left or is_tool_cache(path) or is_installed(path):
             return False
         if any(found and found.st_size >= CHUNK for found in sides):
             return False
-        self._left -= 1
+        self.left -= 1
         return True
 
     def _version(self, file: str | None, found: os.stat_result, keep: bool) -> Version | None:
@@ -124,13 +125,16 @@ class _Reader:
 
 
 class _Collector:
-    def __init__(self, store: Store, root: str, first_index: BinaryIO | None, started: int) -> None:
+    def __init__(
+        self, store: Store, root: str, first_index: BinaryIO | None, started: int, changes: int
+    ) -> None:
         self._store = store
         self._root = root
         self._first_index = first_index
         self._started = started
         self._while_it_ran = range(started - _TICK_NS, time.time_ns() + _TICK_NS)
-        self._reader = _Reader(store, root)
+        self._reader = _Reader(store, root, changes)
+        self._borrowed = store.borrowed
         self._is_real: dict[str, bool] = {}
         self._edits: list[Edit] = []
         self._sources: list[str | None] = []  # of the edits' new versions
@@ -144,6 +148,8 @@ class _Collector:
     def add(self, change: Change) -> None:
         if not change.old:
             require_sane_path(change.path)
+            if not self._reader.left and self._add_one_of_many(change):
+                return
         edit, old_found, new_found = self._reader.read(change)
         path, old, new = edit
         folder = parent_of(path)
@@ -168,6 +174,23 @@ class _Collector:
         self._sources.append(change.new)
         if now:
             self._stamps[path] = now
+
+    def _add_one_of_many(self, change: Change) -> bool:
+        """A short way for what most of a large change is: a plain new file in a new folder."""
+        path, file = change.path, change.new
+        if not file or change.stamp or self._is_real.get(parent_of(path), True) or in_git(path):
+            return False
+        found = os.lstat(file)
+        is_plain = stat.S_ISREG(found.st_mode) and found.st_nlink == 1
+        if not is_plain or found.st_mtime_ns not in self._while_it_ran:
+            return False
+        new = self._store.version_of(file, found, False)
+        assert new
+        self._borrowed.setdefault(new.digest, file)
+        self._reader.borrows_new = True
+        self._edits.append(Edit(path, None, new))
+        self._sources.append(file)
+        return True
 
     def finish(self) -> Collected:
         self._find_moved_refs()

@@ -8,9 +8,10 @@ way, a version may also be borrowed: it is read from where it lies, and not stor
 import os
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import (
@@ -23,6 +24,9 @@ from casel.sandboxes.files import (
     slot,
     write_sparse,
 )
+
+if TYPE_CHECKING:
+    import hashlib
 
 LARGE = 4 * CHUNK
 BLOCK_LIST = ".blocks"  # ends the name of a large version's list of blocks
@@ -100,16 +104,25 @@ class DamagedError(FailedError):
 
 
 def digest_of(data: bytes) -> str:
-    return digest_of_stream([data], len(data))
+    return _hasher(len(data), data).hexdigest()
 
 
 def digest_of_stream(chunks: Iterable[bytes], size: int) -> str:
-    import hashlib  # loads OpenSSL, which a command that only reads never needs
-
-    hashed = hashlib.sha1(b"blob %d\0" % size)
+    hashed = _hasher(size)
     for chunk in chunks:
         hashed.update(chunk)
     return hashed.hexdigest()
+
+
+def _hasher(size: int, start: bytes = b"") -> "hashlib._Hash":
+    return _sha1()(b"blob %d\0%b" % (size, start))
+
+
+@cache
+def _sha1() -> Callable[[bytes], "hashlib._Hash"]:
+    import hashlib  # loads OpenSSL, which a command that only reads never needs
+
+    return hashlib.sha1
 
 
 def disk_bytes(found: os.stat_result) -> int:
@@ -345,9 +358,7 @@ class Store:
 
 def _verified(chunks: Iterable[bytes], version: Version) -> Iterator[bytes]:
     """The version's bytes. Raises DamagedError after the last of them, if they were others."""
-    import hashlib
-
-    hashed, left = hashlib.sha1(b"blob %d\0" % version.size), version.size
+    hashed, left = _hasher(version.size), version.size
     for chunk in chunks:
         hashed.update(chunk[:left])
         yield chunk[:left]
