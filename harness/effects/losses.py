@@ -185,7 +185,7 @@ class _Files:
             ids.add(objects.id_if_added(file, path.removeprefix(checkout)) or old.digest)
         origin = authorship.origin(self._edits, path, old.digest)
         ids.update([origin] if origin else [])
-        return base in ids or any(id in after.reachable for id in after.resolve(ids))
+        return base in ids or after.keeps_any(ids)
 
 
 def _verb(new: Version | None) -> str:

@@ -20,6 +20,7 @@ class GitState:
 
     def __init__(self, folder: str, worktree: str = "") -> None:
         self.folder = folder
+        self._questions = 0
         self._own = f"{folder}/{worktree}"
         self.git = Repository(folder, hot_path=True).with_files(folder, self._own)
 
@@ -31,6 +32,14 @@ class GitState:
     def resolve(self, names: Iterable[str]) -> dict[str, str]:
         """The ids of those names, such as `HEAD:path`, that this state knows."""
         return self.git.objects.ids(names) if self.exists else {}
+
+    def keeps_any(self, ids: set[str]) -> bool:
+        """Whether a tip or an index holds one of these objects."""
+        # Asking whether git has them at all spares listing the history, but not for many files.
+        self._questions += 1
+        if self._questions <= 20 and not self.resolve(ids):
+            return False
+        return not self.reachable.isdisjoint(ids)
 
     def merged(self, paths: Iterable[str]) -> dict[str, str]:
         """What git itself wrote at these paths, markers and all, while a merge has conflicts."""
