@@ -31,6 +31,8 @@ class Supervisor:
         self._control = control
         self._journal = Journal(order.folders.state)
         self._output = Output(None)
+        self._has_new_output = False
+        self._printed = Result(0, "", "", timed_out=False, confined=True)
         self._saved = Progress()
         self._pipes: dict[int, Stream] = {}
         self._pids: list[int] = []
@@ -123,6 +125,7 @@ class Supervisor:
         stream = self._pipes[pipe]
         running.on_output(stream, data)
         self._output.add(stream, data)
+        self._has_new_output = True
         if not self._is_detached and not self._order.background:
             self._send(Printed(stream, data))
 
@@ -169,7 +172,10 @@ class Supervisor:
             self._channel.send(message)
 
     def _save(self, ports: PublishedPorts) -> None:
-        result = self._output.result(0, timed_out=False, confined=True)
+        if self._has_new_output:
+            self._has_new_output = False
+            self._printed = self._output.result(0, timed_out=False, confined=True)
+        result = self._printed
         notes = tuple(
             f"another program has port {port} on this machine, so only commands reach the job there"
             for port in sorted(ports.taken)

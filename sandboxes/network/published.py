@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from casel.sandboxes.network.namespace import sockets_in
 from casel.sandboxes.network.transfer import join
 
 _LISTENING = "0A"
+_SECONDS_TO_TRUST_COUNTS = 3  # one socket may have closed as another opened
 _SOCKETS_AT_ONCE = 16  # making any costs a fork
 
 
@@ -24,6 +26,8 @@ class PublishedPorts:
         self._pids = pids
         self._pid = 0  # any process of the job
         self._seen: dict[str, Address] = {}  # all listening sockets in the job's network, by inode
+        self._counts: list[str] = []
+        self._listed_at = 0.0
         self._own: dict[int, Address] = {}
         self._listeners: dict[int, socket.socket] = {}
         self._spare: dict[int, list[int]] = {socket.AF_INET: [], socket.AF_INET6: []}
@@ -38,11 +42,19 @@ class PublishedPorts:
         """Follow the job. `pid` is one of its processes."""
         self._pid = pid
         with suppress(OSError):  # it has ended, and the next call names another
-            if (seen := _listening(pid)) != self._seen:
+            if (seen := self._listening_now(pid)) != self._seen:
                 self._seen, own = seen, _sockets_of(self._pids())
                 self._own = {seen[inode].port: seen[inode] for inode in seen.keys() & own}
             if not os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net"):
                 self._publish()
+
+    def _listening_now(self, pid: int) -> dict[str, Address]:
+        """Listing them walks a table of the whole kernel, while counting them is free."""
+        counts = _socket_counts(pid)
+        if counts == self._counts and time.monotonic() < self._listed_at + _SECONDS_TO_TRUST_COUNTS:
+            return self._seen
+        self._counts, self._listed_at = counts, time.monotonic()
+        return _listening(pid)
 
     def close(self) -> None:
         self._own = {}
@@ -84,6 +96,14 @@ class PublishedPorts:
             if not spare:
                 spare += sockets_in(self._pid, family, _SOCKETS_AT_ONCE)
             return socket.socket(fileno=spare.pop())
+
+
+def _socket_counts(pid: int) -> list[str]:
+    counts = []
+    for table in ("sockstat", "sockstat6"):
+        with suppress(FileNotFoundError), open(f"/proc/{pid}/net/{table}") as file:
+            counts += [line.split()[2] for line in file if line.startswith("TCP")]
+    return counts
 
 
 def _listening(pid: int) -> dict[str, Address]:

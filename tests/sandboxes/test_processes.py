@@ -38,7 +38,8 @@ def test_a_timeout_ends_every_process(backend, checkout, sleep):
 
 
 def test_a_background_child_does_not_hold_the_pipe(backend, checkout, sleep):
-    outcome = backend.open(checkout).execute(f"{sleep} & echo started", timeout=60)
+    (checkout / "start.sh").write_text(f"{sleep} & echo started")
+    outcome = backend.open(checkout).execute("sh start.sh", timeout=60)
     assert (outcome.stdout, outcome.timed_out) == ("started\n", False)
     until(lambda: not is_running(sleep))
 
