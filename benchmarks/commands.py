@@ -33,6 +33,7 @@ COMPARISONS = [  # what, against, the most that the ratio should be
     ("`casel exec`, overlay", "`codex sandbox`", 1),
     ("`casel exec`, overlay", "bare Python", None),
     ("`casel exec`, overlay", "without the resident process", None),
+    ("`casel exec`, in place beside a job", "`casel exec`, overlay", 2),
     ("`casel exec` of a read", "`codex sandbox`", None),
     ("API, overlay", "`docker exec`", 0.5),
     ("API, overlay", "bare bubblewrap overlay", None),
@@ -89,8 +90,11 @@ def native(program: str) -> str:
 def measure(root: Path, scratch: Path) -> dict[str, float]:
     start_resident(root)
     edit = (CASEL, "exec", "--backend", "overlay", "-c", EDIT)
+    start_resident(live := repository(scratch / "live", 10_000))
+    process(live, CASEL, "exec", "-c", "sleep 3600 > job.log &")()
     quick = {
         "`casel exec`, overlay": process(root, *edit),
+        "`casel exec`, in place beside a job": process(live, *edit),
         "without the resident process": process(root, "env", "CASEL_RESIDENT=0", *edit),
         "`casel exec` of a read": process(root, CASEL, "exec", "-c", "cat src/0/0.txt"),
         "API, overlay": api(root, "overlay"),

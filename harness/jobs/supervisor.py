@@ -193,8 +193,7 @@ class Supervisor:
         while not self._is_over.wait(max(pause, _SECONDS_BETWEEN_CHECKPOINTS)):
             started = time.thread_time()
             with suppress(CaselError, OSError):
-                if not view.is_busy():
-                    view.checkpoint()
+                view.checkpoint()
             pause = min(60, 50 * (time.thread_time() - started))
 
 

@@ -52,7 +52,8 @@ def finish(
 
     def after_shell() -> None:
         left_running.extend(pids())
-        stop()
+        if left_running:
+            stop()
 
     output = Output(command.listener)
     if pipe := process.stdin:

@@ -30,6 +30,7 @@ class InPlace:
         self._observer = observer
         # The first copy of the worktree view: a project is kept once, whichever view needs it.
         self._place = os.path.join(folders.views, "worktrees", "0")
+        self._command_lock = os.path.join(folders.views, "in-place.lock")
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
@@ -39,14 +40,17 @@ class InPlace:
             yield
 
     def is_busy(self) -> bool:
-        """Whether a command is running in place, or a checkpoint is being taken."""
+        """Whether a command is running in place."""
         try:
-            with locked(f"{self._folders.views}/in-place.lock", fcntl.LOCK_SH | fcntl.LOCK_NB):
+            with locked(self._command_lock, fcntl.LOCK_SH | fcntl.LOCK_NB):
                 return False
         except BlockingIOError:
             return True
 
     def checkpoint(self) -> None:
+        """A command that is running has taken one, and reports all that changed since."""
+        if self.is_busy():
+            return
         with self._mirrors() as mirrors:
             if not _is_cut_off(mirrors):
                 self._update(mirrors, "")
@@ -58,7 +62,8 @@ class InPlace:
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
-        with self._mirrors() as mirrors:
+        # One at a time: nothing tells apart the changes of two commands in the same folder.
+        with locked(self._command_lock), self._mirrors() as mirrors:
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:
                 result = self._run(command, mirrors, before)
@@ -83,8 +88,7 @@ class InPlace:
     def _mirrors(self) -> Iterator[list[Mirror]]:
         with ExitStack() as stack:
             stack.enter_context(self.reserved())
-            # One at a time: nothing tells apart the changes of two commands in the same folder.
-            stack.enter_context(locked(f"{self._folders.views}/in-place.lock"))
+            stack.enter_context(locked(f"{self._folders.views}/checkpoint.lock"))
             yield stack.enter_context(mirrors_in(self._place, self._folders))
 
     def _update(self, mirrors: list[Mirror], checkpoint_of: str) -> set[str]:
