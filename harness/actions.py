@@ -82,6 +82,7 @@ class Assessment(NamedTuple):
     reason: str = ""
     signals: tuple[str, ...] = ()
     network: bool = False  # all of its parts are known installers or readers
+    loopback_ports: tuple[int, ...] = ()  # if these are all that it needs the network for
     services: bool = False  # a known reader of the host's daemons or processes
     credential_env: tuple[str, ...] = ()  # patterns of a reader's own variables
     credential_paths: tuple[str, ...] = ()  # and its own files, as `~/...`

@@ -149,6 +149,9 @@ class _Reader:
         found.add(usage.effect, call, tool=tool if reaches else None)
         if usage.effect in EXTERNAL:
             self._note_target(call, tool, usage)
+        elif tool.default in ("fetch", "download") and not tool.services:
+            if address := _loopback_address(usage.arguments):
+                found.aim("loopback", port_of(address))
         elif usage.effect == "install":
             found.package_urls += urls_in([*usage.arguments.words(), *_index_variables(call.scope)])
         for kind, word in usage.captured:

@@ -14,6 +14,7 @@ from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Command, Runner
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import open_elsewhere
+from casel.sandboxes.network.gateway import is_served
 from casel.sandboxes.runners.output import WithoutRepeats
 from casel.sandboxes.views.base import Sandbox
 
@@ -50,12 +51,25 @@ class CommandRun:
             return self._start_job(sandbox.runner, command)
         has_jobs = registry.any_running(self._journal.folder, self._root)
         command = command._replace(joins_jobs=has_jobs)
+        if has_jobs and self._calls_only_jobs():
+            command = command._replace(policy=command.policy._replace(network=False))
         if sandbox.name == "host" or self._needs_real_files(has_jobs):
             view = trials.in_place(self._journal, self._root, sandbox.runner)
             # Waiting could take as long as a test run, and a trial is right in most cases.
             if sandbox.name == "host" or not view.is_busy():
                 return self._try(view, command)
         return self._try(sandbox, command)
+
+    def _calls_only_jobs(self) -> bool:
+        """A known reader gets the host's network, where another program may have a job's port."""
+        ports = self._assessment.loopback_ports
+        if not ports or self._settings.sandbox.network is True:
+            return False
+        jobs = registry.of_workspace(self._journal.folder, self._root)
+        entries = [(job, self._journal.entry(job.id)) for job in jobs]
+        confined = [job for job, entry in entries if entry and entry.outcome.confined]
+        of_jobs = {port for job in confined for port in job.progress().ports}
+        return all(port in of_jobs or not is_served(port) for port in ports)
 
     def _needs_real_files(self, has_jobs: bool) -> bool:
         assessment = self._assessment

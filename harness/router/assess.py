@@ -116,10 +116,16 @@ def _with_access(assessment: Assessment, analysis: Analysis, situation: Situatio
         paths = names = ()
     return assessment._replace(
         network=network,
+        loopback_ports=_loopback_ports(parts),
         services=bool(serving) and not installs,
         credential_env=names,
         credential_paths=paths,
     )
+
+
+def _loopback_ports(parts: Sequence[Part]) -> tuple[int, ...]:
+    ports = [part.port for part in parts if part.tool and part.effect in (*_READERS, "install")]
+    return () if None in ports else tuple(filter(None, ports))
 
 
 def _names_credentials(analysis: Analysis, names: Sequence[str], paths: Sequence[str]) -> bool:

@@ -133,7 +133,7 @@ class Gateway:
     def _find_local_indexes(self, named: Sequence[str]) -> dict[int, Origin]:
         """Programs use no proxy for loopback, so a package index there needs a port of its own."""
         origins = self._package_hosts.on_loopback(named)
-        return {origin.port: origin for origin in origins if _is_served(origin.port)}
+        return {origin.port: origin for origin in origins if is_served(origin.port)}
 
     def _accept_all(self, stopped: int) -> None:
         poll = select.poll()
@@ -179,7 +179,7 @@ class Gateway:
             return self._proxy
 
 
-def _is_served(port: int) -> bool:
+def is_served(port: int) -> bool:
     """Whether the host listens there. If not, the command may be about to, and needs the port."""
     for family, address in (_socket.AF_INET, "127.0.0.1"), (_socket.AF_INET6, "::1"):
         with suppress(OSError), closing(_socket.socket(family)) as probe:

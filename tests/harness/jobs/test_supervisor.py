@@ -68,7 +68,18 @@ def test_a_port_that_is_taken_on_the_host_is_named_and_published_later(live):
         port = other.getsockname()[1]
         id = live.execute(serve(port), background=True).id
         wait_for(lambda: f"port {port}" in " ".join(live.outcome(id).notes))
+        assert live.execute(f"curl -sm 20 localhost:{port}/page.txt").stdout == "one\n"
     wait_for(lambda: fetch(port))
+
+
+def test_a_reader_beside_a_job_still_reaches_a_server_of_the_person(site, live, idle_job):
+    port = free_port()
+    with subprocess.Popen(serve(port).split(), cwd=site, stderr=subprocess.DEVNULL) as theirs:
+        try:
+            wait_for(lambda: fetch(port))
+            assert live.execute(f"curl -s localhost:{port}/page.txt").stdout == "one\n"
+        finally:
+            theirs.kill()
 
 
 def test_a_daemon_that_leaves_its_session_and_variables_is_still_the_jobs(site, live):
