@@ -54,6 +54,10 @@ class Command(NamedTuple):
     may_leave_processes: bool = False  # it runs unknown code; finding out costs a millisecond
     removes: bool = False  # its text says so, and in place it may then remove an open database
     read_only: tuple[str, ...] = ()  # in place: paths of the workspace that it cannot change
+    # The user's temporary folders, which a trial makes copy-on-write. Without them, and where the
+    # runner has no overlays, the command gets a private /tmp.
+    temporary: tuple[Mount, ...] = ()
+    movable: Sequence[str] = ()  # folders in those that a trial copies, so that it can rename them
     # For a job: reads the output and decides when it is over, which may be after its shell's end.
     supervisor: Callable[[Running], None] | None = None
 

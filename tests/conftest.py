@@ -7,7 +7,7 @@ import pytest
 
 pytest_plugins = ["backends", "live"]
 
-# Sandboxes replace /tmp, which would make tests of the other protections pass for nothing.
+# Commands may write to /tmp, which tests of the other protections must not meet.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 # As on most users' machines. Without bytecode, each start of casel would also compile it anew.
 for variable in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):

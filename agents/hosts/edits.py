@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from casel.agents.hosts.call import Call, text_of
 from casel.harness.effects.protected import what_is_controlled
 from casel.harness.home import state_home
+from casel.harness.journal.temporary import note_own
 from casel.harness.text import one_line
 from casel.sandboxes.errors import RefusedError
 from casel.sandboxes.files import is_within
+from casel.sandboxes.views.temporary import user_folders
 
 
 def before(call: Call, names: Sequence[str]) -> str:
@@ -22,6 +24,8 @@ def before(call: Call, names: Sequence[str]) -> str:
     if inside:
         call.session.put(_key(call), call.ws.capture(inside))
         call.session.put("changed", True)
+    elif scratch := [path for path in paths if any(is_within(path, f) for f in user_folders())]:
+        note_own(call.ws.journal, scratch)
     for path in (*map(os.path.normpath, named), *paths):
         if _is_protected(call.root, path):
             return f"{one_line(path)} decides what runs or rules outside the sandbox"

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Literal
 
 from casel.harness.actions import FileChange
-from casel.harness.journal.paths import in_git, is_tool_cache
+from casel.harness.journal.paths import in_git, is_temporary, is_tool_cache
 from casel.harness.journal.store import Edit, Store, Version
 
 MAX_DIFF = 200_000  # characters
@@ -24,13 +24,13 @@ def without_folders(edit: Edit) -> Edit:
 
 
 def file_edits(edits: Sequence[Edit]) -> list[Edit]:
-    """Those of files and links, outside git's own folders."""
+    """Those of files and links, in the workspace but not in git's own folders."""
     found = []
     for edit in sorted(edits, key=itemgetter(0)):
         path, old, new = edit
         if (old and not old.digest) or (new and not new.digest):  # only then can it be a folder
             edit = without_folders(edit)
-        if (edit.old or edit.new) and not in_git(path):
+        if (edit.old or edit.new) and not in_git(path) and not is_temporary(path):
             found.append(edit)
     return found
 

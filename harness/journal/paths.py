@@ -50,13 +50,18 @@ def on_disk(root: str, path: str) -> str:
     return path if path[:1] == "/" else f"{root}/{path}"
 
 
+def is_temporary(path: str) -> bool:
+    """Whether an edit's path is in one of the user's temporary folders."""
+    return path[:1] == "/"
+
+
 def parent_of(path: str) -> str:
     """Empty at the top."""
     return path.rpartition("/")[0]
 
 
 def in_git(path: str) -> GitPath | None:
-    if ".git" not in path and not path.startswith("../"):
+    if (".git" not in path and not path.startswith("../")) or is_temporary(path):
         return None
     parts = path.split("/")
     if ".git" in parts:

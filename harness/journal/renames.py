@@ -8,7 +8,7 @@ from contextlib import suppress
 from casel.harness import home
 from casel.harness.journal.conflicts import holds
 from casel.harness.journal.database import DiskFullError
-from casel.harness.journal.paths import in_git, looks_built, on_disk
+from casel.harness.journal.paths import in_git, is_temporary, looks_built, on_disk
 from casel.harness.journal.store import Edit, Store
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.files import birth_time, locked, look, walk, write_file
@@ -64,6 +64,8 @@ def follow_files(
     for edit in edits:
         path, old, new = edit
         is_edited = old and new and old.is_file and new.is_file and old.size
+        if is_temporary(path):
+            continue
         if old and is_edited and not in_git(path) and not look(on_disk(root, path)):
             gone.setdefault(old.size, []).append(edit)
     if not gone:

@@ -18,7 +18,7 @@ from casel.sandboxes.errors import FailedError
 # what was destroyed while a job ran: only an undo that names the job brings it back.
 State = Literal["applied", "undone", "held", "dropped", "running", "reversed", "expired", "job"]
 # Incidental edits are only a tool's caches. Precious ones hold the only copy of something.
-INCIDENTAL, ORDINARY, PRECIOUS = range(3)
+TEMPORARY, INCIDENTAL, ORDINARY, PRECIOUS = range(-1, 3)
 _MOST_NOT_APPLIED = 64_000_000  # bytes that are stored of what was not applied and does not wait
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from casel.harness.actions import Event, FileChange
-from casel.harness.journal import index, refs, renames
+from casel.harness.journal import index, refs, renames, temporary
 from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.conflicts import ConflictError, entries, holds, is_real_folder
@@ -15,11 +15,12 @@ from casel.harness.journal.paths import (
     is_git_index,
     is_git_object,
     is_incidental,
+    is_temporary,
     on_disk,
     parent_of,
 )
 from casel.harness.journal.store import Edit, Store, Version, same
-from casel.harness.journal.timeline import INCIDENTAL, Entry, Journal
+from casel.harness.journal.timeline import INCIDENTAL, TEMPORARY, Entry, Journal
 from casel.harness.text import count, one_line
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.git.refs import head
@@ -75,9 +76,9 @@ def _require_same_branch(journal: Journal, chosen: list[Entry]) -> None:
 def _latest_turn(journal: Journal, root: str) -> list[Entry]:
     """Running the tests after an edit leaves caches; it is still the edit that is meant."""
     last = journal.database.row(
-        "SELECT id, turn FROM actions WHERE state = 'applied' AND root = ?"
+        "SELECT id, turn FROM actions WHERE state = 'applied' AND root = ? AND weight IS NOT ?"
         " ORDER BY weight > ? DESC, number DESC LIMIT 1",
-        *(os.fsencode(root), INCIDENTAL),
+        *(os.fsencode(root), TEMPORARY, INCIDENTAL),
     )
     if not last:
         raise FailedError("there is nothing to undo")
@@ -150,7 +151,10 @@ def _edits_now(
     edits = _combined(store, root, refs.translated(journal, chosen, steps, backwards=backwards))
     since = min((event.time for event in journal.events(id=chosen[0].action.id)), default=0)
     edits = renames.follow_files(store, root, edits, int(since * 1e9), notes)
-    return possible(store, root, edits, notes)
+    changed: list[str] = []
+    edits = temporary.applicable(store, possible(store, root, edits, notes), changed)
+    notes += [f"{path} stays as it is: it has changed since, or is in use" for path in changed[:3]]
+    return edits
 
 
 def _combined(store: Store, root: str, steps: Sequence[Edit]) -> list[Edit]:
@@ -166,6 +170,8 @@ def _combined(store: Store, root: str, steps: Sequence[Edit]) -> list[Edit]:
 
 def _follows(store: Store, root: str, earlier: Edit, step: Edit) -> bool:
     if same(earlier.new, step.old) or is_incidental(step.path) or is_git_object(step.path):
+        return True
+    if is_temporary(step.path):
         return True
     return bool(earlier.new and step.old and is_git_index(step.path)) and index.same_entries(
         root, step.path, *(store.path(v.digest) for v in (earlier.new, step.old) if v)

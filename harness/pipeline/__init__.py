@@ -10,6 +10,7 @@ from casel.harness import home
 from casel.harness.actions import Action, Outcome
 from casel.harness.journal.store import Edit, File, Time
 from casel.harness.journal.timeline import Journal
+from casel.harness.pipeline.temporary import Temporary
 from casel.sandboxes.base import Listener, Result
 from casel.sandboxes.files import Stamp
 from casel.sandboxes.folders import Folders
@@ -50,6 +51,7 @@ class Attempt(NamedTuple):
     backend: str = ""
     in_place: bool = False  # the workspace holds the edits already
     named: Sequence[str] = ()  # the paths in the command's text
+    temporary: Temporary = Temporary()
 
 
 def folders_of(journal: Journal, root: str) -> Folders:

@@ -1,16 +1,16 @@
 """Actions that wait for a person, and what happens when that person decides."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from casel.harness.actions import Assessment, Outcome, Request
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
 from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.conflicts import ConflictError, InUseError, holds
-from casel.harness.journal.paths import is_git_object, is_incidental
+from casel.harness.journal.paths import is_git_object, is_incidental, is_temporary
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
-from casel.harness.pipeline import Attempt, Options, binding, judge, on_host
+from casel.harness.pipeline import Attempt, Options, binding, judge, on_host, temporary
 from casel.harness.pipeline.conclude import enact, ended, with_attempt, write
 from casel.harness.pipeline.stdin import save_input
 from casel.harness.settings import Settings
@@ -88,6 +88,7 @@ def approve(journal: Journal, id: str, options: Options) -> Outcome:
 
 def deny(journal: Journal, id: str) -> Outcome:
     _, entry = _waiting(journal, id)
+    temporary.drop_held(journal, id)
     with journal.database.transaction():
         journal.settle(id, "denied")
         journal.mark_failed(id)
@@ -129,6 +130,7 @@ def _waiting(journal: Journal, id: str) -> tuple[Request, Entry]:
 
 
 def _too_late(journal: Journal, entry: Entry, error: ConflictError) -> Outcome:
+    temporary.drop_held(journal, entry.action.id)
     with journal.database.transaction():
         journal.settle(entry.action.id, "approved")
         reason = f"{error}, and the approval does not cover that; nothing was done"
@@ -138,7 +140,8 @@ def _too_late(journal: Journal, entry: Entry, error: ConflictError) -> Outcome:
 def _apply_trial(journal: Journal, request: Request, entry: Entry) -> Outcome:
     root = entry.root
     edits = [edit for edit in entry.edits if _still_applies(journal, root, edit)]
-    effects = Effects(journal, root, edits, command=entry.action.command)
+    of_workspace = [edit for edit in edits if not is_temporary(edit.path)]
+    effects = Effects(journal, root, of_workspace, command=entry.action.command)
     shown = {tuple(risk) for risk in request.data["risks"]}
     if moved := binding.differing(request.data["bound"], binding.head(root)):
         raise ConflictError(moved)
@@ -146,11 +149,17 @@ def _apply_trial(journal: Journal, request: Request, entry: Entry) -> Outcome:
     if new := [risk.path for risk in effects.risks if risk[:2] not in shown]:
         raise ConflictError(new)
     done = ended(entry, "committed", f"approved ({entry.outcome.reason})")
-    with applying(journal, root, edits, "late"):
-        journal.settle(request.id, "approved")
-        authorship.note_approved(effects, {path for path, _ in shown})
-        set_times(journal.store, root, entry.times, "late")
-        return write(journal, done._replace(state="applied", edits=edits, weight=PRECIOUS))
+
+    def apply_edits(edits: Sequence[Edit]) -> None:
+        with applying(journal, root, edits, "late"):
+            journal.settle(request.id, "approved")
+            authorship.note_approved(effects, {path for path, _ in shown})
+            set_times(journal.store, root, entry.times, "late")
+            write(journal, done._replace(state="applied", edits=edits, weight=PRECIOUS))
+
+    notes = temporary.apply(journal, edits, temporary.held(journal, request.id), apply_edits)
+    temporary.drop_held(journal, request.id)
+    return done.outcome._replace(notes=(*done.outcome.notes, *notes))
 
 
 def _still_applies(journal: Journal, root: str, edit: Edit) -> bool:

@@ -17,6 +17,7 @@ from casel.sandboxes.files import open_elsewhere
 from casel.sandboxes.network.gateway import is_served
 from casel.sandboxes.runners.output import WithoutRepeats
 from casel.sandboxes.views.base import Sandbox
+from casel.sandboxes.views.temporary import shared_mounts
 
 _OTHER_DATABASES = (".db", ".duckdb", ".mdb", ".ldb", ".aof")  # than SQLite's
 
@@ -38,6 +39,9 @@ class CommandRun:
         command = trials.routed_command(
             self._root, entry.action, self._route, options, self._settings
         )
+        if not entry.action.run:  # a run has a /tmp of its own, so that it can be repeated
+            shared = shared_mounts(folders_of(self._journal, self._root))
+            command = command._replace(temporary=shared)
         if command.policy.services and sandbox.name == "docker":
             # A container has neither the host's clients nor its daemons.
             sandbox = backends.open_host(folders_of(self._journal, self._root))
@@ -114,8 +118,10 @@ class CommandRun:
             return False
         if attempt.result.reached_out or not attempt.result.confined:
             return False
-        changed = [edit.path for edit in attempt.edits if edit.old] + [*attempt.conflicts]
-        deleted = {edit.path for edit in attempt.edits if not edit.new}
+        edits = [*attempt.edits, *attempt.temporary.edits]
+        changed = [edit.path for edit in edits if edit.old]
+        changed += [*attempt.conflicts, *attempt.temporary.conflicts]
+        deleted = {edit.path for edit in edits if not edit.new}
         databases = {snapshots.database_of(path) for path in changed}
         return any(map(self._is_open_database, databases - deleted))
 

@@ -1,5 +1,7 @@
 """Carry out a decision: bring the workspace in line with it, and write it into the journal."""
 
+from collections.abc import Sequence
+
 from casel.harness.actions import Event, Outcome, Request, Status
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
@@ -7,8 +9,9 @@ from casel.harness.journal import refs
 from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.conflicts import ConflictError
-from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
-from casel.harness.pipeline import Attempt, binding, judge
+from casel.harness.journal.store import Edit
+from casel.harness.journal.timeline import PRECIOUS, TEMPORARY, Entry, Journal
+from casel.harness.pipeline import Attempt, binding, judge, temporary
 from casel.harness.pipeline.judge import Decision
 from casel.harness.text import cut_middle
 from casel.sandboxes import debug
@@ -94,21 +97,47 @@ def enact(
         _note_authorship_in_place(effects, attempt)
         return write(journal, entry)
     try:
-        if applies:
-            with (
-                exclusive(journal),
-                applying(journal, entry.root, entry.edits, "prompt", attempt.stamps),
-            ):
-                effects.note_authorship()
-                write(journal, entry)
-        else:
+        if applies or (decision.status == "committed" and attempt.temporary.has_changes):
+            entry = _apply(journal, entry, attempt, effects, decision)
+        elif request:
+            temporary.hold(journal, request.id, attempt.temporary)
+            entry = entry._replace(edits=[*entry.edits, *attempt.temporary.edits])
             write(journal, entry, _bound(entry, request))
+        else:
+            write(journal, entry := _with_notes(entry, temporary.left_unapplied(attempt.temporary)))
     except ConflictError as error:
         lost = judge.conflict(error)
         return write(journal, ended(entry, lost.status, lost.reason)._replace(state="dropped"))
     if decision.status == "committed":
         set_times(journal.store, entry.root, entry.times, "prompt")
     return entry.outcome
+
+
+def _apply(
+    journal: Journal, entry: Entry, attempt: Attempt, effects: Effects, decision: Decision
+) -> Entry:
+    of_workspace, in_tmp = entry.edits if decision.edits else (), attempt.temporary
+    if decision.status != "committed":  # only a failed command's caches are applied
+        entry, in_tmp = _with_notes(entry, temporary.left_unapplied(in_tmp)), temporary.Temporary()
+    if not of_workspace:
+        entry = entry._replace(weight=TEMPORARY)
+
+    def apply_edits(edits: Sequence[Edit]) -> None:
+        if not edits:
+            write(journal, entry)
+            return
+        with applying(journal, entry.root, edits, "prompt", attempt.stamps):
+            if of_workspace:
+                effects.note_authorship()
+            write(journal, entry._replace(state="applied", edits=edits))
+
+    edits = [*of_workspace, *in_tmp.edits] if in_tmp.edits else of_workspace
+    with exclusive(journal):
+        return _with_notes(entry, temporary.apply(journal, edits, in_tmp, apply_edits))
+
+
+def _with_notes(entry: Entry, notes: Sequence[str]) -> Entry:
+    return entry._replace(outcome=entry.outcome._replace(notes=(*entry.outcome.notes, *notes)))
 
 
 def _note_authorship_in_place(effects: Effects, attempt: Attempt) -> None:

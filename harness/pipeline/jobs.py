@@ -9,7 +9,7 @@ from casel.harness.effects import authorship, protected_names
 from casel.harness.jobs.launch import Launcher
 from casel.harness.journal import new_id
 from casel.harness.journal.timeline import Entry, Journal
-from casel.harness.pipeline import Attempt, Options, folders_of, trials
+from casel.harness.pipeline import Attempt, Options, folders_of, temporary, trials
 from casel.harness.pipeline.conclude import write
 from casel.sandboxes.base import Command, Runner
 from casel.sandboxes.git.folders import common_folder
@@ -34,6 +34,7 @@ def start(
     launcher = Launcher(new_id(), folders, runner, background=options.background, patience=patience)
     command = command._replace(joins_jobs=True, read_only=_protected(root))
     logs = [path for path in named if not os.path.lexists(f"{root}/{path}")]
+    temporary.note_job_output(journal, command)
     with closing(launcher):
         view = trials.in_place(journal, root, launcher)
         if options.background and not patience:

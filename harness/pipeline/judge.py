@@ -29,10 +29,9 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
     if result.timed_out:
         return Decision("discarded", f"timed out after {options.timeout:g} s; nothing was applied")
     if options.dry_run:
-        verdict = (
-            f"it would wait: {describe(effects.risks)}" if effects.risks else "nothing was applied"
-        )
-        return Decision("discarded", f"a dry run; {verdict}", risks=effects.risks)
+        risks = _risks(attempt, effects)
+        verdict = f"it would wait: {describe(risks)}" if risks else "nothing was applied"
+        return Decision("discarded", f"a dry run; {verdict}", risks=risks)
 
     failed = f"it failed with status {result.exit_code}"
     only_caches = all(edit.new and edit.path in effects.caches for edit in edits)
@@ -50,20 +49,24 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
 
     # Before the risks, or someone's edit would look like work about to be lost.
     if attempt.conflicts:
-        if not (only_caches and effects.are_caches(attempt.conflicts)):
+        if not (only_caches and effects.are_caches(attempt.conflicts)) or attempt.temporary.risks:
             return conflict(ConflictError(attempt.conflicts))
         return Decision("committed", "another command wrote the same caches; theirs stay")
     if options.permit and (why := options.permit(action, measured_paths(effects))):
         return Decision("refused", why)
     if options.check and effects.work and (why := options.check(_files(effects))):
         return Decision("discarded", why, rejected=True)
-    if effects.risks:
-        return Decision("pending", describe(effects.risks), edits, effects.risks)
-    if result.exit_code and edits:
+    if risks := _risks(attempt, effects):
+        return Decision("pending", describe(risks), edits, risks)
+    if result.exit_code and (edits or attempt.temporary.has_changes):
         return Decision("committed", f"{failed}; its changes were applied", edits)
     if result.exit_code:
         return Decision("discarded", f"{failed} and changed nothing")
     return Decision("committed", "", edits)
+
+
+def _risks(attempt: Attempt, effects: Effects) -> list[Risk]:
+    return [*effects.risks, *attempt.temporary.risks]
 
 
 def conflict(error: ConflictError) -> Decision:

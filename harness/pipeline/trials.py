@@ -11,7 +11,7 @@ from casel.harness.actions import Action, Route
 from casel.harness.journal import collect
 from casel.harness.journal.apply import exclusive
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
-from casel.harness.pipeline import Attempt, Options, folders_of
+from casel.harness.pipeline import Attempt, Options, folders_of, temporary
 from casel.harness.pipeline.policy import policy_for, policy_of
 from casel.harness.settings import Settings
 from casel.sandboxes.backends import open_in_place
@@ -79,14 +79,16 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
         started = time.time_ns()
         trial = stack.enter_context(sandbox.trial(command))
         if trial.in_place:
+            temporary.note_in_place(journal, command, started)
             return _made_in_place(journal, cut_off(entry, is_confined), trial, last_event)
         if trial.result.timed_out:
             return Attempt(trial.result, backend=trial.backend)
         found = collect.from_trial(journal.store, root, trial.changes, first_index, started)
-        result = trial.result._replace(notes=trial.result.notes + found.notes)
+        in_tmp = temporary.from_trial(journal, trial, command, found.edits, started)
+        result = trial.result._replace(notes=trial.result.notes + found.notes + in_tmp.notes)
         return Attempt(
             result, found.edits, found.stamps, found.conflicts, found.times, trial.backend
-        )
+        )._replace(temporary=in_tmp)
 
 
 def may_work_in_place(sandbox: Sandbox) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError
-from casel.sandboxes.files import remove_tree
+from casel.sandboxes.files import is_within, remove_tree
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.gateway import Gateway
 from casel.sandboxes.runners import job_namespaces, process
@@ -116,6 +116,9 @@ class Bubblewrap:
         self._overlays = overlays
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
+        if not self._overlays:
+            command = command._replace(temporary=())
+        mounts = [mount for mount in mounts if not _is_needless(mount, command)]
         with ExitStack() as stack:
             gateway = stack.enter_context(closing(Gateway(command, self._folders)))
             if not gateway.is_isolated:
@@ -129,6 +132,8 @@ class Bubblewrap:
             if command.joins_jobs:
                 joining = job_namespaces.joined(self._folders, with_network=gateway.is_isolated)
                 member = stack.enter_context(joining)
+            if member:
+                files.show_sockets_of(member.keeper)
             with files.mounted() as mounts:
                 options, premounted = self._mount_options(mounts, scratch)
                 launch = _launch(command, options, premounted, member)
@@ -169,6 +174,13 @@ class Bubblewrap:
         os.makedirs(merged := os.path.join(layer, "merged"), exist_ok=True)
         premounted.append(layer)
         return ["--bind", merged, target]
+
+
+def _is_needless(mount: Mount, command: Command) -> bool:
+    """The `.git` of a worktree in /tmp shows anyway, and a mount would forbid removing it."""
+    is_marker = mount.access == "read" and mount.target.endswith("/.git")
+    shown = (one.target for one in command.temporary if one.source == one.target)
+    return is_marker and any(is_within(mount.target, folder) for folder in shown)
 
 
 class _Launch(NamedTuple):
@@ -261,9 +273,13 @@ def _open_ports(gateway: Gateway, pid: int) -> None:
 
 
 def _environment(command: Command) -> dict[str, str]:
+    chosen = os.environ.get("TMPDIR") or "/tmp"
+    shown = (one.target for one in command.temporary if one.source == one.target)
+    is_shown = any(is_within(os.path.realpath(chosen), folder) for folder in shown)
+    is_top = any(chosen.rstrip("/") == mount.target for mount in command.temporary)
     return {
         **inherited(command),
-        "TMPDIR": "/tmp",
+        "TMPDIR": chosen if is_shown or is_top else "/tmp",
         "UV_LINK_MODE": "copy",  # its cache is another file system here
         **command.env,
     }

@@ -49,6 +49,7 @@ def with_hints(
         hints.read_only_paths(),
         hints.hidden_by_the_user(),
         hints.hidden_paths(),
+        hints.only_in_private_tmp(),
         hints.removed_secrets(),
         hints.withheld_variables(env),
         hints.privileges(),
@@ -252,6 +253,8 @@ class _Hints(_Evidence):
             if path.split("/")[2] in _STANDARD_DEVICES or table.covering(path):
                 return None
             return "devices"
+        if stat.S_ISSOCK(mode) and self._files.is_behind_overlay(real):
+            return "sockets"
         if table.shows(real) or table.shows(path) or path in table.copies or real in table.copies:
             return None
         if stat.S_ISSOCK(mode):
@@ -264,6 +267,19 @@ class _Hints(_Evidence):
         if table.in_view(real) or is_within(real, self._files.state_home):
             return None
         return "readable"
+
+    def only_in_private_tmp(self) -> Iterator[str]:
+        """Runs, containers and earlier versions of casel have a /tmp of their own."""
+        text = f"{self._named.text}\n{self._errors}"
+        if not self._command.temporary or "/tmp/" not in text or not self._errors:
+            return
+        for path in dict.fromkeys(self._named.paths(text)):
+            kept = self._files.private_tmp + path.removeprefix("/tmp")
+            if path.startswith("/tmp/") and os.path.lexists(kept) and not os.path.lexists(path):
+                yield (
+                    f"{path} was written while /tmp was private, and lies at {kept}; "
+                    "copy it from there with `casel exec --host`"
+                )
 
     def removed_secrets(self) -> Iterator[str]:
         text = self._named.text

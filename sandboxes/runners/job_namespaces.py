@@ -36,6 +36,7 @@ class Member(NamedTuple):
     options: list[str]  # of bubblewrap
     descriptors: list[int]  # which those options name
     marker: str  # a folder that only this command's processes have, whatever they inherit
+    keeper: int  # a process in the namespaces
 
     def pids(self) -> list[int]:
         numbers = filter(str.isdecimal, os.listdir("/proc"))
@@ -73,7 +74,7 @@ def joined(folders: Folders, *, with_network: bool) -> Iterator[Member]:
             options += ["--userns2", str(user)]
             descriptors.append(user)
         stack.enter_context(process.if_casel_dies("sh", "-c", _KILL_MARKED, "sh", marker))
-        yield Member(prefix, options, descriptors, marker)
+        yield Member(prefix, options, descriptors, marker, keeper)
 
 
 @contextmanager

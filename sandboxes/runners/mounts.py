@@ -18,6 +18,11 @@ from casel.sandboxes.runners.mount_table import MountTable, upwards
 from casel.sandboxes.runners.toolchains import links_in, show_toolchains
 
 TEMPORARY = ("/tmp", "/var/tmp")
+# How the names of tickets and keys start, in a temporary folder.
+_TEMPORARY_KEYS = ("krb5cc", "x509up_", "bt_u", "xauth", ".xauth", "serverauth.")
+_KEY_VARIABLES = ("KRB5CCNAME", "X509_USER_PROXY", "XAUTHORITY")
+# Where a program may bind a socket after a job has started. An overlay connects to no socket.
+_SOCKET_FOLDERS = (".X11-unix", ".ICE-unix", "tmux-")
 _SYSTEM_KEYS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private")
 
 
@@ -63,6 +68,7 @@ class FileSystem:
         self.root = folders.root
         self.state_home = folders.state_home
         self.home = os.path.expanduser("~")
+        self.private_tmp = os.path.join(folders.sandbox, "tmp", path_key("/tmp"))
         self.git = GitSettings(folders)
         self.hidden = policy_mounts.hidden_paths(command.policy, folders.root)
         self.without_secrets: dict[str, str] = {}  # settings files, and the programs that read them
@@ -84,7 +90,7 @@ class FileSystem:
         self._layers = layers
         if not policy.services:
             table.hide("/run")
-        for mount in temporary_folders(self._folders):
+        for mount in (*temporary_folders(self._folders), *self._command.temporary):
             table.add(mount)
         for folder in own:
             table.hide(folder)
@@ -93,12 +99,27 @@ class FileSystem:
         for folder in own:
             _show_home(table, folder)
         self._add_caches(has_overlays)
+        for mount in self._command.temporary:  # TMPDIR may be one of the home's folders
+            table.add(mount)
         show_toolchains(table, own)
         if policy.network or policy.services:
             table.show("/etc/resolv.conf")
-        for path in (os.path.expanduser("~"), os.environ.get("PWD", "")):
-            if path.startswith("/"):
+        for path in (os.path.expanduser("~"), *map(os.environ.get, ("PWD", "TMPDIR"))):
+            if path and path.startswith("/"):
                 table.follow(path)
+
+    def show_sockets_of(self, pid: int) -> None:
+        """Those that the jobs in this process's network namespace have in a temporary folder."""
+        if any(mount.access == "copy" for mount in self._command.temporary):
+            for path in filter(self.is_behind_overlay, _sockets(pid)):
+                if os.path.exists(path):
+                    self.table.add(Mount(path, path, "read"))
+
+    def is_behind_overlay(self, path: str) -> bool:
+        """In a trial's /tmp, where a socket can be seen but takes no connection."""
+        mount = self.table.covering(path)
+        is_overlay = mount is not None and mount.access == "copy"
+        return is_overlay and mount in self._command.temporary and not self.table.in_view(path)
 
     def lay_over_image(self) -> None:
         """For a container, whose home folder lasts because it holds the caches."""
@@ -139,8 +160,20 @@ class FileSystem:
         ):
             hiding = policy_mounts.hiding_mounts(table, self.hidden, self.root)
             yield [*base, *table.view, *sockets, *hiding]
+        self._remove_mount_points([*base, *hiding])
         self._collect(started, writable, {mount.target for mount in base})
         self.notes = copy_into_environments(table, self.home)
+
+    def _remove_mount_points(self, mounts: Sequence[Mount]) -> None:
+        """bubblewrap makes those that are missing, and they must not pass for the command's."""
+        for top in (mount for mount in self._command.temporary if mount.layer):
+            for mount in mounts:
+                if mount.target.startswith(f"{top.target}/"):
+                    made = f"{top.layer}/upper{mount.target.removeprefix(top.target)}"
+                    if not os.path.isdir(made) and self.table.stays_private(
+                        top.target, os.path.dirname(made)
+                    ):
+                        remove_tree(made)
 
     @contextmanager
     def _without_repository_tokens(self) -> Iterator[None]:
@@ -211,9 +244,12 @@ class FileSystem:
         policy, table = self._policy, self.table
         listed = [*map(os.path.realpath, policy_mounts.expanded(policy.sockets, self.root))]
         readable = [*map(os.path.realpath, policy_mounts.expanded(policy.readable, self.root))]
-        for path in _host_sockets():
+        for path in _sockets("self"):
             is_allowed = path in readable or any(is_within(path, folder) for folder in listed)
-            if policy.services:
+            if self.is_behind_overlay(path):
+                if (policy.services or is_allowed) and os.path.exists(path):
+                    table.add(Mount(path, path, "read"))
+            elif policy.services:
                 table.show(path)
             elif table.shows(path) and os.path.exists(path) and not is_allowed:
                 table.hide(path)
@@ -225,11 +261,27 @@ class FileSystem:
         paths = [self._folders.state_home, *filter(os.path.exists, _SYSTEM_KEYS)]
         for folder in self._homes:
             paths += home.existing(CREDENTIALS, folder)
+        paths += self._temporary_credentials()
         for path in paths:
             in_real_folder = self.table.follow(os.path.dirname(path)) + path[path.rindex("/") :]
             for name in {in_real_folder, self.table.real(path)} - allowed:
-                if self.table.shows(name) and not os.path.islink(name) and path not in allowed:
+                is_shown = self.table.shows(name) or self.is_behind_overlay(name)
+                if is_shown and not os.path.islink(name) and path not in allowed:
                     self.table.hide(name)
+
+    def _temporary_credentials(self) -> Iterator[str]:
+        for mount in self._command.temporary:
+            starts: tuple[str, ...] = _TEMPORARY_KEYS
+            if mount.access == "write" and not (self._policy.services or self._policy.sockets):
+                starts += _SOCKET_FOLDERS
+            with suppress(PermissionError):
+                names = [name for name in os.listdir(mount.source) if name.startswith(starts)]
+                yield from (f"{mount.target}/{name}" for name in names)
+        for name in _KEY_VARIABLES if self._command.temporary else ():
+            path = os.environ.get(name, "").removeprefix("FILE:").removeprefix("DIR:")
+            is_there = any(path.startswith(f"{m.target}/") for m in self._command.temporary)
+            if is_there and os.path.exists(path):
+                yield path
 
     def _show_settings(self, path: str, content: bytes, programs: str) -> None:
         policy, real = self._policy, self.table.real(path)
@@ -288,8 +340,9 @@ def _with_targets(folder: str) -> list[str]:
     return [folder, *map(os.path.realpath, links_in(folder))]
 
 
-def _host_sockets() -> Sequence[str]:
-    with open("/proc/net/unix", "rb") as table:
+def _sockets(process: int | str) -> Sequence[str]:
+    """The paths that are bound in a process's network namespace."""
+    with open(f"/proc/{process}/net/unix", "rb") as table:
         rows = [line.rstrip(b"\n").split(None, 7) for line in table]
     paths = {os.fsdecode(row[7]) for row in rows if len(row) == 8 and row[7].startswith(b"/")}
     return sorted({os.path.realpath(path) for path in paths})

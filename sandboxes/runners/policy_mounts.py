@@ -66,7 +66,8 @@ def hiding_mounts(table: MountTable, hidden: Sequence[str], root: str) -> list[M
     mounts = []
     for path in hidden:
         if not table.in_view(path) and not is_within(path, root):
-            if table.shows(path):
+            above = table.covering(path)
+            if table.shows(path) or (above and above.access == "copy"):
                 mounts.append(Mount(path, path, "deny"))
             continue
         # git would take the files of an empty folder for deleted, and commit that.

@@ -35,12 +35,21 @@ class OpenFiles(NamedTuple):
     checkpoint: str = ""  # a folder that holds the workspace as it was before
 
 
+class TemporaryChanges(NamedTuple):
+    """What a trial changed in the user's temporary folders."""
+
+    changes: Sequence[Change] = ()  # with absolute paths; a new folder stands for all that is in it
+    folder: str = ""  # holds the new versions, and may be moved away to keep them
+    obstacle: str = ""  # why they could not be read
+
+
 class Trial(NamedTuple):
     result: Result
     changes: Sequence[Change]
     backend: str
     in_place: bool = False  # the workspace itself already holds the changes
     open_files: OpenFiles = OpenFiles()
+    temporary: TemporaryChanges = TemporaryChanges()
 
 
 class Sandbox(Protocol):

@@ -11,7 +11,7 @@ from casel.sandboxes.files import is_within, slot
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.git.repository import Repository
-from casel.sandboxes.views import layout
+from casel.sandboxes.views import layout, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial, kept_inode
 from casel.sandboxes.views.mirror import Mirror, mirrors_in
 
@@ -40,10 +40,20 @@ class Worktree:
                 has_new_index |= any(path.endswith("/index") for path, _, _ in found.paths)
             if self.runner.confined or not _is_tied(command, mirrors[0]):
                 self._adapt_git(mirrors, has_new_index or "git " in command.argv[-1])
-                yield self._run(command, mirrors)
+                with self._with_temporary_folders(command, mirrors, place) as trial:
+                    yield trial
                 return
         with self._host.trial(command) as trial:
             yield trial
+
+    @contextmanager
+    def _with_temporary_folders(
+        self, command: Command, mirrors: list[Mirror], place: str
+    ) -> Iterator[Trial]:
+        if self._in_container or not self.runner.confined:
+            command = command._replace(temporary=())
+        with temporary.copy_on_write(command, place) as tmp:
+            yield self._run(tmp.command, mirrors)._replace(temporary=tmp.changes())
 
     def _run(self, command: Command, mirrors: list[Mirror]) -> Trial:
         mounts = [Mount(mirror.copy, mirror.source) for mirror in mirrors]

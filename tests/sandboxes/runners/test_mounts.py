@@ -99,8 +99,8 @@ def test_keys_and_casels_state_are_hidden(backend, checkout, home, tmp_path, mon
 
 
 @on(*CONFINED)
-def test_temporary_files_are_private_and_last(backend, checkout, tmp_path):
-    workspace, name = backend.open(checkout), f"/tmp/casel-{tmp_path.name}"
+def test_var_tmp_is_private_and_lasts(backend, checkout, tmp_path):
+    workspace, name = backend.open(checkout), f"/var/tmp/casel-{tmp_path.name}"
     workspace.execute(f"echo kept > {name}")
     assert workspace.execute(f"cat {name}").stdout == "kept\n"
     with pytest.raises(FileNotFoundError):
