@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from casel.gates import trees
@@ -24,8 +24,8 @@ from casel.sandboxes.errors import UsageError
 from casel.sandboxes.git.repository import Repository
 
 if TYPE_CHECKING:
-    from casel.harness.journal.store import File
-    from casel.harness.workspace import Workspace
+    from casel.harness.pipeline import Check, Files
+from casel.harness.workspace import Workspace
 
 
 class Gate:
@@ -184,12 +184,12 @@ def _broken(before: CheckResult | None, after: CheckResult) -> list[str]:
     return failed or [after.name] * bool(unreached or unexplained)
 
 
-def no_worse(ws: Workspace) -> Callable[[Mapping[str, File | None]], str | None]:
+def no_worse(ws: Workspace) -> Check:
     """The pipeline's `check`: a reason not to apply changes that break what works now."""
     rules = rules_for(ws.root, "", "", ws.settings).settings
 
-    def check(changes: Mapping[str, File | None]) -> str | None:
-        now, then = trees.working_tree(ws.root), trees.working_tree(ws.root, changes)
+    def check(old: Files, new: Files) -> str | None:
+        now, then = trees.working_tree(ws.root, old), trees.working_tree(ws.root, new)
         if now == then:
             return None
         gate, base = Gate(ws), Repository(ws.root).objects.commit(now, [], "Before")

@@ -32,6 +32,7 @@ from casel.harness.pipeline import (
     folders_of,
     judge,
     on_host,
+    recovery,
 )
 from casel.harness.pipeline.commands import CommandRun
 from casel.harness.pipeline.policy import hidden_refusal
@@ -102,8 +103,9 @@ class Workspace:
 
     def execute(
         self,
-        command: Action | str,
+        command: Action | str | None = None,
         *,
+        action: Action | str | None = None,
         permit: Permit | None = None,
         check: Check | None = None,
         confirm: Confirm | None = None,
@@ -116,7 +118,7 @@ class Workspace:
         prelude: str = "",
         background: bool = False,
     ) -> Outcome:
-        """Take one action, or one shell command, through the pipeline."""
+        """Take a shell command or an action through the pipeline, under either keyword."""
         options = Options(
             permit=permit,
             check=check,
@@ -130,7 +132,7 @@ class Workspace:
             prelude=prelude,
             background=background,
         )
-        action = _completed(command)
+        action = _completed(_either(command, action))
         if known := self.outcome(action.id):
             return known
         outcome = self._propose(action, options)
@@ -195,9 +197,15 @@ class Workspace:
         written = (action.path,) if action.kind in ("write", "edit") else action.paths
         return action, permit(action, written) if permit else None
 
-    def route(self, command: Action | str, env: Mapping[str, str] | None = None) -> Route:
+    def route(
+        self,
+        command: Action | str | None = None,
+        env: Mapping[str, str] | None = None,
+        *,
+        action: Action | str | None = None,
+    ) -> Route:
         """How the action would be routed on its text. Nothing runs."""
-        action = _completed(command)
+        action = _completed(_either(command, action))
         situation = Situation(
             self.root,
             {**os.environ, **(env or {})},
@@ -282,11 +290,18 @@ class Workspace:
     def _recover(self) -> None:
         apply.recover(self.journal)
         if self.journal.database.row("SELECT 1 FROM actions WHERE state = 'running'"):
-            on_host.recover(self.journal)
+            recovery.recover(self.journal)
         if not all(job.is_running for job in registry.of_project(self.state)):
             from casel.harness.jobs.records import recover
 
             recover(self.journal)
+
+
+def _either(command: Action | str | None, action: Action | str | None) -> Action | str:
+    given = [value for value in (command, action) if value is not None]
+    if len(given) != 1:
+        raise TypeError("give one command")
+    return given[0]
 
 
 def _completed(action: Action | str) -> Action:

@@ -18,10 +18,14 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
     if (Path.home() / folder).is_dir():
         os.environ.setdefault(variable, str(Path.home() / folder))
-# The little projects that tests gate need none of the pytest plugins that are installed here.
-os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 # The fixture `resident` turns it on.
 os.environ["CASEL_RESIDENT"] = "0"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def without_plugins():
+    """The little projects that tests gate need none. Set any earlier, it would disable xdist."""
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,8 @@ from casel.sandboxes.folders import Folders
 
 # Each returns its reason to turn the action down, or None.
 Permit = Callable[[Action, Sequence[str]], str | None]
-Check = Callable[[Mapping[str, File | None]], str | None]
+Files = Mapping[str, File | None]
+Check = Callable[[Files, Files], str | None]  # is given the changed files, before and after
 # True approves, False denies, and None leaves the action pending.
 Confirm = Callable[[Outcome], bool | None]
 # True keeps a failed command's edits unless it deleted or emptied a file; "always" is as in bash.

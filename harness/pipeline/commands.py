@@ -1,14 +1,15 @@
 """Run a routed command: choose its view, measure what it changed, and conclude."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from casel.harness.actions import Outcome, Route
 from casel.harness.effects.measure import Effects
 from casel.harness.jobs import registry
 from casel.harness.journal import snapshots
 from casel.harness.journal.timeline import Entry, Journal
-from casel.harness.pipeline import Attempt, Options, approvals, folders_of, judge, trials
+from casel.harness.pipeline import Attempt, Options, approvals, folders_of, judge, recovery, trials
 from casel.harness.settings import Settings
 from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Command, Runner
@@ -96,7 +97,7 @@ class CommandRun:
         command = command._replace(listener=output.first)
         with ExitStack() as stack:
             if trials.may_work_in_place(sandbox):
-                stack.enter_context(trials.running_lock(journal, entry.action.id))
+                stack.enter_context(self._in_the_workspace(sandbox.runner))
             attempt = trials.attempt(journal, entry, sandbox, command)
             effects = self._effects(attempt)
             if self._must_be_repeated_in_place(command, attempt):
@@ -132,8 +133,20 @@ class CommandRun:
             return self._conclude(attempt, self._effects(attempt), None)
 
         journal, entry, named = self._journal, self._entry, self._assessment.paths
-        with trials.running_lock(journal, entry.action.id):
+        with self._in_the_workspace(runner):
             return jobs.start(journal, entry, runner, command, self._options, conclude, named)
+
+    @contextmanager
+    def _in_the_workspace(self, runner: Runner) -> Iterator[None]:
+        """For a block in which the real files may change."""
+        id = self._entry.action.id
+        with trials.running_lock(self._journal, id):
+            try:
+                yield
+            except (KeyboardInterrupt, SystemExit, BrokenPipeError):
+                if runner.confined:
+                    recovery.take_back_interrupted(self._journal, id)
+                raise
 
     def _effects(self, attempt: Attempt) -> Effects:
         command = self._entry.action.command

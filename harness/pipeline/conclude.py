@@ -93,7 +93,7 @@ def enact(
         entry = entry._replace(state="applied")
     if attempt.in_place:
         if not applies:
-            return _take_back(journal, entry, request)
+            return take_back(journal, entry, request)
         _note_authorship_in_place(effects, attempt)
         return write(journal, entry)
     try:
@@ -162,7 +162,7 @@ def _bound(entry: Entry, request: Request | None) -> Request | None:
     return request and request._replace(data={**request.data, "bound": binding.head(entry.root)})
 
 
-def _take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcome:
+def take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcome:
     """Reverse what a command did in the workspace itself."""
     from casel.harness.journal.undo import possible
 

@@ -9,8 +9,8 @@ from casel.harness.effects.measure import Effects
 from casel.harness.journal.changes import file_edits, without_folders
 from casel.harness.journal.conflicts import ConflictError
 from casel.harness.journal.paths import in_git, is_git_object, is_incidental
-from casel.harness.journal.store import Edit, File
-from casel.harness.pipeline import Attempt, Options
+from casel.harness.journal.store import Edit, File, Version
+from casel.harness.pipeline import Attempt, Files, Options
 from casel.harness.text import count
 
 _MAX_AT_STAKE = 200  # lines
@@ -54,7 +54,7 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
         return Decision("committed", "another command wrote the same caches; theirs stay")
     if options.permit and (why := options.permit(action, measured_paths(effects))):
         return Decision("refused", why)
-    if options.check and effects.work and (why := options.check(_files(effects))):
+    if options.check and effects.work and (why := options.check(*_both_sides(effects))):
         return Decision("discarded", why, rejected=True)
     if risks := _risks(attempt, effects):
         return Decision("pending", describe(risks), edits, risks)
@@ -117,9 +117,13 @@ def at_stake(risks: Sequence[Risk]) -> tuple[str, ...]:
     return (*lines[:_MAX_AT_STAKE], *more)
 
 
-def _files(effects: Effects) -> dict[str, File | None]:
-    store = effects.journal.store
-    return {
-        path: File(new.mode, store.path(new.digest)) if new and new.digest else None
-        for path, _, new in file_edits(effects.edits)
-    }
+def _both_sides(effects: Effects) -> tuple[Files, Files]:
+    """The workspace holds one of them: which one depends on the view."""
+
+    def file(version: Version | None) -> File | None:
+        if not version or not version.digest:
+            return None
+        return File(version.mode, effects.journal.store.path(version.digest))
+
+    edits = file_edits(effects.edits)
+    return {e.path: file(e.old) for e in edits}, {e.path: file(e.new) for e in edits}

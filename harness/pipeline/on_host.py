@@ -1,17 +1,12 @@
 """Run a command on the host, with no trial, because a person or a rule allowed that."""
 
-from contextlib import suppress
-
 from casel.harness.actions import Outcome
 from casel.harness.effects.measure import Effects
-from casel.harness.journal import collect, space
-from casel.harness.journal.changes import file_changes
+from casel.harness.journal import space
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
-from casel.harness.pipeline import Attempt, Options, folders_of, trials
+from casel.harness.pipeline import Attempt, Options, trials
 from casel.harness.pipeline.conclude import with_attempt, write
-from casel.sandboxes.backends import open_host
 from casel.sandboxes.base import SandboxPolicy
-from casel.sandboxes.files import open_elsewhere
 from casel.sandboxes.runners.plain import Plain
 
 
@@ -42,21 +37,3 @@ def run(
             return jobs.start(journal, entry, Plain(), command, options, record)
         view = trials.in_place(journal, root, Plain())
         return record(trials.attempt(journal, entry, view, command))
-
-
-def recover(journal: Journal) -> None:
-    """Journal what a command in place had changed when casel was killed."""
-    for (id,) in list(journal.database.rows("SELECT id FROM actions WHERE state = 'running'")):
-        with suppress(BlockingIOError), trials.running_lock(journal, id, wait=False):
-            entry = journal.entry(id)
-            if not entry or entry.state != "running":
-                continue
-            host = open_host(folders_of(journal, entry.root))
-            with space.in_use(journal), host.leftovers() as changes:
-                own = [
-                    c for c in changes if not (c.new and open_elsewhere(c.new, for_writing=True))
-                ]
-                edits = collect.edits_in_place(journal.store, entry.root, own)
-                outcome = entry.outcome._replace(changes=file_changes(edits))
-                entry = entry._replace(outcome=outcome, edits=edits, weight=PRECIOUS)
-                write(journal, entry._replace(state="applied" if edits else "dropped"))

@@ -119,6 +119,15 @@ class Bubblewrap:
         if not self._overlays:
             command = command._replace(temporary=())
         mounts = [mount for mount in mounts if not _is_needless(mount, command)]
+        try:
+            return self._run(command, mounts)
+        except StartError as error:
+            # It lists the host's mounts, and fails if one goes meanwhile, as a container's does.
+            if "mount" not in str(error).lower():
+                raise
+            return self._run(command, mounts)
+
+    def _run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         with ExitStack() as stack:
             gateway = stack.enter_context(closing(Gateway(command, self._folders)))
             if not gateway.is_isolated:

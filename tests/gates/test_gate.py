@@ -261,9 +261,9 @@ def test_no_worse_allows_what_was_red_already(tmp_path):
     two = File(0o100644, str(tmp_path / "two"))
     reason = no_worse(Workspace.open(project))
     tree = trees.working_tree(str(project))
-    assert reason({"notes": two}) is None
-    assert "t::one" in reason({"value": two})
-    assert "no longer run" in reason({"tests/old.sh": None})
+    assert reason({}, {"notes": two}) is None
+    assert "t::one" in reason({}, {"value": two})
+    assert "no longer run" in reason({}, {"tests/old.sh": None})
     assert trees.working_tree(str(project)) == tree
 
 

@@ -95,3 +95,9 @@ def test_the_state_cannot_be_inside_the_workspace(checkout, monkeypatch):
     monkeypatch.setenv("CASEL_HOME", str(checkout / "state"))
     with pytest.raises(UsageError, match="inside the workspace"):
         Workspace.open(checkout)
+
+
+@pytest.mark.parametrize("keyword", ["command", "action"])
+def test_the_command_can_be_given_by_keyword(workspace, keyword):
+    assert workspace.route(**{keyword: "echo hi"}).mode == "direct"
+    assert workspace.execute(**{keyword: "echo hi"}).stdout == "hi\n"

@@ -1,7 +1,9 @@
 """Commands that run in place: beside a job, or on a database that is open."""
 
 import shlex
+import signal
 import sqlite3
+import subprocess
 import threading
 from contextlib import closing
 
@@ -10,7 +12,7 @@ import pytest
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import FailedError
 from live import NOTES, fetch
-from support import casel, casel_json, sh, wait_for
+from support import CASEL, casel, casel_json, sh, wait_for
 
 
 @pytest.fixture(params=["scan", "feed"])
@@ -128,3 +130,19 @@ def test_a_script_cannot_remove_an_open_database_in_place(site, live, idle_job, 
     assert casel(site, "exec", "-c", "sh reset.sh").returncode == 1
     database.execute("INSERT INTO t VALUES (4)")
     assert sh(site, query(site, "SELECT count(*) FROM t")) == "(4,)\n"
+
+
+def test_ctrl_c_in_place_leaves_nothing(site, live, idle_job):
+    (site / "tidy.sh").write_text("rm notes.txt; touch ready; sleep 600")
+    with subprocess.Popen([CASEL, "exec", "-c", "sh tidy.sh"], cwd=site) as caller:
+        wait_for((site / "ready").exists)
+        caller.send_signal(signal.SIGINT)
+    assert caller.returncode == 130
+    assert sh(site, "git status --short") == "?? notes.txt\n?? tidy.sh\n"
+
+
+@pytest.mark.parametrize("flags", [(), ("--backend", "host")])
+def test_a_check_sees_what_a_command_broke_in_place(site, live, idle_job, flags):
+    (site / "casel.toml").write_text('[[check]]\nname = "page"\nrun = "grep -q one page.txt"\n')
+    status, outcome = casel_json(site, "exec", *flags, "--check", "-c", "echo two > page.txt")
+    assert (status, outcome["rejected"], (site / "page.txt").read_text()) == (1, True, "one\n")
