@@ -11,7 +11,8 @@ import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 
-from casel.sandboxes import debug
+from casel.sandboxes import bwrap, debug
+from casel.sandboxes.base import Mount
 from casel.sandboxes.credentials import CREDENTIALS
 from casel.sandboxes.folders import state_home
 from casel.sandboxes.git import scripts
@@ -26,10 +27,7 @@ _SELF_CONTAINED = (
 )
 _CONVERTS = re.compile(r"(filter|lfs\.extension)\..*\.(clean|smudge|process)")
 _PROGRAM_VARIABLES = ("GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_PROXY_COMMAND")
-_READ_ONLY = (
-    "--unshare-all --die-with-parent --new-session --cap-drop ALL --ro-bind / / --dev /dev "
-    "--proc /proc --tmpfs /tmp --tmpfs /run --setenv TMPDIR /tmp"
-)
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", *bwrap.OWN_PROCESSES)
 _OURS = "/tmp/ours"  # a merge driver's result, inside its sandbox
 
 
@@ -150,10 +148,10 @@ class Confinement:
         """A command line for git's shell. `script` is one word of it; `percent` stands for %."""
         debug.log("git", "confining %s", command)
         refusal = _refusal(command).replace("%", percent)
-        if not (bwrap := shutil.which("bwrap", path=self._path)):
+        if not (program := shutil.which("bwrap", path=self._path)):
             return f"( {refusal} )"
-        words = [bwrap, *_READ_ONLY.split(), "--setenv", "PATH", os.environ.get("PATH", "")]
-        words += self._mounts(command)
+        words = [program, *_ISOLATION, *bwrap.READ_ONLY_HOST, *self._mounts(command)]
+        words += ["--setenv", "TMPDIR", "/tmp", "--setenv", "PATH", os.environ.get("PATH", "")]
         start = shlex.join(words).replace("%", percent) + ' --ro-bind "$(pwd -P)" "$(pwd -P)"'
         return f"( {start} sh -c {script}; s=$?; case $s in 0|127) exit $s;; esac; {refusal} )"
 
@@ -161,15 +159,12 @@ class Confinement:
         """Hide credentials and casel's state. Show the checkouts, and programs under /tmp."""
         home = os.path.expanduser("~")
         named = (os.path.join(home, os.path.expandvars(name)) for name in CREDENTIALS.split())
-        for path in map(os.path.realpath, [*named, state_home()]):
-            if os.path.isdir(path):
-                yield from ("--tmpfs", path)
-            elif os.path.isfile(path):
-                yield from ("--ro-bind", os.devnull, path)
+        secrets = filter(os.path.exists, map(os.path.realpath, [*named, state_home()]))
+        for path in ["/tmp", "/run", *secrets]:
+            yield from bwrap.mount_options(Mount(path, path, "hide"))
         programs = [*os.get_exec_path(), *scripts.files_run_by(command, self._folder)]
         covered = [path for path in programs if path.startswith(("/tmp/", "/run/"))]
-        for path in [*covered, *self._editable]:
-            yield from ("--ro-bind-try", path, path)
+        yield from bwrap.readable_if_present([*covered, *self._editable])
 
 
 def _with_names(command: str, letters: str) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
+from casel.sandboxes import bwrap
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import is_within, remove_tree
@@ -43,15 +44,7 @@ for _ in 1 2 3 4 5; do kill -0 -1 || exit $status; sleep 0.02; done
 echo >&{report}
 exit $status
 """
-_BINDS = {
-    "write": "--bind",
-    "read": "--ro-bind",
-    "copy": "--ro-bind",
-    "device": "--dev-bind",
-    "link": "--symlink",
-}
-_OWN_PROCESSES = ("--unshare-pid", "--proc", "/proc")
-_OPEN_HOST = ("--dev-bind", "/", "/", *_OWN_PROCESSES)
+_OPEN_HOST = ("--dev-bind", "/", "/", *bwrap.OWN_PROCESSES)
 
 
 class StartError(CaselError):
@@ -75,35 +68,17 @@ def with_mounts(argv: Sequence[str], cwd: str, mounts: Sequence[Mount]) -> list[
     """
     if not _starts():
         return None
-    options = [option for mount in mounts for option in _bind_options(mount)]
-    return _command_line([*_OPEN_HOST, *options], cwd, argv)
+    options = [option for mount in mounts for option in bwrap.mount_options(mount)]
+    return bwrap.command_line([*_OPEN_HOST, *options], cwd, argv)
 
 
 @functools.cache
 def _starts() -> bool:
     try:
-        line = _command_line(_OPEN_HOST, "/", ["true"])
+        line = bwrap.command_line(_OPEN_HOST, "/", ["true"])
         return subprocess.run(line, capture_output=True).returncode == 0
     except OSError:
         return False
-
-
-def _command_line(options: Sequence[str], cwd: str, argv: Sequence[str]) -> list[str]:
-    return ["bwrap", "--die-with-parent", *options, "--chdir", cwd, "--", *argv]
-
-
-def _bind_options(mount: Mount) -> list[str]:
-    """For a mount that needs no overlay."""
-    source, target, access = mount.source, mount.target, mount.access
-    if access in _BINDS:
-        return [_BINDS[access], source, target]
-    if os.path.exists(source) and not os.path.isdir(source):
-        # Without --dev-bind, a device cannot be opened.
-        return ["--dev-bind" if access == "hide" else "--ro-bind", os.devnull, target]
-    if access == "hide":
-        return ["--tmpfs", target]
-    mode = "0444" if access == "lock" else "0555"
-    return ["--perms", mode, "--tmpfs", target, "--remount-ro", target]
 
 
 class Bubblewrap:
@@ -167,9 +142,9 @@ class Bubblewrap:
     def _options(self, mount: Mount, layer: str, premounted: list[str]) -> list[str]:
         source, target = mount.source, mount.target
         if mount.access != "copy" or os.path.isfile(source):
-            return _bind_options(mount)
+            return bwrap.mount_options(mount)
         if os.path.isdir(source) and not self._overlays:
-            return _bind_options(mount)
+            return bwrap.mount_options(mount)
         upper, work = os.path.join(layer, "upper"), os.path.join(layer, "work")
         if not os.path.isdir(work):
             os.makedirs(upper, exist_ok=True)
@@ -202,8 +177,7 @@ def _launch(
     command: Command, mount_options: list[str], premounted: list[str], member: Member | None
 ) -> _Launch:
     policy = command.policy
-    options = ["--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"]
-    options += ["--ro-bind", "/", "/", "--dev", "/dev"]
+    options = ["--unshare-ipc", "--unshare-uts", *bwrap.READ_ONLY_HOST]
     if member:
         prefix, unshare = member.prefix, "-m"
         options += member.options
@@ -211,7 +185,7 @@ def _launch(
         prefix, unshare = [], "-Urm"
         options += ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
         if not policy.services:  # a reader of the host's processes must see them
-            options += _OWN_PROCESSES
+            options += bwrap.OWN_PROCESSES
         if not (policy.network or policy.services):
             options.append("--unshare-net")
     if premounted:
@@ -233,7 +207,7 @@ def _start(
         argv = ("bash", "-pc", _FIRST_PROCESS.format(report=report_left), "casel", *argv)
         passed.append(report_left)
     # bubblewrap sets PWD to this, and a shell keeps the links in it.
-    line = _command_line(options, command.env.get("PWD", command.cwd), argv)
+    line = bwrap.command_line(options, command.env.get("PWD", command.cwd), argv)
     with open(status, "rb") as reports, open(left, "rb") as left_reports:
         with open(go, "wb"):  # the command starts when this is closed
             with open(report, "wb"), open(wait, "rb"), open(report_left, "wb"):

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from casel.sandboxes import bwrap
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import locked, remove_tree
 from casel.sandboxes.folders import Folders
@@ -110,7 +111,7 @@ def _start_keeper(pipe: int) -> int:
     info, report = os.pipe()
     line = [
         *("bwrap", "--unshare-user", "--unshare-net", "--unshare-pid", "--as-pid-1"),
-        *(word for path in _SYSTEM for word in ("--ro-bind-try", path, path)),
+        *bwrap.readable_if_present(_SYSTEM),
         *("--cap-drop", "ALL", "--dev", "/dev", "--info-fd", str(report), "bash", "-c", _KEEP),
     ]
     with open(info, "rb") as reports:
