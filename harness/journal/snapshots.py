@@ -70,9 +70,12 @@ def restore(store: Store, root: str, edits: Iterable[Edit]) -> None:
         if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             raise sqlite3.OperationalError("another process has it locked")
 
-    for path, _, new in edits:
+    for path, old, new in edits:
         assert new
         store.restore(new, copy := store.scratch_path())
+        # The other edits took time, and no lock kept a server from committing meanwhile.
+        if old and old.is_snapshot and not holds(store, on_disk(root, path), old):
+            raise OSError(f"{path} changed in the meantime")
         try:
             with (
                 closing(sqlite3.connect(copy)) as source,

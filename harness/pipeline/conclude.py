@@ -168,6 +168,7 @@ def take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcom
 
     if not entry.edits:
         return write(journal, entry, _bound(entry, request))
+    as_it_ran = entry
     if not request:
         # Nothing tells the command's edits from those that a person made at the same time.
         note = f"its changes were taken back; `casel redo {entry.action.id}` returns them"
@@ -180,4 +181,4 @@ def take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcom
                 return write(journal, entry, _bound(entry, request))
     except ConflictError as error:
         reason = f"its changes could not be taken back, as {error}"
-        return write(journal, ended(entry, "conflict", reason)._replace(state="applied"))
+        return write(journal, ended(as_it_ran, "conflict", reason)._replace(state="applied"))

@@ -3,13 +3,14 @@
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from casel.harness.actions import Action, Route
 from casel.harness.journal import collect
 from casel.harness.journal.apply import exclusive
+from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, Options, folders_of, temporary
 from casel.harness.pipeline.policy import policy_for, policy_of
@@ -99,7 +100,10 @@ def may_work_in_place(sandbox: Sandbox) -> bool:
 def _made_in_place(journal: Journal, entry: Entry, trial: Trial, last_event: int) -> Attempt:
     from casel.harness.journal import attribution
 
-    edits, notes = attribution.own_edits(journal.store, entry.root, trial.changes, trial.open_files)
+    edits, shared, notes = attribution.attribute(
+        journal.store, entry.root, trial.changes, trial.open_files
+    )
+    notes += _save_lost_rows(journal, entry.action.id, shared)
     if edits:
         with exclusive(journal):  # another action may be half applied, and not yet recorded
             edits = attribution.without_other_actions(journal, entry.root, edits, last_event)
@@ -108,6 +112,20 @@ def _made_in_place(journal: Journal, entry: Entry, trial: Trial, last_event: int
     )
     result = trial.result._replace(notes=(*trial.result.notes, *notes))
     return Attempt(result, edits, backend=trial.backend, in_place=True)
+
+
+def _save_lost_rows(journal: Journal, id: str, databases: Sequence[Edit]) -> list[str]:
+    """These cannot be put back, so one that lost most of a table is saved. Returns notes."""
+    from casel.harness.effects.content import mostly_kept
+
+    store, notes = journal.store, []
+    for path, old, new in databases:
+        if old and new and not mostly_kept(store.path(old.digest), store.path(new.digest)):
+            copy = os.path.join(journal.folder, "saved", id, path)
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            store.restore(old, copy)
+            notes.append(f"{path} lost most of a table's rows; {copy} holds it as it was before")
+    return notes
 
 
 def can_be_rerun(command: Command, result: Result) -> bool:

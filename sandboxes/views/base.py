@@ -1,6 +1,6 @@
 """What every view returns. A backend is a view and a runner."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -33,6 +33,9 @@ class OpenFiles(NamedTuple):
     being_written: Set[str] = frozenset()  # by some other process, before it or after it
     also_opened: Set[str] = frozenset()  # those of them that it may have written to as well
     checkpoint: str = ""  # a folder that holds the workspace as it was before
+    outdated: Set[str] = frozenset()  # large ones, of which that holds an earlier version
+    # For a file and a number of bytes: whether those who have it open may have written as many.
+    others_wrote: Callable[[str, int], bool] = lambda file, least: True
 
 
 class TemporaryChanges(NamedTuple):

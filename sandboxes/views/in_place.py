@@ -15,6 +15,7 @@ from casel.sandboxes.folders import Folders
 from casel.sandboxes.views import layout
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
 from casel.sandboxes.views.mirror import Differences, Mirror, mirrors_in
+from casel.sandboxes.views.other_writers import OtherWriters
 
 # Is given what others changed since the last checkpoint, while the old versions still exist.
 Observer = Callable[[Sequence[Change]], None]
@@ -64,13 +65,15 @@ class InPlace:
     def trial(self, command: Command) -> Iterator[Trial]:
         # One at a time: nothing tells apart the changes of two commands in the same folder.
         with locked(self._command_lock), self._mirrors() as mirrors:
+            others = OtherWriters()
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:
                 result = self._run(command, mirrors, before)
             changes = self._changes(mirrors, [mirror.source_differences() for mirror in mirrors])
             after = {c.path for c in changes if c.new and open_elsewhere(c.new, for_writing=True)}
             also_opened |= after - before  # these were not watched, so it may have
-            files = OpenFiles(before | after, also_opened, mirrors[0].copy)
+            copy, outdated = mirrors[0].copy, mirrors[0].outdated
+            files = OpenFiles(before | after, also_opened, copy, outdated, others.may_have_written)
             yield Trial(result, changes, self.name, True, files)
             _forget_command(mirrors)
 

@@ -5,6 +5,7 @@ Commands are tried on it, or it is the checkpoint of those that run in place.
 
 import json
 import os
+import shutil
 import sqlite3
 import stat
 import sys
@@ -63,6 +64,7 @@ class Mirror:
         self._folders = folders
         self._left_out = self.is_platform_specific if own_dependencies else None
         self._last_write = 0
+        self.outdated: set[str] = set()  # the files that the last checkpoint did not copy again
         self.listing = self._open(f"{place}.sqlite")
 
     def close(self) -> None:
@@ -114,16 +116,38 @@ class Mirror:
             for path in suspects
             if files.open_elsewhere(f"{self.source}/{path}", for_writing=True)
         }
-        to_copy, lagging = [], {}
+        to_copy, entries = [], {}
+        self.outdated = set()
         for difference in differences.paths:
             path, known, now = difference
-            if path in being_written and known.copy and now and now[1] > _LARGE_LOG:
-                lagging[path] = known._replace(recheck=True)
-            else:
+            is_large = path in being_written and now and now[1] > _LARGE_LOG
+            if not (is_large and now and known.source and known.copy and known.source[4] == now[4]):
                 to_copy.append(difference)
-        self.listing.save(lagging, being_written=json.dumps(sorted(being_written)))
+            elif self._copy_new_lines(path):
+                entries[path] = Entry(now, stamp_at(f"{self.copy}/{path}"), True)
+            else:
+                entries[path] = known._replace(recheck=True)
+                self.outdated.add(path)
+        self.listing.save(entries, being_written=json.dumps(sorted(being_written)))
         self.update(differences._replace(paths=to_copy), checkpoint_of)
         return being_written
+
+    def _copy_new_lines(self, path: str) -> bool:
+        """False unless it is text that has only grown, going by both ends of the copy."""
+        with (
+            suppress(FileNotFoundError, PermissionError),
+            open(f"{self.source}/{path}", "rb") as source,
+            open(os.open(f"{self.copy}/{path}", os.O_RDWR | os.O_NOFOLLOW), "r+b") as copy,
+        ):
+            size = copy.seek(0, os.SEEK_END)
+            for offset in (0, max(0, size - files.PAGE)):
+                page = os.pread(copy.fileno(), files.PAGE, offset)
+                if b"\0" in page or page != os.pread(source.fileno(), len(page), offset):
+                    return False
+            source.seek(size)
+            shutil.copyfileobj(source, copy)
+            return True
+        return False
 
     def update(self, differences: Differences, checkpoint_of: str = "") -> None:
         """Copy them."""

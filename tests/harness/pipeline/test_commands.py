@@ -146,3 +146,59 @@ def test_a_check_sees_what_a_command_broke_in_place(site, live, idle_job, flags)
     (site / "casel.toml").write_text('[[check]]\nname = "page"\nrun = "grep -q one page.txt"\n')
     status, outcome = casel_json(site, "exec", *flags, "--check", "-c", "echo two > page.txt")
     assert (status, outcome["rejected"], (site / "page.txt").read_text()) == (1, True, "one\n")
+
+
+def while_it_runs(site, command, act):
+    """Run the command in place, and let `act` happen before it ends."""
+    started, done = site / "started", site / "done"
+
+    def meanwhile():
+        wait_for(started.exists)
+        act()
+        done.touch()
+
+    thread = threading.Thread(target=meanwhile)
+    thread.start()
+    pause = "touch started; until test -e done; do sleep 0.01; done"
+    result = casel_json(site, "exec", "-c", command.replace("PAUSE", pause))
+    thread.join()
+    return result
+
+
+@pytest.mark.parametrize("mode", ["WAL", "DELETE"])
+@pytest.mark.parametrize(
+    ("statement", "status"), [("SELECT x FROM t", 0), ("SELECT x FROM t", 1), ("DELETE FROM t", 0)]
+)
+def test_what_a_server_commits_during_a_command_is_never_taken_back(site, mode, statement, status):
+    connection = sqlite3.connect(site / "dev.db", isolation_level=None, check_same_thread=False)
+    with closing(connection) as server:
+        server.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE t(x)")
+        server.execute("INSERT INTO t VALUES (1), (2), (3)")
+        command = f"test -e dev.db && {query(site, statement)}; PAUSE; exit {status}"
+        _, outcome = while_it_runs(
+            site, command, lambda: server.execute("INSERT INTO t VALUES (4)")
+        )
+        casel(site, "undo")
+        assert rows(server)[-1:] == [4]
+    assert "undo does not cover it" in outcome["notes"][0]
+    if statement.startswith("DELETE"):
+        copy = outcome["notes"][1].split("; ")[1].removesuffix(" holds it as it was before")
+        with closing(sqlite3.connect(copy)) as saved:
+            assert rows(saved) == [1, 2, 3]
+
+
+def test_a_failed_command_leaves_the_records_of_another_kind_of_database(site):
+    (site / "dev.db").write_bytes(bytes(100))
+    with open(site / "dev.db", "r+b", buffering=0) as server:
+        while_it_runs(site, ": >> dev.db; PAUSE; false", lambda: server.write(b"record"))
+    assert (site / "dev.db").read_bytes().startswith(b"record")
+
+
+def test_a_large_log_that_a_script_empties_comes_back_whole(site, live, idle_job):
+    (site / "reset.sh").write_text(": > results.txt")
+    with open(site / "results.txt", "ab", buffering=0) as log:
+        log.write(b"early\n")
+        live.execute("touch first")
+        log.write(b"a later line of some length\n" * 1_200_000)
+        assert live.execute("sh reset.sh").status == "pending"
+        assert (site / "results.txt").stat().st_size == log.tell()
