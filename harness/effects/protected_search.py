@@ -39,6 +39,7 @@ class Search:
         self._root = root
         self._editable = (root, git.common_folder(root))
         self._files: dict[str, str] = {}
+        self._spelled: set[str] = set()  # the same files, in their own case
         self._folders: dict[str, str] = {}
         self._inodes: dict[str, str] = {}
         self._stamps: dict[tuple[str, bool], list[int] | None] = {}
@@ -61,6 +62,7 @@ class Search:
         return {
             "checkouts": self._checkouts,
             "files": self._files,
+            "spelled": sorted(self._spelled),
             "of_root": self._of_root,
             "folders": self._folders,
             "inodes": self._inodes,
@@ -132,6 +134,8 @@ class Search:
             else:
                 self._note(self._folders if parts else self._files, step, what)
                 real = step
+        if real.lower() in self._files:
+            self._spelled.add(real)
         with suppress(OSError, ValueError):
             found = os.lstat(real)
             if stat.S_ISREG(found.st_mode) and found.st_nlink > 1:

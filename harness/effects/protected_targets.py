@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from casel.harness.journal.paths import looks_built
 from casel.sandboxes import debug
 from casel.sandboxes.files import stamp_of, write_file
 
-_FORMAT = 2
+_FORMAT = 3
 # These say where the user's own settings and programs are.
 _VARIABLES = (
     *("HOME", "PATH", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"),
@@ -38,6 +39,12 @@ class Targets:
         self._folders: dict[str, str] = found["folders"]
         self._inodes: dict[str, str] = found["inodes"]
         self._of_root: list[str] = found["of_root"]
+        self._spelled: list[str] = found["spelled"]
+
+    def existing_files(self) -> list[str]:
+        """Absolute paths, less tools that an install or a build writes."""
+        paths = (path for path in self._spelled if os.path.isfile(path))
+        return [path for path in paths if not looks_built(os.path.relpath(path, self._root))]
 
     def controlled_by(self, path: str) -> str | None:
         full = self._full(path)

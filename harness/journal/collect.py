@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
-from casel.harness.journal import index
+from casel.harness.journal import index, ref_races
 from casel.harness.journal.conflicts import is_real_folder
 from casel.harness.journal.paths import (
     in_git,
@@ -193,7 +193,7 @@ class _Collector:
         return True
 
     def finish(self) -> Collected:
-        self._find_moved_refs()
+        self._conflicts += ref_races.find(self._root, self._edits, self._raced, self._started)
         self._mark_hard_links()
         if self._reader.borrows_new:
             stage(self._store, self._edits, self._sources)
@@ -274,14 +274,6 @@ class _Collector:
         return index.same_entries(
             self._root, edit.path, at_start, self._store.path(edit.old.digest)
         )
-
-    def _find_moved_refs(self) -> None:
-        """A ref that was moved and then packed has no file that shows it, but its log does."""
-        for edit in self._edits if self._raced else ():
-            found = in_git(edit.path)
-            is_ref = found and found.name.startswith("refs/")
-            if found and is_ref and f"{found.repository}/logs/{found.name}" in self._raced:
-                self._conflicts.append(edit.path)
 
     def _mark_hard_links(self) -> None:
         groups = [names for names in self._names.values() if len(names) > 1]

@@ -11,7 +11,8 @@ from casel.harness.journal.database import DiskFullError
 from casel.harness.journal.paths import in_git, is_temporary, looks_built, on_disk
 from casel.harness.journal.store import Edit, Store
 from casel.harness.journal.timeline import Journal
-from casel.sandboxes.files import birth_time, locked, look, walk, write_file
+from casel.sandboxes.files import birth_time, locked, look, remove_tree, walk, write_file
+from casel.sandboxes.git.folders import common_folder
 
 _MARKER = "workspace.json"  # in a state folder: the path, inode and birth time of its workspace
 
@@ -27,20 +28,63 @@ def open_journal(root: str) -> Journal:
     # Inodes are used again, but never with the same birth time.
     born = birth_time(root)
     with locked(f"{parent}.lock"):
-        if born and not os.path.isdir(folder):
+        _hand_over(folder, root)
+        if born and not _has_journal(folder):
             for other in (f"{parent}/{name}" for name in os.listdir(parent)):
                 marker = _read_marker(other)
                 if marker and marker[1:] == (inode, born) and not _is_at(marker[0], root):
-                    os.rename(other, folder)
+                    _move_state(other, folder)
                     break
         os.makedirs(folder, 0o700, exist_ok=True)
         journal = Journal(folder)
         with suppress(OSError, DiskFullError):  # the next command finishes it
             if (marker := _read_marker(folder)) and marker[0] != root:
                 journal.move(marker[0], root)
+                _reconnect_runs(journal, marker[0], root)
             text = json.dumps({"root": root, "inode": inode, "born": born})
             write_file(f"{folder}/{_MARKER}", text.encode())
     return journal
+
+
+def _has_journal(folder: str) -> bool:
+    return os.path.exists(f"{folder}/journal.sqlite")
+
+
+def _hand_over(folder: str, root: str) -> None:
+    """After `mv app app.old; git clone`, the journal belongs to the folder beside the new one."""
+    marker = _read_marker(folder)
+    if not marker or not marker[2]:
+        return
+    with suppress(PermissionError), os.scandir(os.path.dirname(root)) as entries:
+        for entry in entries:
+            if entry.path != root and entry.inode() == marker[1]:
+                state = home.state_folder(entry.path)
+                if birth_time(entry.path) == marker[2] and not _has_journal(state):
+                    _move_state(folder, state)
+
+
+def _move_state(old: str, new: str) -> None:
+    if os.path.isdir(new):  # an agent's hook stores its session before it opens the journal
+        import shutil
+
+        shutil.copytree(new, old, dirs_exist_ok=True)
+        remove_tree(new)
+    os.rename(old, new)
+
+
+def _reconnect_runs(journal: Journal, old_root: str, root: str) -> None:
+    """A run's checkout moved with the state. It and the repository name each other's paths."""
+    from glob import glob
+
+    common = common_folder(root)
+    for marker in glob("runs/*/*/.git", root_dir=journal.folder):
+        checkout = os.path.dirname(marker)
+        own = f"{common}/worktrees/{os.path.basename(checkout)}"
+        if os.path.isdir(own):
+            before, now = (os.path.realpath(home.state_folder(path)) for path in (old_root, root))
+            write_file(f"{own}/gitdir", os.fsencode(f"{now}/{marker}\n"))
+            write_file(f"{now}/{marker}", os.fsencode(f"gitdir: {own}\n"))
+            journal.move(f"{before}/{checkout}", f"{now}/{checkout}")
 
 
 def _is_at(path: str, root: str) -> bool:

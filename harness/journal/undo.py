@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from casel.harness.actions import Event, FileChange
-from casel.harness.journal import index, refs, renames, temporary
+from casel.harness.journal import index, ref_races, refs, renames, temporary
 from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.conflicts import ConflictError, entries, holds, is_real_folder
@@ -217,17 +216,8 @@ def _is_needless_object(store: Store, edit: Edit) -> bool:
 def _is_done(store: Store, root: str, edit: Edit) -> bool:
     if edit.old and edit.new and edit.old.is_folder and edit.new.is_folder:
         return False  # only its mode changes
-    if not edit.new and _is_packed_ref(root, edit.path):
+    if not edit.new and ref_races.is_packed(root, edit.path):
         return False  # `git gc` took the file, but the ref stands
     if not is_real_folder(root, parent_of(edit.path)):
         return not edit.new
     return holds(store, root, edit.path, edit.new)
-
-
-def _is_packed_ref(root: str, path: str) -> bool:
-    found = in_git(path)
-    if not found or not found.name.startswith("refs/"):
-        return False
-    with suppress(OSError), open(on_disk(root, f"{found.repository}/packed-refs"), "rb") as file:
-        return os.fsencode(f" {found.name}\n") in file.read()
-    return False

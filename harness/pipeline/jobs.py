@@ -6,6 +6,7 @@ from contextlib import closing
 
 from casel.harness.actions import Outcome
 from casel.harness.effects import authorship, protected_names
+from casel.harness.effects.protected_targets import Targets
 from casel.harness.jobs.launch import Launcher
 from casel.harness.journal import new_id
 from casel.harness.journal.timeline import Entry, Journal
@@ -32,7 +33,7 @@ def start(
     patience = _SECONDS_FOR_A_REMOVAL if command.removes else 0.0
     folders = folders_of(journal, root)
     launcher = Launcher(new_id(), folders, runner, background=options.background, patience=patience)
-    command = command._replace(joins_jobs=True, read_only=_protected(root))
+    command = command._replace(joins_jobs=True, read_only=_protected(journal, root))
     logs = [path for path in named if not os.path.lexists(f"{root}/{path}")]
     temporary.note_job_output(journal, command)
     with closing(launcher):
@@ -55,11 +56,12 @@ def start(
     return running if options.background else outcome._replace(job=running.id)
 
 
-def _protected(root: str) -> tuple[str, ...]:
+def _protected(journal: Journal, root: str) -> tuple[str, ...]:
     """Nobody is there to hold what a job does later, so it cannot change these at all."""
     names, git = protected_names, common_folder(root)
     agents = (*names.AGENT_FILES, *names.AGENT_FOLDERS)
-    return ("casel.toml", f"{git}/config", f"{git}/hooks", *names.HOOK_FOLDERS, *agents)
+    by_name = ("casel.toml", f"{git}/config", f"{git}/hooks", *names.HOOK_FOLDERS, *agents)
+    return (*by_name, *Targets(root, journal.folder, ()).existing_files())
 
 
 def _record(journal: Journal, action_id: str, job_id: str) -> Outcome:

@@ -245,3 +245,14 @@ def test_a_failed_command_leaves_its_changes_as_in_bash(tmp_path):
     rename = shell("mv old new && grep -w old calc.py")
     report = run_script(root, [reply(rename, FIX, COMPLETE)])[1]
     assert sh(root, f"git ls-tree --name-only {report['branch']} old new") == "new\n"
+
+
+@pytest.mark.slow
+def test_a_run_goes_on_after_its_workspace_is_renamed(tmp_path):
+    root = project(tmp_path, ALONE)
+    with server(reply(FIX), reply(COMPLETE)) as (url, _):
+        assert run_model(root, url, "--max-turns", "1")[1]["stopped"] == "max_turns"
+        root = root.rename(root.with_name("renamed"))
+        status, report = casel_json(root, "resume", "--max-turns", "2")
+    assert (status, report.get("closed")) == (0, ["mean"]), report
+    assert "//" not in sh(root, f"git show {report['branch']}:calc.py")

@@ -149,6 +149,23 @@ def test_what_is_moved_in_during_a_trial_survives(root, move):
     assert sh(root, "find build -name run")
 
 
+@pytest.mark.parametrize(
+    ("command", "person", "status"),
+    [
+        ("git tag v1", "git tag -am mine v1; git pack-refs --all", "conflict"),
+        ("git commit -q --allow-empty -m trial", "git switch -qc other", "conflict"),
+        ("git branch -d spare", "git switch -q spare", "conflict"),
+        ("git tag v1", "git switch -qc other; git pack-refs --all", "committed"),
+    ],
+)
+def test_what_a_person_does_to_refs_during_a_trial_stands(root, command, person, status):
+    sh(root, "git branch spare")
+    refs, theirs = "git for-each-ref", []
+    outcome = try_while(root, command, lambda: theirs.append(sh(root, f"{person}; {refs}")))
+    assert outcome.status == status
+    assert sh(root, refs).startswith(theirs[0])
+
+
 @pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])
 def test_gits_locks_are_respected(workspace, root, lock, monkeypatch):
     monkeypatch.setattr("casel.harness.journal.git_locks._PATIENCE", 0.05)

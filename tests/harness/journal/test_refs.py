@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from casel.agents.hosts.call import Call
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import FailedError
 from checkouts import state
@@ -68,6 +69,23 @@ def test_a_renamed_workspace_keeps_its_journal_and_a_copy_does_not(root):
     assert workspace.execute("rm mine").status == "committed"  # it is still known as casel's own
     workspace.undo(), workspace.undo()
     assert sh(root, "ls; cat a") == "a\none\n"
+
+
+def test_a_renamed_workspace_keeps_its_journal_when_a_hook_is_the_first_to_call(root):
+    Workspace.open(root).execute("echo two >> a")
+    root = root.rename(root.with_name("renamed"))
+    Call("claude", {"cwd": str(root), "session_id": "one"})
+    Workspace.open(root).undo()
+    assert (root / "a").read_text() == "one\n"
+
+
+def test_a_new_clone_under_the_old_name_does_not_take_the_journal(root):
+    Workspace.open(root).execute("echo two >> a")
+    sh(root.parent, "mv project old; git clone -q old project")
+    with pytest.raises(FailedError, match="nothing to undo"):
+        Workspace.open(root).undo()
+    Workspace.open(old := root.with_name("old")).undo()
+    assert (old / "a").read_text() == "one\n"
 
 
 def test_a_renamed_file_is_followed_and_its_older_twin_is_not(root):

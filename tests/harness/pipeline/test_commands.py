@@ -202,3 +202,13 @@ def test_a_large_log_that_a_script_empties_comes_back_whole(site, live, idle_job
         log.write(b"a later line of some length\n" * 1_200_000)
         assert live.execute("sh reset.sh").status == "pending"
         assert (site / "results.txt").stat().st_size == log.tell()
+
+
+def test_a_job_cannot_change_what_gits_hooks_and_settings_lead_to(site, live):
+    sh(site, "echo true | tee Check.sh > clean.sh; touch shared.cfg; chmod +x *.sh")
+    sh(site, "ln -s ../../Check.sh .git/hooks/pre-commit; git config include.path ../shared.cfg")
+    sh(site, "git config filter.x.clean ./clean.sh")
+    files = "Check.sh clean.sh shared.cfg page.txt"
+    live.execute(f"for f in {files}; do echo '#job' >> $f; done; sleep 60", background=True)
+    wait_for(lambda: "#job" in (site / "page.txt").read_text())
+    assert sh(site, f"grep -l '#job' {files}") == "page.txt\n"
