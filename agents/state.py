@@ -149,6 +149,8 @@ class RunState(BaseModel):
     broken: str = ""  # the gate's report, while something that passed on `green` fails
     broken_turns: int = 0  # tries to mend it, the turn that broke it included
     touched: list[str] = []  # the paths that the run changed since `green`
+    jobs: dict[str, str] = {}  # the ids of the latest, by the names that the agents gave them
+    job_roles: list[str] = []  # those whose jobs may have changed files since `tree`
     work: Work = Work()
     turn: Turn | None = None
     written: list[str] = []  # kept only up to the highest threshold of a role

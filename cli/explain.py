@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from casel.cli.output import add_json_flag, emit, show
 from casel.harness import home
 from casel.harness.actions import Action, Route, Situation, Step
+from casel.harness.jobs.registry import any_running
 from casel.harness.router.failure import WINDOW
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
@@ -48,7 +49,9 @@ def run(args: argparse.Namespace) -> int:
     settings = load(root, state)
     router = Router(settings, state)
     action = Action(cwd=os.path.relpath(os.getcwd(), root))
-    situation = Situation(root, dict(os.environ), is_confined=cache(_is_confined))
+    situation = Situation(
+        root, dict(os.environ), has_jobs=any_running(state, root), is_confined=cache(_is_confined)
+    )
     if args.batch:
         for route in _batch(router, action, situation):
             emit(_as_json(route, settings))

@@ -89,6 +89,7 @@ class Assessment(NamedTuple):
     renames_folders: bool = False
     dry_run: str = ""  # the same command with the tool's own dry run, if it has one
     starts_job: bool = False  # it leaves a process running, as with `&` and no `wait`
+    takes_pids: bool = False  # it acts on processes that it names by their ids, as `kill` does
     runs_code: bool = False  # that casel does not know, such as a script
     polls: bool = False  # it sleeps in a loop, as while it waits for a server or a file
     removes: bool = False  # it removes files or throws work away, as `git reset --hard` does

@@ -7,8 +7,11 @@ from casel.harness.text import count, one_line
 
 def messages_for(outcome: Outcome) -> list[str]:
     """What casel adds to a command's own output. Nothing, if it changed nothing."""
-    job = [f"it runs on as the job {outcome.job}: casel show|stop {outcome.job}"]
-    return [*_about_status(outcome), *(job if outcome.job else ()), *outcome.notes]
+    lines = _about_status(outcome)
+    has_ended = outcome.job == outcome.id and outcome.status != "running"
+    if outcome.job and not has_ended:
+        lines.append(f"it runs on as the job {outcome.job}: casel show|stop {outcome.job}")
+    return [*lines, *outcome.notes]
 
 
 def _about_status(outcome: Outcome) -> list[str]:

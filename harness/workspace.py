@@ -47,6 +47,7 @@ from casel.sandboxes.folders import Folders
 from casel.sandboxes.views.base import Sandbox
 
 if TYPE_CHECKING:
+    from casel.harness.jobs.follower import Follower
     from casel.harness.journal.undo import Reversal
 
 
@@ -117,6 +118,7 @@ class Workspace:
         env: Mapping[str, str] | None = None,
         prelude: str = "",
         background: bool = False,
+        follower: Follower | None = None,
     ) -> Outcome:
         """Take a shell command or an action through the pipeline, under either keyword."""
         options = Options(
@@ -131,6 +133,7 @@ class Workspace:
             env=env,
             prelude=prelude,
             background=background,
+            follower=follower,
         )
         action = _completed(_either(command, action))
         if known := self.outcome(action.id):
@@ -216,6 +219,13 @@ class Workspace:
             is_confined=lambda: self.sandbox.runner.confined,
         )
         route = self._router.route(action, situation)
+        may_leave = action.on_host or route.on_host or route.mode == "approve"
+        if (
+            may_leave
+            and route.assessment.takes_pids
+            and on_host.has_other_pids(self.journal, self.root)
+        ):
+            return route._replace(mode="abstain", reason=on_host.OTHER_PIDS, on_host=False)
         if not action.on_host or route.on_host or route.mode in ("abstain", "clarify", "approve"):
             return route
         if not self.settings.router.approvals:
@@ -245,10 +255,12 @@ class Workspace:
         entry = self.journal.entry(id)
         return changes.diff(self.journal.store, entry.edits) if entry else ""
 
-    def approve(self, id: str, *, listener: Listener | None = None) -> Outcome:
+    def approve(
+        self, id: str, *, listener: Listener | None = None, follower: Follower | None = None
+    ) -> Outcome:
         """Apply a held trial, or run a held command on the host."""
         home.require_person("approving")
-        return approvals.approve(self.journal, id, Options(listener=listener))
+        return approvals.approve(self.journal, id, Options(listener=listener, follower=follower))
 
     def deny(self, id: str) -> Outcome:
         return approvals.deny(self.journal, id)

@@ -14,6 +14,7 @@ from casel.agents.hosts.store import JsonStore
 from casel.harness.actions import Action, Route, Situation
 from casel.harness.analysis.result import Analysis
 from casel.harness.home import find_root, state_folder, state_home
+from casel.harness.jobs.registry import any_running
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
 from casel.harness.settings.load import load
@@ -94,11 +95,18 @@ class Call:
         """A forecast, without the session's history. The pipeline routes the action again."""
         if action.on_host:
             return self.ws.route(action)
-        situation = Situation(self.root, os.environ, is_confined=self.is_confined)
-        return self._router.route(action, situation)
+        route = self._router.route(action, self._situation)
+        if route.assessment.takes_pids:  # it matters whether the jobs are confined
+            return self.ws.route(action)
+        return route
 
     def analyse(self, action: Action) -> Analysis:
-        return self._router.analyse(action, Situation(self.root, os.environ))
+        return self._router.analyse(action, self._situation)
+
+    @cached_property
+    def _situation(self) -> Situation:
+        has_jobs = any_running(state_folder(self.root), self.root)
+        return Situation(self.root, os.environ, has_jobs=has_jobs, is_confined=self.is_confined)
 
     def is_confined(self) -> bool:
         """A yes is remembered for the session, and tested again before each command runs."""

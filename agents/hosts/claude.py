@@ -4,12 +4,12 @@ import os
 import re
 import shlex
 
-from casel.agents.hosts import background, ticket
+from casel.agents.hosts import ticket
 from casel.agents.hosts.call import Call, Reply, decision, text_of
 from casel.agents.hosts.held import describe, held_outcome, remember
 from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
-from casel.harness.actions import Action, Route
+from casel.harness.actions import Route
 from casel.harness.home import is_agent
 from casel.harness.shell import syntax
 from casel.harness.text import one_line
@@ -39,13 +39,18 @@ def _before_command(call: Call, tool: str) -> Reply:
     if problem := _syntax_problem(action.command):
         return decision("deny", f"bash cannot read this command: {problem}")
     reads = only_reads(route)
-    in_background = tool == "Monitor" or call.payload["tool_input"].get("run_in_background")
-    if background.has_ampersand(action.command) or (in_background and not reads):
-        return _in_background(call, action, route)
+    in_background = tool == "Monitor" or bool(call.payload["tool_input"].get("run_in_background"))
+    if in_background and route.mode != "approve" and call.ws.sandbox.name == "docker":
+        # That backend runs no jobs. A reader does without one; anything else needs the host.
+        in_background = not reads
+        action = action._replace(on_host=in_background)
+        route = call.route(action)
 
-    follows_cd = _mentions(action.command, "cd", "pushd")
-    plain = Ticket(call.root, action, follows_cd=follows_cd, can_ask=not is_agent())
-    if held := _held(call, action, route):
+    follows_cd = not in_background and _mentions(action.command, "cd", "pushd")
+    plain = Ticket(
+        call.root, action, background=in_background, follows_cd=follows_cd, can_ask=not is_agent()
+    )
+    if held := _held(call, plain, route):
         return _rewritten(call, plain._replace(approves=held[0]), "ask", held[1])
     plain = plain._replace(note=note_for(call, action))
     if not call.is_confined():
@@ -58,36 +63,23 @@ def _before_command(call: Call, tool: str) -> Reply:
     return _rewritten(call, plain._replace(confined=True), "allow", route.reason)
 
 
-def _held(call: Call, action: Action, route: Route) -> tuple[str, str] | None:
+def _held(call: Call, what: Ticket, route: Route) -> tuple[str, str] | None:
     """The id and the description of what a person must approve for this command.
 
     A hold on measured effects comes after the hook, so the prompt waits for a repeat.
     """
     if is_agent():
         return None  # Under another agent, nobody is at the prompt.
+    action = what.action
     outcome = held_outcome(call, action)
     if outcome is None and route.mode == "approve":
         # Nothing runs. The request is stored, for a session that cannot prompt.
-        outcome = call.ws.execute(action)
+        outcome = call.ws.execute(action, background=what.background)
         remember(call.session, action, outcome)
     if outcome is None:
         return None
     elsewhere = f"If you cannot be asked here, run `casel approve {outcome.id}` in a terminal."
     return outcome.id, f"{describe(outcome)}\n{elsewhere}"
-
-
-def _in_background(call: Call, action: Action, route: Route) -> Reply:
-    if route.mode == "clarify":
-        return decision("deny", route.reason)
-    job = Ticket(call.root, action, background=True)
-    if background.is_allowed(call, action, route):
-        if call.payload.get("permission_mode") == "plan":
-            return _rewritten(call, job)
-        return _rewritten(call, job, "allow", route.reason)
-    reason = "If it ends by itself, it can run in the foreground without a prompt."
-    if route.mode == "approve":
-        reason = route.reason
-    return _rewritten(call, job, "ask", f"{background.WARNING}. {reason}")
 
 
 def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Reply:

@@ -5,12 +5,12 @@ import mmap
 import os
 import shlex
 
-from casel.agents.hosts import background, codex_rules, ticket
+from casel.agents.hosts import codex_rules, ticket
 from casel.agents.hosts.call import Call, Reply, decision, replacement, text_of
 from casel.agents.hosts.held import remember
 from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
-from casel.harness.actions import Action, Route
+from casel.harness.actions import Action
 from casel.harness.text import one_line
 
 _FILE_HEADS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
@@ -37,8 +37,6 @@ def _before_command(call: Call) -> Reply:
         call.session.put("changed", True)
         return ruled
     sandbox = _sandbox_of(call)
-    if background.has_ampersand(action.command):
-        return _in_background(call, action, route, sandbox)
     if sandbox == "read-only" or (sandbox == "writing" and not call.is_confined()):
         # Leaving Codex's sandbox would give the command more room than the user gave it.
         if route.mode in ("approve", "clarify"):
@@ -58,14 +56,6 @@ def _held(call: Call, action: Action) -> Reply:
     outcome = call.ws.execute(action)
     remember(call.session, action, outcome)
     return decision("deny", "\n".join(messages_for(outcome)))
-
-
-def _in_background(call: Call, action: Action, route: Route, sandbox: str) -> Reply:
-    if sandbox == "read-only" or not background.is_allowed(call, action, route):
-        return decision("deny", f"{background.WARNING}. {background.ADVICE}")
-    # Codex keeps a command alive for as long as its shell is, and lets the model go on meanwhile.
-    waiting = action._replace(command=f"{action.command}\nwait")
-    return _rewritten(Ticket(call.root, waiting, background=True), sandbox == "writing")
 
 
 def _rewritten(what: Ticket, leaves_sandbox: bool) -> Reply:

@@ -1,8 +1,8 @@
 """casel's tools over MCP. No tool approves: a person does, through elicitation or a terminal."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import (
@@ -34,6 +34,8 @@ INSTRUCTIONS = (
     "be undone. Paths are from the project's root. An action with the status `pending` waits for "
     "the user: tell them, go on with other work, and look it up later with `outcome`."
 )
+_TIMEOUT = 600
+_SECONDS = f"seconds; by default {_TIMEOUT}, and no limit for a job"
 _READS = ToolAnnotations(read_only_hint=True)
 
 Reply = dict[str, Any]
@@ -50,6 +52,7 @@ class Session:
         self._root = root
         self._trajectory = f"{ROLE}-{new_id()}"
         self._held: dict[Action, str] = {}
+        self._may_have_jobs: list[str] = []
         self._undoable: list[str] = []
 
     @contextmanager
@@ -61,7 +64,11 @@ class Session:
             raise ToolError(str(error)) from None
 
     def propose(
-        self, action: Action, resumed: bool = False, timeout: float | None = None
+        self,
+        action: Action,
+        resumed: bool = False,
+        timeout: float | None = None,
+        background: bool = False,
     ) -> Outcome:
         """A call comes again with the person's answer, and must then run nothing anew."""
         with self.workspace() as ws:
@@ -73,7 +80,11 @@ class Session:
                 cwd=self._relative(action.cwd),
                 path=self._relative(action.path),
             )
-            outcome = ws.execute(own, keep_on_failure="always", timeout=timeout)
+            outcome = ws.execute(
+                own, keep_on_failure="always", timeout=timeout, background=background
+            )
+        if outcome.job or outcome.status == "pending":
+            self._may_have_jobs.append(outcome.id)
         if outcome.status == "pending":
             self._held[action] = outcome.id
         if outcome.status == "pending" or outcome.changes or outcome.mode != "direct":
@@ -101,6 +112,24 @@ class Session:
         changes = [{"path": change.path, "kind": change.kind} for change in reversal.changes]
         return {"id": id, "summary": reversal.summary, "changes": changes, "notes": reversal.notes}
 
+    def stop(self, id: str) -> Reply:
+        with self.workspace() as ws:
+            outcome = ws.outcome(id)
+            if not outcome or outcome.job not in self._jobs(ws):
+                raise UsageError(f"{id!r} is no job of this session; the user can stop others")
+            ws.stop(id)
+            return _outcome_reply(ws.outcome(outcome.job) or outcome)
+
+    def close(self) -> None:
+        if self._may_have_jobs:
+            with self.workspace() as ws:
+                for job in self._jobs(ws):
+                    ws.stop(job)
+
+    def _jobs(self, ws: Workspace) -> list[str]:
+        outcomes = filter(None, map(ws.outcome, self._may_have_jobs))
+        return [outcome.job for outcome in outcomes if outcome.job]
+
     def _latest(self, ws: Workspace) -> str:
         for id in reversed(self._undoable):
             if (outcome := ws.outcome(id)) and outcome.status == "committed" and outcome.changes:
@@ -114,7 +143,14 @@ class Session:
 
 
 def build(root: str) -> MCPServer:
-    server, session = MCPServer("casel", instructions=INSTRUCTIONS), Session(root)
+    session = Session(root)
+
+    @asynccontextmanager
+    async def lifespan(_: MCPServer) -> AsyncIterator[None]:
+        with closing(session):
+            yield
+
+    server = MCPServer("casel", instructions=INSTRUCTIONS, lifespan=lifespan)
     _add_actions(server, session)
     _add_gates(server, session)
     return server
@@ -122,9 +158,13 @@ def build(root: str) -> MCPServer:
 
 def _add_actions(server: MCPServer, session: Session) -> None:
     # The SDK fills `Resolve` parameters by itself; the model can neither see nor set them.
-    def tried(ctx: Context, command: str, cwd: str, timeout: float) -> Outcome:
+    def tried(
+        ctx: Context, command: str, cwd: str, timeout: float | None, background: bool
+    ) -> Outcome:
         resumed = ctx.input_responses is not None
-        return session.propose(Action(command=command, cwd=cwd), resumed, timeout)
+        if timeout is None and not background:
+            timeout = _TIMEOUT
+        return session.propose(Action(command=command, cwd=cwd), resumed, timeout, background)
 
     def written(ctx: Context, path: str, content: str) -> Outcome:
         action = Action("write", path=path, content=content)
@@ -147,7 +187,10 @@ def _add_actions(server: MCPServer, session: Session) -> None:
         outcome: Annotated[Outcome, Resolve(tried)],
         answer: Annotated[ElicitationResult[Consent], Resolve(ask_to_run)],
         cwd: str = "",
-        timeout: Annotated[float, Field(gt=0, le=86400, description="seconds")] = 600,
+        timeout: Annotated[float | None, Field(gt=0, le=86400, description=_SECONDS)] = None,
+        background: Annotated[
+            bool, Field(description="start it as a job, as for a server")
+        ] = False,
     ) -> Reply:
         """Run a bash command in a sandbox, and apply what it did unless that loses work."""
         return session.settle(outcome, answer)
@@ -169,11 +212,16 @@ def _add_actions(server: MCPServer, session: Session) -> None:
 
     @server.tool(annotations=_READS)
     def outcome(id: str) -> Reply:
-        """Look up what became of an action, such as one that waited for the user."""
+        """Look up an action, such as one that waited for the user, or a job's output so far."""
         with session.workspace() as ws:
             if (found := ws.outcome(id)) is None:
                 raise UsageError(f"there is no action {id!r}")
         return _outcome_reply(found)
+
+    @server.tool()
+    def stop(id: str) -> Reply:
+        """End one of your jobs, and get its output."""
+        return session.stop(id)
 
     @server.tool()
     def undo(id: str = "") -> Reply:

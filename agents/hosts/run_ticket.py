@@ -1,11 +1,10 @@
 """`casel hook run`: run, in the host's shell, the command that a ticket names."""
 
 import os
-from typing import NoReturn
 
-from casel.agents.hosts import background, held, ticket, working_folder
+from casel.agents.hosts import held, ticket, working_folder
 from casel.agents.hosts.call import session_store
-from casel.harness.actions import Action, Event, Outcome
+from casel.harness.actions import Outcome
 from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Listener
 from casel.sandboxes.errors import RefusedError
@@ -17,16 +16,16 @@ def execute(token: str, listener: Listener) -> Outcome:
     what = ticket.consume(token)
     ws, action = Workspace.open(what.root), what.action
     session = session_store(ws.root, action.trajectory)
-    if what.background:
-        session.put("changed", True)
-        _exec_unconfined(ws, action)
     if what.confined and not ws.sandbox.runner.confined:
         session.take("confined")
         raise RefusedError("commands are no longer confined, so nothing ran: run this one again")
     if "apply_patch" in action.command:
         _show_codex()
     listener = working_folder.without_report(listener)
-    if what.approves:
+    if what.background:
+        session.put("changed", True)
+        outcome = _follow_job(ws, what, listener)
+    elif what.approves:
         outcome = ws.approve(what.approves, listener=listener)
     else:
         prelude = working_folder.PRELUDE if what.follows_cd else ""
@@ -51,9 +50,24 @@ def _show_codex() -> None:
         os.environ["PATH"] += f":{os.path.dirname(os.path.realpath(link))}"
 
 
-def _exec_unconfined(ws: Workspace, action: Action) -> NoReturn:
-    """Replace this process by the command, so that the host can watch and stop it."""
-    reason = background.WARNING
-    ws.journal.log(Event("background", action.command, "", action.role, "direct", reason=reason))
-    os.chdir(os.path.join(ws.root, action.cwd))
-    os.execvpe("bash", ["bash", "-c", action.command], {**os.environ, "CASEL_AGENT": "1"})
+def _follow_job(ws: Workspace, what: ticket.Ticket, listener: Listener) -> Outcome:
+    """To the host, this process is the command: it prints as the job does, and ends with it."""
+    from casel.harness.jobs.follower import Follower
+
+    follower = Follower(listener)
+    if what.approves:
+        outcome = ws.approve(what.approves, listener=listener, follower=follower)
+    else:
+        outcome = ws.execute(
+            what.action,
+            keep_on_failure="always",
+            listener=listener,
+            background=True,
+            follower=follower,
+        )
+    if outcome.status != "running":
+        return outcome
+    if (status := follower.wait()) is not None:
+        return outcome._replace(exit_code=status)
+    # Opened anew, which records the end of a job whose supervisor was killed.
+    return Workspace.open(ws.root).outcome(outcome.id) or outcome

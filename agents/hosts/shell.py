@@ -15,13 +15,9 @@ def only_reads(route: Route) -> bool:
 
 
 def note_for(call: Call, action: Action) -> str:
-    """Where a trial's output would mislead an agent that expects a plain shell."""
-    if "&" not in action.command and "casel" not in action.command:
+    """The hints that casel prints name its own commands, which an agent cannot use."""
+    if "casel" not in action.command:
         return ""
-    found = call.analyse(action)
-    programs = {part.words[0] for part, _ in found.calls}
-    if "casel" in programs:
-        return "the journal is hidden from commands: only the user can read the log, or undo"
-    if found.shell.background and not programs & {"wait", "kill"}:
-        return "background jobs ended with this command; to keep one, start it alone with `&`"
+    if any(part.words[0] == "casel" for part, _ in call.analyse(action).calls):
+        return "only the user can read casel's log, or undo; to end a job, use `kill` or `pkill`"
     return ""

@@ -22,7 +22,7 @@ class Ticket(NamedTuple):
     root: str
     action: Action
     approves: str = ""  # the waiting request that the host's prompt showed
-    background: bool = False  # runs as it is: no sandbox and no undo
+    background: bool = False  # a job, which the host watches and stops as a task of its own
     follows_cd: bool = False
     can_ask: bool = False  # the host would put a hold to the person
     confined: bool = False  # the hook skipped the host's prompt, so it must run confined

@@ -62,6 +62,28 @@ class Shell(_Strict):
     command: Text
 
 
+class StartJob(_Strict):
+    """Run bash in the background, as for a server, under a name of your choice."""
+
+    type: Literal["start_job"]
+    name: Text
+    command: Text
+
+
+class ReadJob(_Strict):
+    """Show a job's output so far."""
+
+    type: Literal["read_job"]
+    name: Text
+
+
+class StopJob(_Strict):
+    """End a job. All end before a milestone is judged."""
+
+    type: Literal["stop_job"]
+    name: Text
+
+
 class Raise(_Strict):
     """Raise a design question for the architect."""
 
@@ -135,16 +157,17 @@ class Patch(_Strict):
     diff: str
 
 
-ToolUse = Read | Write | Edit | Shell | Ask
+ToolUse = Read | Write | Edit | Shell | StartJob | Ask
+JobUse = ReadJob | StopJob
 Control = Raise | Decide | Review | ProposeRole | Done | Complete | GiveUp
 AgentFiles = Files | Patch
-Proposal = ToolUse | Control | AgentFiles
+Proposal = ToolUse | JobUse | Control | AgentFiles
 
 
 class Reply(_Strict):
     note: str = ""
     actions: Annotated[
-        list[Annotated[ToolUse | Control, Field(discriminator="type")]],
+        list[Annotated[ToolUse | JobUse | Control, Field(discriminator="type")]],
         AfterValidator(_within_limit),
     ]
 

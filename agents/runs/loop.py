@@ -1,6 +1,6 @@
 """The run loop. Each step is chosen from the stored state alone, so resuming is just going on."""
 
-from casel.agents.runs import external_agent, milestones, rollback, turn
+from casel.agents.runs import external_agent, jobs, milestones, rollback, turn
 from casel.agents.runs.responders import Responders
 from casel.agents.runs.run import Run
 from casel.agents.state import Stopped
@@ -22,6 +22,8 @@ def drive(run: Run, responders: Responders) -> None:
         state.stopped, state.detail = "done", f"{count(len(state.milestones), 'milestone')} closed"
     except Stopped as stop:
         state.stopped, state.detail = stop.why, str(stop)
+    finally:
+        jobs.stop_all(run)
     run.save()
     data = {"stopped": state.stopped}
     run.log("run", state.stopped, "", "stopped", state.detail, data, step=state.revision)

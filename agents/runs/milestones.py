@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal
 
-from casel.agents.runs import rollback
+from casel.agents.runs import jobs, rollback
 from casel.agents.runs.run import Run
 from casel.agents.state import Progress, Stopped, Work
 from casel.agents.team import schedule
@@ -28,6 +28,7 @@ def mark_of(milestone: Milestone) -> str:
 
 def close(run: Run) -> None:
     state, progress = run.state, run.state.remaining[0]
+    jobs.stop_all(run)
     if rollback.snapshot(run):
         rollback.check(run)
         return

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence, Set
 
-from casel.agents.runs import checkout, imports, prompt
+from casel.agents.runs import checkout, imports, jobs, prompt
 from casel.agents.runs.run import Run
 from casel.agents.team import roles, schedule
 from casel.agents.team.roles import FOUNDER, Role
 from casel.gates.gate import Gate, regressions
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
-from casel.harness.actions import Action
+from casel.harness.actions import Action, Outcome
 
 _LISTED = 100
 
@@ -35,19 +35,51 @@ def after_turn(run: Run, actions: Sequence[str]) -> None:
 def snapshot(run: Run, own: Set[str] = frozenset()) -> Set[str]:
     """Store the files as `state.tree`, and return the paths that changed since the last time.
 
-    Those that are not the run's `own` were edited by a person. They become part of the green
-    tree, so that no rollback takes them back.
+    Those that are not the run's `own`, or its jobs', were edited by a person. They become part of
+    the green tree, so that no rollback takes them back.
     """
     state = run.state
-    before, state.tree = state.tree, run.checkout.files()
-    if state.tree == before:
-        return set()
-    changed = set(run.changed_paths(before, state.tree))
-    if foreign := changed - own:
+    # In place, a job's edits cannot be told from a person's.
+    authors = [] if state.in_place else [run.roles[name] for name in state.job_roles]
+    still_running = sorted(set(jobs.running(run).values()))
+    tree = _without_forbidden(run, authors, own)
+    state.job_roles = still_running
+    before, state.tree = state.tree, tree
+    changed = set() if tree == before else set(run.changed_paths(before, tree))
+    if authors:
+        state.touched = sorted(changed.union(state.touched))
+    elif foreign := changed - own:
         state.green = checkout.with_paths(run.repo, state.green, state.tree, foreign)
         state.touched = [path for path in state.touched if path not in foreign]
+    if not changed:
+        return changed
     state.work.changed = run.changed_paths(state.tip, state.tree)[:_LISTED]
     return changed
+
+
+def _without_forbidden(run: Run, authors: Sequence[Role], own: Set[str]) -> str:
+    """The tree of the files, once what the jobs of these roles may not write is put back."""
+    before, tree = run.state.tree, run.checkout.files()
+    if not authors or tree == before:
+        return tree
+    permits = [run.permit(role) for role in authors]
+    by_jobs = (path for path in run.changed_paths(before, tree) if path not in own)
+    paths = [path for path in by_jobs if any(permit(Action(), [path]) for permit in permits)]
+    if not paths:
+        return tree
+    jobs.stop_all(run)
+    action = Action("import", content="put back what a job may not write", id=run.id_for(tree))
+    _restore(run, action, before, paths)
+    message = f"casel ended the jobs and put back {listing(paths)}, which their role may not write."
+    prompt.remember(run.state, run.settings.run, f"## {message}")
+    return run.checkout.files()
+
+
+def _restore(run: Run, action: Action, tree: str, paths: Sequence[str]) -> Outcome:
+    """Several roles may have written the paths, so the founder's permit is widened."""
+    role = Role(FOUNDER, writes=("*",))
+    permit = roles.permit_for(role, [], run.ws.root, run.state.branch)
+    return imports.import_paths(run, role, permit, action, tree, paths)
 
 
 def check(run: Run) -> None:
@@ -79,16 +111,14 @@ def is_due(run: Run) -> bool:
 def roll_back(run: Run) -> None:
     """Only the paths that the run itself changed go back, so the user's own edits stay."""
     state, name = run.state, run.id_for("rollback")
+    jobs.stop_all(run)
     if not run.ws.outcome(name) and snapshot(run):
         check(run)
         return
     differing = set(run.changed_paths(state.green, state.tree))
     paths = [path for path in state.touched if path in differing]
-    # Several roles may have written them, so the founder's permit is widened to just these.
-    role = Role(FOUNDER, writes=("*",))
-    permit = roles.permit_for(role, [], run.ws.root, state.branch)
     action = Action("import", content="roll back to the last green tree", id=name)
-    outcome = imports.import_paths(run, role, permit, action, state.green, paths)
+    outcome = _restore(run, action, state.green, paths)
     why = state.broken.partition("\n")[0]
     if outcome.status == "committed":
         message = f"casel rolled back {listing(paths)}, which stayed broken. Try another way."

@@ -88,7 +88,14 @@ class Run:
         team = schedule.team(self.state, self.roles)
         return roles.permit_for(role, team, self.ws.root, self.state.branch)
 
-    def execute(self, action: Action, role: Role, permit: Permit, timeout: float | None) -> Outcome:
+    def execute(
+        self,
+        action: Action,
+        role: Role,
+        permit: Permit,
+        timeout: float | None,
+        background: bool = False,
+    ) -> Outcome:
         """The one way in which a run changes files."""
         state = self.state
         action = action._replace(
@@ -104,9 +111,16 @@ class Run:
             env = dependencies.activation(self.project.root, self.ws.root)
         while True:
             outcome = self.ws.execute(
-                action, permit=permit, keep_on_failure="always", timeout=timeout, env=env
+                action,
+                permit=permit,
+                keep_on_failure="always",
+                timeout=timeout,
+                env=env,
+                background=background,
             )
             state.confined &= outcome.confined or outcome.mode in ("approve", "direct")
+            if outcome.job and role.name not in state.job_roles:
+                state.job_roles.append(role.name)
             if outcome.status != "pending":
                 return outcome
             self.wait_for(outcome.id)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from casel.agents.models import replies
-from casel.agents.runs import budget
+from casel.agents.runs import budget, jobs
 from casel.agents.runs.run import Run
 from casel.agents.team.roles import Role
 from casel.gates.verdicts.plain_text import listing
@@ -11,7 +11,9 @@ from casel.harness.actions import Action, Outcome
 from casel.harness.journal.paths import is_tool_cache
 from casel.harness.text import cut_middle, one_line
 
+_JOB_NAMES = 20  # that a run remembers
 _STATUS = {
+    "running": "running",
     "refused": "rejected",
     "conflict": "conflict, and nothing was changed",
     "unknown": "outcome unknown: it was cut off, and is not run again",
@@ -31,7 +33,7 @@ def action_for(proposal: replies.ToolUse) -> Action:
             return Action("write", path=proposal.path, content=proposal.content)
         case replies.Edit():
             return Action("edit", path=proposal.path, old=proposal.old, content=proposal.new)
-        case replies.Shell():
+        case replies.Shell() | replies.StartJob():
             return Action(command=proposal.command)
         case replies.Ask():
             return Action("ask", content=proposal.question)
@@ -42,12 +44,38 @@ def use(run: Run, role: Role, proposal: replies.ToolUse, name: str) -> Result:
     left = budget.seconds_left(run.state.usage, limits)
     if left <= 0:
         raise budget.out_of_time(limits)
+    if isinstance(proposal, replies.StartJob):
+        return _start_job(run, role, proposal, action._replace(id=name))
     timeout = min(limits.command_timeout, left + 1)
     outcome = run.execute(action._replace(id=name), role, run.permit(role), timeout)
     room = limits.prompt_characters // 6
     if isinstance(proposal, replies.Read):
         outcome = outcome._replace(stdout=_page(outcome.stdout, proposal.line or 1, room - 100))
     return result_of(action, outcome, room)
+
+
+def _start_job(run: Run, role: Role, proposal: replies.StartJob, action: Action) -> Result:
+    names = run.state.jobs
+    if names.get(proposal.name) in jobs.running(run):
+        text = f"> {one_line(action.summary, 300)}\n[rejected: a job of that name is running]"
+        return Result(text, "an earlier action was not carried out")
+    outcome = run.execute(action, role, run.permit(role), None, background=True)
+    names.pop(proposal.name, None)
+    names[proposal.name] = outcome.job or outcome.id
+    run.state.jobs = dict([*names.items()][-_JOB_NAMES:])
+    return result_of(action, outcome, run.settings.run.prompt_characters // 6)
+
+
+def use_job(run: Run, proposal: replies.JobUse) -> Result:
+    action, id = (
+        Action(command=f"{proposal.type} {proposal.name}"),
+        run.state.jobs.get(proposal.name, ""),
+    )
+    if isinstance(proposal, replies.StopJob) and id in jobs.running(run):
+        run.ws.stop(id)
+    if not (outcome := run.ws.outcome(id)):
+        return Result(f"> {one_line(action.summary, 300)}\n[no job has that name]")
+    return result_of(action, outcome, run.settings.run.prompt_characters // 6)
 
 
 def _page(text: str, first: int, room: int) -> str:
@@ -69,6 +97,8 @@ def result_of(action: Action, outcome: Outcome, room: int) -> Result:
         facts.append("timed out, and nothing was applied")
     elif outcome.exit_code is not None and action.kind == "command":
         facts.append(f"exit status {outcome.exit_code}")
+    if outcome.job and outcome.job != outcome.id:
+        facts.append("it left processes running")
     if stopped or (outcome.status == "discarded" and outcome.changes):
         facts.append(outcome.reason)
     if stopped:

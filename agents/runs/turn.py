@@ -20,7 +20,14 @@ from casel.agents.team.roles import FOUNDER, Role
 from casel.harness.text import cut_middle, one_line
 
 BAD_REPLIES = 3
-_CHANGING = (replies.Write, replies.Edit, replies.Shell, replies.Files, replies.Patch)
+_CHANGING = (
+    replies.Write,
+    replies.Edit,
+    replies.Shell,
+    replies.StartJob,
+    replies.Files,
+    replies.Patch,
+)
 _REPEATING = "[casel: this repeats earlier turns, with the same results. Try something else.]"
 
 
@@ -110,6 +117,8 @@ def _perform(
         return imports.import_agent_files(run, role, proposal, run.id_for(step))
     if isinstance(proposal, replies.ToolUse):
         return tools.use(run, role, proposal, run.id_for(step))
+    if isinstance(proposal, replies.JobUse):
+        return tools.use_job(run, proposal)
     return proposals.handle(run, role, proposal, step)
 
 

@@ -9,8 +9,9 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from casel.harness.jobs import registry
+from casel.harness.jobs.follower import Follower, Printed
 from casel.sandboxes import debug
-from casel.sandboxes.base import Command, Mount, Result, Runner, Stream
+from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.output import Output, feed
@@ -26,24 +27,21 @@ class Order(NamedTuple):
     mounts: Sequence[Mount]
     background: bool  # nobody waits for the shell
     patience: float  # seconds for which it is waited for to end by itself, and become no job
-
-
-class Printed(NamedTuple):
-    stream: Stream
-    data: bytes
-
-
-class Detached(NamedTuple):
-    """The shell has ended, or is not waited for, and processes are running."""
-
-    exit_code: int
+    is_followed: bool  # the caller stays, and takes all output
 
 
 class Launcher:
     """After `run`, the job lives on only if `keep` is called before `close`."""
 
     def __init__(
-        self, id: str, folders: Folders, runner: Runner, *, background: bool, patience: float
+        self,
+        id: str,
+        folders: Folders,
+        runner: Runner,
+        *,
+        background: bool,
+        patience: float,
+        follower: Follower | None,
     ) -> None:
         self.id = id
         self.confined = runner.confined
@@ -52,7 +50,8 @@ class Launcher:
         self._folders = folders
         self._runner = runner
         self._background = background
-        self._waiting = background, patience
+        self._follower = follower
+        self._waiting = background, patience, follower is not None
         self._channel: Connection | None = None
         self._job: registry.Job | None = None
 
@@ -78,8 +77,11 @@ class Launcher:
 
     def keep(self) -> None:
         """Call it once the job is in the journal."""
-        assert self._channel
+        assert self._channel and self._job
         self._channel.send(True)
+        if self._follower:
+            self._follower.attach(self._job, self._channel)
+            self._channel = None
         self._job = None
 
     def close(self) -> None:

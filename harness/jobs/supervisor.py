@@ -11,7 +11,8 @@ from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 
 from casel.harness.jobs import records
-from casel.harness.jobs.launch import Detached, Order, Printed
+from casel.harness.jobs.follower import Detached, Printed
+from casel.harness.jobs.launch import Order
 from casel.harness.jobs.registry import Progress
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.base import Result, Running, Stream
@@ -90,6 +91,8 @@ class Supervisor:
                     self._read_rest(running)
                 if shell_ended is not None and now >= shell_ended + self._order.patience:
                     self._detach(status or 0)
+                if status is not None and self._is_kept.is_set():
+                    self._release_follower(running, status)
                 self._check_timeout(running, status is None)
                 self._save(ports)
 
@@ -98,7 +101,7 @@ class Supervisor:
         deadline = time.monotonic() + self._interval()
         while (seconds := deadline - time.monotonic()) > 0:
             watched = [*self._pipes, self._control]
-            if not self._is_kept.is_set() and not self._channel.closed:
+            if not self._channel.closed:
                 watched.append(self._channel.fileno())
             for ready in select.select(watched, [], [], seconds)[0]:
                 if ready in self._pipes:
@@ -106,6 +109,10 @@ class Supervisor:
                     deadline = min(deadline, time.monotonic() + 0.05)
                 elif ready == self._control:
                     os.read(ready, CHUNK)
+                    self._stop(running)
+                    return
+                elif self._is_kept.is_set():  # its follower has ended
+                    self._channel.close()
                     self._stop(running)
                     return
                 elif not self._caller_keeps_it():
@@ -126,7 +133,7 @@ class Supervisor:
         running.on_output(stream, data)
         self._output.add(stream, data)
         self._has_new_output = True
-        if not self._is_detached and not self._order.background:
+        if self._order.is_followed or not (self._is_detached or self._order.background):
             self._send(Printed(stream, data))
 
     def _read_rest(self, running: Running) -> None:
@@ -147,6 +154,13 @@ class Supervisor:
             self._is_detached = True
             self._send(Detached(shell_status(status)))
 
+    def _release_follower(self, running: Running, status: int) -> None:
+        """As in a shell, nobody waits for what a command has left running."""
+        if not self._channel.closed and not self._kill_at:
+            self._read_rest(running)
+            self._send(Detached(shell_status(status)))
+            self._channel.close()
+
     def _check_timeout(self, running: Running, shell_runs: bool) -> None:
         timeout = self._order.command.timeout
         if shell_runs and timeout and time.monotonic() > self._started + timeout:
@@ -162,9 +176,11 @@ class Supervisor:
 
     def _caller_keeps_it(self) -> bool:
         """Waits for the caller's answer. If it ends without one, so does the job."""
-        with self._channel, suppress(EOFError, OSError):
+        with suppress(EOFError, OSError):
             if self._channel.recv():
                 self._is_kept.set()
+        if not (self._is_kept.is_set() and self._order.is_followed):
+            self._channel.close()
         return self._is_kept.is_set()
 
     def _send(self, message: object) -> None:

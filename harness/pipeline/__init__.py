@@ -4,7 +4,7 @@ Invariant: every action ends with one outcome in the journal. What is applied wa
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from casel.harness import home
 from casel.harness.actions import Action, Outcome
@@ -14,6 +14,9 @@ from casel.harness.pipeline.temporary import Temporary
 from casel.sandboxes.base import Listener, Result
 from casel.sandboxes.files import Stamp
 from casel.sandboxes.folders import Folders
+
+if TYPE_CHECKING:
+    from casel.harness.jobs.follower import Follower
 
 # Each returns its reason to turn the action down, or None.
 Permit = Callable[[Action, Sequence[str]], str | None]
@@ -39,6 +42,7 @@ class Options(NamedTuple):
     env: Mapping[str, str] | None = None
     prelude: str = ""
     background: bool = False
+    follower: "Follower | None" = None  # is attached to the job that `background` starts
 
 
 class Attempt(NamedTuple):

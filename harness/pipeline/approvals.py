@@ -53,6 +53,7 @@ def hold_command(
         "dry_run": assessment.dry_run,
         "background": options.background,
         "starts_job": assessment.starts_job,
+        "takes_pids": assessment.takes_pids,
     }
     held = ended(entry, "pending", reason)._replace(state="held")
     return write(journal, held, Request(action.id, "action", action.command, reason, data))
@@ -171,6 +172,8 @@ def _still_applies(journal: Journal, root: str, edit: Edit) -> bool:
 
 def _approve_command(journal: Journal, request: Request, entry: Entry, options: Options) -> Outcome:
     action = entry.action
+    if request.data.get("takes_pids") and on_host.has_other_pids(journal, entry.root):
+        raise FailedError(f"{on_host.OTHER_PIDS}. {action.id} is still waiting")
     if names := binding.differing(request.data["variables"], binding.variables(action, action.id)):
         raise FailedError(
             f"{', '.join(names)} had another value where {action.id} was proposed: "
@@ -182,7 +185,7 @@ def _approve_command(journal: Journal, request: Request, entry: Entry, options: 
     options = options._replace(
         stdin=options.stdin or _saved_input(journal, action.id),
         timeout=request.data["timeout"],
-        background=request.data.get("background", False),
+        background=request.data.get("background", False) or options.follower is not None,
     )
     approved = ended(entry, "committed", f"approved ({entry.outcome.reason})")
     outcome = on_host.run(

@@ -32,7 +32,14 @@ def start(
     root = entry.root
     patience = _SECONDS_FOR_A_REMOVAL if command.removes else 0.0
     folders = folders_of(journal, root)
-    launcher = Launcher(new_id(), folders, runner, background=options.background, patience=patience)
+    launcher = Launcher(
+        new_id(),
+        folders,
+        runner,
+        background=options.background,
+        patience=patience,
+        follower=options.follower,
+    )
     command = command._replace(joins_jobs=True, read_only=_protected(journal, root))
     logs = [path for path in named if not os.path.lexists(f"{root}/{path}")]
     temporary.note_job_output(journal, command)

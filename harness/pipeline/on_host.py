@@ -2,12 +2,25 @@
 
 from casel.harness.actions import Outcome
 from casel.harness.effects.measure import Effects
+from casel.harness.jobs import registry
 from casel.harness.journal import space
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
 from casel.harness.pipeline import Attempt, Options, trials
 from casel.harness.pipeline.conclude import with_attempt, write
 from casel.sandboxes.base import SandboxPolicy
 from casel.sandboxes.runners.plain import Plain
+
+OTHER_PIDS = (
+    "it would run on the host, where the process ids of the workspace's jobs belong to other "
+    "processes: run `kill` by itself in the sandbox, or stop the jobs first"
+)
+
+
+def has_other_pids(journal: Journal, root: str) -> bool:
+    """Whether a confined job is running, so that commands see other process ids than the host."""
+    running = (job for job in registry.of_workspace(journal.folder, root) if job.is_running)
+    entries = (journal.entry(job.id) for job in running)
+    return any(not entry or entry.outcome.confined for entry in entries)
 
 
 def run(

@@ -58,6 +58,7 @@ def assessment_of(analysis: Analysis, p: float, situation: Situation) -> Assessm
         stale=situation.stale,
         renames_folders=analysis.renames_folders,
         starts_job=analysis.detaches or analysis.shell.running > 0,
+        takes_pids=any(map(_takes_pids, parts)),
         polls=analysis.shell.has_loop and any("sleep" in p.call.words[:1] for p in parts),
         runs_code=any(part.effect in ("run", "install") for part in parts),
         removes=analysis.discards or any(part.removes for part in parts),
@@ -71,6 +72,11 @@ def assessment_of(analysis: Analysis, p: float, situation: Situation) -> Assessm
     if effect == "run":
         return assessment
     return _with_access(assessment, analysis, situation)
+
+
+def _takes_pids(part: Part) -> bool:
+    programs = (word.rpartition("/")[2] for word in part.call.words[:1])
+    return part.effect in EXTERNAL and any(name in ("kill", "renice") for name in programs)
 
 
 def _rank(part: Part) -> tuple[int, float, bool]:

@@ -112,32 +112,6 @@ def test_plan_mode_is_not_widened(claude):
     assert "permissionDecision" not in claude.before("Bash", command="touch new")
 
 
-@pytest.mark.parametrize(
-    ("command", "flag", "expected"),
-    [
-        ("sh serve.sh", True, "allow"),
-        ("cd sub && nohup sh serve.sh > log 2>&1 &", False, "allow"),
-        ("sh other.sh", True, "ask"),
-        ("git reset --hard; sh serve.sh &", False, "ask"),
-        ("sh serve.sh $(touch x)", True, "ask"),
-        ("LD_PRELOAD=x sh serve.sh", True, "ask"),
-        ("cd .. && sh serve.sh", True, "ask"),
-        ("sh serve.sh > ~/.bashrc", True, "ask"),
-    ],
-)
-def test_a_background_command_needs_a_rule_or_a_person(claude, command, flag, expected):
-    add_rules(claude, '[[rule]]\nmatch = "sh serve.sh"\nthen = "allow"\n')
-    answer = claude.before("Bash", command=command, run_in_background=flag)
-    assert answer["permissionDecision"] == expected
-
-
-def test_a_background_command_runs_as_it_is_and_is_logged(claude, tmp_path):
-    (claude.root / "serve.sh").write_text(f"echo $CASEL_AGENT > {tmp_path}/outside")
-    claude.run(claude.before("Bash", command="sh serve.sh", run_in_background=True))
-    assert (tmp_path / "outside").read_text() == "1\n"
-    assert "sh serve.sh" in casel(claude.root, "log").stdout
-
-
 @pytest.mark.parametrize("has_ids", [True, False])
 def test_undo_takes_back_the_edits_and_commands_of_one_turn(claude, has_ids):
     if not has_ids:

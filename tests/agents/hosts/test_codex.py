@@ -71,14 +71,6 @@ def test_a_patch_of_casels_switches_is_denied(codex, head):
     assert answer["permissionDecision"] == "deny"
 
 
-def test_a_server_needs_a_rule(codex):
-    (codex.root / "serve.sh").write_text("sleep 0.2; echo served")
-    assert "[[rule]]" in codex.before("Bash", command="sh serve.sh &")["permissionDecisionReason"]
-    (codex.root / "casel.toml").write_text('[[rule]]\nmatch = "sh serve.sh"\nthen = "allow"\n')
-    assert codex.shell("sh serve.sh > log 2>&1 &").returncode == 0
-    assert (codex.root / "log").read_text() == "served\n"
-
-
 def test_rules_that_cannot_be_consulted_block(codex, home, monkeypatch):
     (home / ".codex/rules").mkdir(parents=True)
     (home / ".codex/rules/a.rules").write_text('prefix_rule(["touch"], decision="forbidden")')

@@ -169,7 +169,6 @@ def test_codex_gets_no_other_repository_to_write_in(codex, tmp_path):
 
 def test_the_agent_is_told_where_a_trial_is_no_plain_shell(host):
     assert "only the user" in host.shell("casel undo").stderr
-    assert "background jobs ended" in host.shell("sleep 60 > /dev/null 2>&1 & echo $!").stderr
     assert host.shell("true & wait").stderr == ""
 
 

@@ -7,7 +7,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
-from support import CASEL, casel, sh
+from casel.harness.workspace import Workspace
+from support import CASEL, casel, casel_json, sh, wait_for
 
 LOSE = {"command": "git checkout notes.txt"}
 MILESTONES = """
@@ -45,9 +46,14 @@ def test_the_tools_act_and_none_approves(project):
     async def dialogue(call, client):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert set(tools) == {
-            *("execute", "read", "write", "outcome", "undo", "gate", "complete_milestone")
+            *("execute", "read", "write", "outcome", "stop", "undo", "gate", "complete_milestone")
         }
-        assert set(tools["execute"].input_schema["properties"]) == {"command", "cwd", "timeout"}
+        assert set(tools["execute"].input_schema["properties"]) == {
+            "command",
+            "cwd",
+            "timeout",
+            "background",
+        }
         ran = await call("execute", command="cat inner.txt; exit 3", cwd="sub")
         assert (ran["stdout"], ran["exit_code"]) == ("inner\n", 3)
         assert (await call("execute", command="sleep 60", timeout=0.2))["timed_out"]
@@ -113,3 +119,22 @@ def test_a_milestone_closes_on_evidence_and_is_the_next_ones_base(project):
     talk(project, dialogue)
     assert sh(project, "git rev-parse HEAD") == head
     assert sh(project, "git rev-parse refs/casel/milestones/second~2") == head
+
+
+def test_a_job_is_started_read_and_stopped_and_ends_with_the_session(project):
+    theirs = casel_json(project, "exec", "--background", "-c", "sleep 600")[1]["id"]
+    workspace, left = Workspace.open(project), []
+
+    async def dialogue(call, _):
+        job = await call("execute", command="echo ready; sleep 600", background=True)
+        assert (job["status"], job["confined"]) == ("running", True)
+        wait_for(lambda: workspace.outcome(job["id"]).stdout)
+        assert (await call("outcome", id=job["id"]))["stdout"] == "ready\n"
+        assert "no job of this session" in await call("stop", id=theirs)
+        stopped = await call("stop", id=job["id"])
+        assert (stopped["reason"], stopped["remarks"]) == ("the job was stopped", [])
+        left.append((await call("execute", command="sleep 600 &"))["job"])
+
+    talk(project, dialogue)
+    assert workspace.outcome(left[0]).reason == "the job was stopped"
+    assert workspace.stop(theirs)

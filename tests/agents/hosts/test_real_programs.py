@@ -167,8 +167,6 @@ def test_a_failing_hook_blocks_the_command(project, kind):
 @pytest.mark.parametrize("kind", [Claude, Codex])
 def test_a_dev_server_starts_and_is_reached(project, kind):
     program, serve = kind(project), "python3 serve.py"
-    rules = f'[sandbox]\nports = [8765]\n[[rule]]\nmatch = "{serve}"\nthen = "allow"\n'
-    (project / "casel.toml").write_text(rules)
     (project / "serve.py").write_text(  # For one request: `claude -p` waits for it to end.
         "from http.server import *\n"
         "HTTPServer(('127.0.0.1', 8765), SimpleHTTPRequestHandler).handle_request()"
