@@ -10,6 +10,7 @@ from casel.gates.gate import Gate, regressions
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Action, Outcome
+from casel.harness.effects import authorship
 
 _LISTED = 100
 
@@ -62,8 +63,11 @@ def _without_forbidden(run: Run, authors: Sequence[Role], own: Set[str]) -> str:
     before, tree = run.state.tree, run.checkout.files()
     if not authors or tree == before:
         return tree
+    differences = run.repo.objects.differences(before, tree)
+    by_jobs = {change.path: change.new for change in differences if change.path not in own}
+    versions = {path: new.id for path, new in by_jobs.items() if new}
+    authorship.note_own_versions(run.ws.journal, run.ws.root, versions)
     permits = [run.permit(role) for role in authors]
-    by_jobs = (path for path in run.changed_paths(before, tree) if path not in own)
     paths = [path for path in by_jobs if any(permit(Action(), [path]) for permit in permits)]
     if not paths:
         return tree

@@ -56,6 +56,7 @@ def usage_of(tool: Tool, words: Sequence[str], given: str | None) -> Usage:
     migrates = bool(matches(tool.migrates, arguments))
     if code and tool.language not in (None, "shell", "program"):
         effect = _with_code(tool, listed, code)
+        migrates = migrates or tool.language == "orm"  # a console has the same database
     elif effect == "run" and not listed:
         tasks = [name for found in matches(tool.tasks, arguments) for _, name in found.captured]
         effect = max(filter(None, map(unknown_programs.of_task, tasks)), default=effect)

@@ -5,7 +5,7 @@ from, or "" if casel created the file. It is casel's alone if that origin was co
 """
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from casel.harness.effects import Findings
 from casel.harness.effects.edit_set import MOVED_INTO_CACHE, EditSet
@@ -45,6 +45,11 @@ def is_job_output(edits: EditSet, path: str) -> bool:
 
 def note_job_output(journal: Journal, root: str, paths: Collection[str]) -> None:
     journal.learn("job-output", {(root, path): "" for path in paths})
+
+
+def note_own_versions(journal: Journal, root: str, digests: Mapping[str, str]) -> None:
+    """For versions, by path, that a job made in a checkout of casel's own."""
+    journal.learn("origin", {(root, path, digest): "" for path, digest in digests.items()})
 
 
 def note_applied(edits: EditSet, findings: Findings) -> None:

@@ -51,7 +51,7 @@ class Gateway:
             self._relayed = policy.ports
         if self._relayed and command.joins_jobs:
             # A port at which the host has no server may be the one that a job is about to open.
-            self._relayed = [port for port in policy.ports if _is_served(port)]
+            self._relayed = [port for port in policy.ports if is_served(port)]
         if self.is_isolated and policy.proxy:
             self._local_indexes = self._find_local_indexes(policy.proxy.package_urls)
             taken = {*self._relayed, *self._local_indexes}
