@@ -91,6 +91,7 @@ class Assessment(NamedTuple):
     starts_job: bool = False  # it leaves a process running, as with `&` and no `wait`
     takes_pids: bool = False  # it acts on processes that it names by their ids, as `kill` does
     runs_code: bool = False  # that casel does not know, such as a script
+    only_lists: bool = False  # it prints names and attributes of files, as `ls -l` does
     polls: bool = False  # it sleeps in a loop, as while it waits for a server or a file
     removes: bool = False  # it removes files or throws work away, as `git reset --hard` does
     paths: tuple[str, ...] = ()  # those it names that exist or that it writes, from the root

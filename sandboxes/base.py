@@ -49,6 +49,7 @@ class Command(NamedTuple):
     listener: Listener | None = None
     policy: SandboxPolicy = SandboxPolicy()
     needs_copy: bool = False  # it does what an overlay cannot, such as renaming a folder
+    only_lists: bool = False  # it prints names and attributes of files, and can change none
     only_fetches: bool = False  # only known installers and readers use what its policy allows
     joins_jobs: bool = False  # it shares a loopback and process ids with the workspace's jobs
     may_leave_processes: bool = False  # it runs unknown code; finding out costs a millisecond

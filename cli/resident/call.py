@@ -45,7 +45,6 @@ class Call:
             signal.signal(number, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, request["blocked"])
         self._take_streams(streams, request["encodings"])
-        self._leave_exec_to_caller()
         os.register_at_fork(after_in_child=self._connection.close)
         client.send(self._connection, ("started",))
 
@@ -82,18 +81,6 @@ class Call:
             text = io.TextIOWrapper(binary, encoding, errors, "\n", by_line, unbuffered)
             setattr(sys, name, text)
             setattr(sys, f"__{name}__", text)
-
-    def _leave_exec_to_caller(self) -> None:
-        """A program that replaces casel must be the process that the caller's parent watches."""
-        real_execve = os.execve
-
-        def execve(path: Any, argv: Any, env: Any) -> NoReturn:
-            if self.is_own_process() and os.path.isfile(path) and os.access(path, os.X_OK):
-                words = [os.fspath(word) for word in argv]
-                self.end("exec", os.fspath(path), words, dict(env), os.getcwd())
-            real_execve(path, argv, env)
-
-        vars(os).update(execve=execve, execv=lambda path, argv: execve(path, argv, os.environ))
 
 
 def _copy_disk_priority(pid: int) -> None:

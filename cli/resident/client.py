@@ -202,10 +202,6 @@ def _stand_in(connection: "socket.socket") -> "NoReturn":
             _report_kill()
         if kind == "exit":
             os._exit(values[0])
-        if kind == "exec":
-            path, argv, variables, folder = values
-            os.chdir(folder)
-            os.execve(path, argv, variables)
         _read_terminal(connection, values[0])
 
 

@@ -1,6 +1,7 @@
 """Whether a migration is an everyday one, on a database that may be a file in the workspace."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from casel.harness.catalogue.unknown_programs import REMOTE_FLAGS, words_of
 from casel.harness.shell.scope import Scope, is_known
@@ -8,12 +9,16 @@ from casel.harness.text import word_set
 
 _DEPLOYED = word_set("prod production staging live remote")
 _DROPS_DATA = word_set("--force VERSION=0 0 migrate:fresh reset")
+_VERBOSITY = ("-v", "--verbosity")
 _FILE_SCHEMES = ("sqlite", "file", "jdbc:sqlite")
 
 
 def is_local(words: Sequence[str], scope: Scope) -> bool:
     """`words` are the command as typed, with its wrappers."""
-    if not all(map(is_known, words)) or not _DROPS_DATA.isdisjoint(words):
+    meant = (
+        word for before, word in pairwise(["", *words]) if before not in _VERBOSITY or word != "0"
+    )
+    if not all(map(is_known, words)) or not _DROPS_DATA.isdisjoint(meant):
         return False
     if any(word.partition("=")[0] in REMOTE_FLAGS for word in words):
         return False

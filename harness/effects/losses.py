@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property, partial
 
-from casel.harness.effects import Findings, Risk, authorship, content
+from casel.harness.effects import Findings, Risk, authorship, content, databases
 from casel.harness.effects.comparison import Comparison
 from casel.harness.effects.edit_set import EditSet
 from casel.harness.effects.history import lost_history
@@ -68,6 +68,8 @@ class _Files:
         if not old or not old.is_file or not old.size or old.digest in self._comparison.new_digests:
             return False
         if authorship.is_casels(self._edits, path, old.digest) or self._is_recompressed(path, old):
+            return False
+        if databases.is_spent_companion(self._edits, path):
             return False
         if not new or not new.is_file or not new.size:
             return True

@@ -36,6 +36,7 @@ def routed_command(
     policy = policy_for(settings, assessment, dry_run=options.dry_run)
     return command_for(root, action, options, policy)._replace(
         needs_copy=assessment.renames_folders or has_other_owner(root, assessment.paths),
+        only_lists=assessment.only_lists,
         only_fetches=not policy_of(settings).allows_external_effects,
         may_leave_processes=assessment.runs_code or assessment.starts_job,
         removes=assessment.removes,

@@ -30,6 +30,8 @@ _REVERSIBILITY: Mapping[Effect, Reversibility] = {
     "change": "compensable",
     "destroy": "irreversible",
 }
+_LISTERS = {"ls", "stat"}
+_PRINT_NO_CONTENT = {*_LISTERS, "pwd", "cd", "echo", "du"}
 _READERS = ("fetch", "download")
 
 
@@ -59,6 +61,7 @@ def assessment_of(analysis: Analysis, p: float, situation: Situation) -> Assessm
         renames_folders=analysis.renames_folders,
         starts_job=analysis.detaches or analysis.shell.running > 0,
         takes_pids=any(map(_takes_pids, parts)),
+        only_lists=effect == "read" and _only_lists(analysis),
         polls=analysis.shell.has_loop and any("sleep" in p.call.words[:1] for p in parts),
         runs_code=any(part.effect in ("run", "install") for part in parts),
         removes=analysis.discards or any(part.removes for part in parts),
@@ -72,6 +75,12 @@ def assessment_of(analysis: Analysis, p: float, situation: Situation) -> Assessm
     if effect == "run":
         return assessment
     return _with_access(assessment, analysis, situation)
+
+
+def _only_lists(analysis: Analysis) -> bool:
+    programs = {call.words[0] for call, _ in analysis.calls}
+    reads_files = "<" in analysis.text
+    return bool(programs & _LISTERS) and programs <= _PRINT_NO_CONTENT and not reads_files
 
 
 def _takes_pids(part: Part) -> bool:

@@ -139,9 +139,8 @@ class MountTable:
         """Write the copies and the links, and return the mounts with parents first."""
         mounts = dict(self._mounts)
         if self._fresh:
-            wanted = {
-                above for path in (*mounts, *self.copies, *self.links) for above in upwards(path)
-            }
+            paths = (*mounts, *self.copies, *self.links, *(mount.target for mount in self.view))
+            wanted = {above for path in paths for above in upwards(path)}
             self._prune(self._fresh.source, self._fresh.target, wanted)
         for path, target in self.links.items():
             if self.shows(path) or path in mounts:
@@ -162,6 +161,8 @@ class MountTable:
         for mount in mounts.values():
             if mount.access != "link":
                 self._prepare_mount_point(mount)
+        for mount in self.view[:1]:  # bubblewrap would make an overlay's parents with mode 700
+            self._prepared(mount.target, stat.S_IFDIR)
         return sorted(mounts.values(), key=lambda mount: mount.target.count("/"))
 
     def _prune(self, place: str, folder: str, wanted: set[str]) -> None:

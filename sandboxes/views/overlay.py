@@ -36,6 +36,9 @@ class Overlay:
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
+        if command.only_lists:
+            yield self._read_only(command)
+            return
         limit, output = None, WithoutRepeats(command.listener)
         if not command.needs_copy:
             with self._overlaid(command._replace(listener=output.first)) as trial:
@@ -48,6 +51,13 @@ class Overlay:
             command = command._replace(movable=temporary.unmovable_folders(command, trial.result))
         with self._kept_worktree().trial(command._replace(listener=output.second)) as trial:
             yield _noted(trial, f"{limit}, so it was tried again on a copy") if limit else trial
+
+    def _read_only(self, command: Command) -> Trial:
+        """On the real files, since an overlay gives its top folder a link count of 1."""
+        mounts = [Mount(folder, folder, "read") for folder in layout.folders(self._root)]
+        shared = tuple(mount._replace(access="read") for mount in command.temporary)
+        mounts += layout.other_worktrees(self._root)
+        return Trial(self.runner.run(command._replace(temporary=shared), mounts), (), self.name)
 
     @contextmanager
     def _overlaid(self, command: Command) -> Iterator[Trial]:

@@ -213,3 +213,9 @@ def test_a_failed_command_leaves_its_changes_as_in_bash(host):
 def test_a_failed_command_that_would_lose_work_is_held(host):
     assert host.shell("rm notes.txt; false").returncode == 75
     assert "careful thought" in (host.root / "notes.txt").read_text()
+
+
+def test_a_listing_shows_the_folders_as_they_are(claude):
+    listing = "stat -c '%a %h' . sub && ls -l"
+    assert claude.shell(listing).stdout == sh(claude.root, listing)
+    assert claude.shell("stat -c %a .. | cat").stdout == "755\n"

@@ -210,21 +210,6 @@ def test_each_call_runs_once_while_the_resident_process_is_killed_again_and_agai
     assert sh(project, "cat out*") == "once\n" * 45
 
 
-def test_a_program_that_replaces_casel_replaces_the_caller(cold, tmp_path, monkeypatch):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site/sitecustomize.py").write_text(
-        "import os, casel.cli.exec as command\n"
-        "def run(args, real=command.run):\n"
-        "    if args.text == 'true': return real(args)\n"
-        "    os.chdir('sub'); os.execvp('sh', ['sh', '-c', args.text])\n"
-        "command.run = run\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    warm_up(cold)
-    done = call(cold, "echo $$; cat b.txt; exit 9")
-    assert (done.by_resident, done.returncode, done.out) == (True, 9, f"{done.pid}\ntwo\n")
-
-
 def test_a_person_approves_at_the_terminal(project):
     (project / "notes.txt").write_text("an afternoon of work\n")
     keys, terminal = pty.openpty()

@@ -119,3 +119,13 @@ def test_only_wiping_the_temporary_folder_is_asked(routing, command, mode):
 def test_the_workspace_tells_the_router_whether_its_sandbox_confines(backend, checkout):
     mode = backend.open(checkout).route("pkill -f vite").mode
     assert mode == {"overlay": "sandbox", "host": "approve"}[backend.kind]
+
+
+def test_a_frameworks_console_is_tried_like_its_migrations(routing):
+    def mode(code, settings=""):
+        command = f'python manage.py shell -v 0 -c "{code}"'
+        return routing(f"[sandbox]\n{settings}")(command, is_confined=confined).mode
+
+    update = "Todo.objects.update(done=True)"
+    assert mode(update) in ("sandbox", "verify")
+    assert mode(update, "ports = [5432]") == mode("Todo.objects.all().delete()") == "approve"
