@@ -155,11 +155,15 @@ def chunks_of(file: BinaryIO) -> Iterator[bytes]:
         yield chunk
 
 
-def require_sane_path(path: str) -> None:
+def is_too_long(path: str) -> bool:
     """For a path that a command made, from the top of its workspace."""
-    if len(path) > MAX_DEPTH and (
+    return len(path) > MAX_DEPTH and (
         path.count("/") >= MAX_DEPTH or len(os.fsencode(path)) > MAX_PATH_BYTES
-    ):
+    )
+
+
+def require_sane_path(path: str) -> None:
+    if is_too_long(path):
         raise FailedError(
             f"the command made a path deeper than {MAX_DEPTH} folders or longer than "
             f"{MAX_PATH_BYTES:,} bytes ({path[:60]!r}...); nothing was applied"

@@ -26,6 +26,11 @@ class Decision(NamedTuple):
 
 def decide(action: Action, attempt: Attempt, effects: Effects, options: Options) -> Decision:
     result, edits = attempt.result, attempt.edits
+    is_dropped = result.timed_out or (result.exit_code and not options.keep_on_failure)
+    if is_dropped and (path := _possibly_anothers(action, attempt, effects, options)):
+        how = "it timed out" if result.timed_out else f"it failed with status {result.exit_code}"
+        why = f"{how}; its changes were applied, since someone else may have changed {path}"
+        return Decision("committed", why, edits)
     if result.timed_out:
         return Decision("discarded", f"timed out after {options.timeout:g} s; nothing was applied")
     if options.dry_run:
@@ -63,6 +68,20 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
     if result.exit_code:
         return Decision("discarded", f"{failed} and changed nothing")
     return Decision("committed", "", edits)
+
+
+def _possibly_anothers(
+    action: Action, attempt: Attempt, effects: Effects, options: Options
+) -> str | None:
+    """Taking back a command in place would also take back what a person did meanwhile."""
+    if not (attempt.in_place and attempt.result.confined and attempt.edits) or options.check:
+        return None
+    from casel.harness.effects.mentions import unexplained_path
+
+    path = unexplained_path(effects, action.command, action.cwd)
+    if not path or _risks(attempt, effects):
+        return None
+    return None if options.permit and options.permit(action, measured_paths(effects)) else path
 
 
 def _risks(attempt: Attempt, effects: Effects) -> list[Risk]:

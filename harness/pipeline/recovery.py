@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from casel.harness.effects.measure import Effects
 from casel.harness.journal import collect, snapshots, space
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
@@ -21,6 +22,13 @@ def recover(journal: Journal) -> None:
 def take_back_interrupted(journal: Journal, id: str) -> None:
     """At once after Ctrl-C or the like, which leaves nothing of a trial either."""
     if (entry := _record_leftovers(journal, id)) and entry.edits:
+        from casel.harness.effects.mentions import unexplained_path
+
+        action = entry.action
+        effects = Effects(journal, entry.root, entry.edits, True, action.command)
+        if entry.outcome.confined and unexplained_path(effects, action.command, action.cwd):
+            if not effects.risks:
+                return  # a person may have worked meanwhile, so they stay as after a kill
         take_back(journal, ended(entry, "discarded", "it was interrupted"), None)
 
 

@@ -5,16 +5,26 @@ import os
 import stat
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.errors import CaselError
-from casel.sandboxes.files import is_within, locked, open_elsewhere
+from casel.sandboxes.files import (
+    birth_time,
+    is_too_long,
+    is_within,
+    locked,
+    look,
+    open_elsewhere,
+    remove_tree,
+)
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.views import layout
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
-from casel.sandboxes.views.mirror import Differences, Mirror, mirrors_in
+from casel.sandboxes.views.listing import with_parents
+from casel.sandboxes.views.mirror import TICK_NS, Differences, Mirror, mirrors_in
 from casel.sandboxes.views.other_writers import OtherWriters
 
 # Is given what others changed since the last checkpoint, while the old versions still exist.
@@ -65,11 +75,14 @@ class InPlace:
     def trial(self, command: Command) -> Iterator[Trial]:
         # One at a time: nothing tells apart the changes of two commands in the same folder.
         with locked(self._command_lock), self._mirrors() as mirrors:
-            others = OtherWriters()
+            others, started = OtherWriters(), time.time_ns()
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:
                 result = self._run(command, mirrors, before)
-            changes = self._changes(mirrors, [mirror.source_differences() for mirror in mirrors])
+            changes, notes = self._changes_by_command(mirrors)
+            result = result._replace(notes=(*result.notes, *notes))
+            if self.runner.confined:
+                changes = _without_arrivals(changes, started)
             after = {c.path for c in changes if c.new and open_elsewhere(c.new, for_writing=True)}
             also_opened |= after - before  # these were not watched, so it may have
             copy, outdated = mirrors[0].copy, mirrors[0].outdated
@@ -82,7 +95,7 @@ class InPlace:
         """What changed since the checkpoint of a command that was cut off."""
         with self._mirrors() as mirrors:
             if _is_cut_off(mirrors):
-                yield self._changes(mirrors, [mirror.source_differences() for mirror in mirrors])
+                yield self._changes_by_command(mirrors)[0]
                 _forget_command(mirrors)
             else:
                 yield []
@@ -120,6 +133,15 @@ class InPlace:
         mounts += [Mount(path, path, "read") for path in _real_paths(root, command.read_only)]
         return self.runner.run(command, mounts if self.runner.confined else ())
 
+    def _changes_by_command(self, mirrors: list[Mirror]) -> tuple[list[Change], list[str]]:
+        """With a note for each thing that had to be mended before they could be listed."""
+        notes: list[str] = []
+        while True:
+            changes = self._changes(mirrors, [mirror.source_differences() for mirror in mirrors])
+            if not (mended := [note for change in changes if (note := _mend(change))]):
+                return changes, notes[:3]
+            notes += mended
+
     def _changes(self, mirrors: list[Mirror], differences: list[Differences]) -> list[Change]:
         changes = []
         for mirror, found in zip(mirrors, differences, strict=True):
@@ -142,6 +164,36 @@ def _is_cut_off(mirrors: list[Mirror]) -> bool:
 def _forget_command(mirrors: list[Mirror]) -> None:
     for mirror in mirrors:
         mirror.listing.save({}, checkpoint_of="")
+
+
+def _mend(change: Change) -> str | None:
+    """What can be neither listed nor named could not be judged, undone or deleted."""
+    with suppress(PermissionError):
+        if not change.new or not (found := look(change.new)):
+            return None
+        if not change.stamp and is_too_long(change.path):
+            remove_tree(change.new)
+            return f"it made a path too deep or too long, which was cut off: {change.path[:60]}..."
+        is_own_folder = stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid()
+        if is_own_folder and not os.access(change.new, os.R_OK | os.X_OK):
+            os.chmod(change.new, stat.S_IMODE(found.st_mode) | 0o500)
+            if os.access(change.new, os.R_OK | os.X_OK):
+                return f"it made {change.path}/ unreadable, and you can read it again"
+    return None
+
+
+def _without_arrivals(changes: list[Change], started: int) -> list[Change]:
+    """Leave out older files that were moved in. A confined command could only have copied them."""
+    known = {change.stamp[4] for change in changes if change.stamp}
+    earlier = range(1, started - TICK_NS)
+    arrived: set[str] = set()
+    for change in changes:
+        if change.stamp or not change.new or not (found := look(change.new)):
+            continue
+        if stat.S_ISREG(found.st_mode) and found.st_nlink == 1 and found.st_ino not in known:
+            if found.st_mtime_ns in earlier and birth_time(change.new) in earlier:
+                arrived.update(with_parents(change.path))
+    return [change for change in changes if change.stamp or change.path not in arrived]
 
 
 def _real_paths(root: str, paths: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ from casel.sandboxes.views import feed, layout
 from casel.sandboxes.views.listing import Entry, Listing, scan, scan_paths, topmost
 
 # File times advance in ticks, so a change within this long of a look at the file can go unseen.
-_TICK_NS = 12_000_000
+TICK_NS = 12_000_000
 _LARGE_LOG = 32_000_000  # bytes; an open file of this size is not copied again for each command
 _UNKNOWN = Entry(None, None)
 # Each name, and a file that tells such a folder from sources that have the same name.
@@ -168,7 +168,7 @@ class Mirror:
                     entries[path] = Entry(now, (stat.S_IFDIR | modes[path], 0, 0, 0, 0))
                     continue
                 if now and is_copied:
-                    recheck = now[3] > started - _TICK_NS
+                    recheck = now[3] > started - TICK_NS
                     entries[path] = Entry(now, stamp_at(f"{self.copy}/{path}"), recheck)
                 else:
                     entries[path] = Entry(now, None, True) if now else None
@@ -179,7 +179,7 @@ class Mirror:
     @contextmanager
     def changed_by_command(self) -> Iterator[list[Difference]]:
         """Let the block change the copy. After it, the list holds what it changed."""
-        time.sleep(max(0, _TICK_NS - (time.time_ns() - self._last_write)) / 1e9)
+        time.sleep(max(0, TICK_NS - (time.time_ns() - self._last_write)) / 1e9)
         self.listing.save({}, valid="")  # a command that is cut off may even go on running
         found: list[Difference] = []
         yield found

@@ -1,5 +1,6 @@
 """Commands that run in place: beside a job, or on a database that is open."""
 
+import os
 import shlex
 import signal
 import sqlite3
@@ -212,3 +213,49 @@ def test_a_job_cannot_change_what_gits_hooks_and_settings_lead_to(site, live):
     live.execute(f"for f in {files}; do echo '#job' >> $f; done; sleep 60", background=True)
     wait_for(lambda: "#job" in (site / "page.txt").read_text())
     assert sh(site, f"grep -l '#job' {files}") == "page.txt\n"
+
+
+@pytest.mark.parametrize(
+    "person", ["echo mine >> notes.txt", "git commit -q --allow-empty -m mine", "echo 1 > saved"]
+)
+def test_a_failed_command_does_not_take_back_what_a_person_did(site, idle_job, person):
+    look, theirs = "cat notes.txt; ls; git log", []
+    status, outcome = while_it_runs(
+        site, "PAUSE; exit 3", lambda: theirs.append(sh(site, f"{person}; {look}"))
+    )
+    (site / "done").unlink(missing_ok=True)
+    assert (status, outcome["backend"], sh(site, look)) == (3, "in-place", theirs[0])
+
+
+def test_a_failed_command_that_names_all_that_changed_is_taken_back(site, live, idle_job):
+    (site / "edit.sh").write_text("echo two > page.txt; mkdir -p a/b; seq 3 | split - a/b/; exit 1")
+    outcome = live.execute("sh edit.sh")
+    assert (outcome.status, outcome.backend) == ("discarded", "in-place")
+    assert sh(site, "git status --short") == "?? edit.sh\n?? notes.txt\n"
+
+
+def test_a_folder_moved_in_stays_when_the_command_is_held(site, idle_job, tmp_path):
+    sh(tmp_path, "mkdir results; echo measured > results/run.csv")
+    (site / "tidy.sh").write_text("rm notes.txt; cp -p page.txt copy; mv page.txt moved")
+    _, outcome = while_it_runs(
+        site, "sh tidy.sh; PAUSE", lambda: sh(site, f"mv {tmp_path}/results .")
+    )
+    assert (outcome["status"], outcome["backend"]) == ("pending", "in-place")
+    assert sh(site, "git status --short") == "?? notes.txt\n?? results/\n?? tidy.sh\n"
+
+
+def test_a_runaway_tree_made_in_place_is_cut_off_and_can_be_undone(site, live, idle_job):
+    script = "import os\nfor _ in range(1500): os.mkdir('dd'); os.chdir('dd')"
+    outcome = live.execute(f"python3 -c {shlex.quote(script)}")
+    assert (outcome.backend, "cut off" in outcome.notes[0]) == ("in-place", True)
+    live.undo()
+    assert not (site / "dd").exists()
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read any folder")
+def test_a_folder_made_unreadable_in_place_does_not_pass_for_emptied(site, live, idle_job):
+    sh(site, "mkdir data; echo 1 > data/only")
+    outcome = live.execute("chmod 000 data")
+    assert (outcome.status, "unreadable" in outcome.notes[0]) == ("committed", True)
+    live.undo()
+    assert sh(site, "touch data/new; cat data/only") == "1\n"

@@ -1,0 +1,33 @@
+"""Whether a command's text accounts for what changed while it ran in place."""
+
+import os
+import re
+from contextlib import suppress
+
+from casel.harness.effects.edit_set import EditSet
+from casel.harness.journal.paths import in_git, is_git_object, is_incidental, parent_of
+
+_WORD = re.compile(r"[^\s'\"`;|&<>(),=]+")
+_SCRIPTS = (".sh", ".py", ".js")
+_MOST_BYTES = 100_000
+
+
+def unexplained_path(effects: EditSet, command: str, cwd: str) -> str | None:
+    """A changed path that neither the command nor a script in it names. It may be a person's."""
+    words = set(_WORD.findall(command))
+    for script in [word for word in words if word.endswith(_SCRIPTS)]:
+        if os.path.isfile(file := os.path.join(effects.root, cwd, script)):
+            with suppress(OSError), open(file, errors="replace") as source:
+                words.update(_WORD.findall(source.read(_MOST_BYTES)))
+    names = {part for word in words for part in word.split("/")}
+    for path, _, _ in effects.work:
+        # A folder that is made, moved or deleted takes its files along.
+        while os.path.basename(path) not in names and parent_of(path) in effects.by_path:
+            path = parent_of(path)
+        if os.path.basename(path) not in names:
+            return path
+    if names.isdisjoint(("git", ".git")):
+        for path in effects.by_path:
+            if in_git(path) and not (is_incidental(path) or is_git_object(path)):
+                return path
+    return None
