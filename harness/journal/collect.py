@@ -66,6 +66,17 @@ def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[E
     return edits
 
 
+def chosen_times(edits: Sequence[Edit], started: int) -> list[Time]:
+    """Those that a command in place set itself, as `touch -d` does. Approval and redo keep them."""
+    while_it_ran = range(started - _TICK_NS, time.time_ns() + _TICK_NS)
+    return [
+        Time(path, new.digest, new.mtime, True)
+        for path, _, new in edits
+        if new and new.is_file and new.mtime and new.mtime not in while_it_ran
+        if not (in_git(path) or looks_built(path))
+    ]
+
+
 def from_trial(
     store: Store, root: str, changes: Sequence[Change], first_index: BinaryIO | None, started: int
 ) -> Collected:

@@ -82,7 +82,8 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
         trial = stack.enter_context(sandbox.trial(command))
         if trial.in_place:
             temporary.note_in_place(journal, command, started)
-            return _made_in_place(journal, cut_off(entry, is_confined), trial, last_event)
+            made = _made_in_place(journal, cut_off(entry, is_confined), trial, last_event)
+            return made._replace(times=collect.chosen_times(made.edits, started))
         if trial.result.timed_out:
             return Attempt(trial.result, backend=trial.backend)
         found = collect.from_trial(journal.store, root, trial.changes, first_index, started)

@@ -53,13 +53,18 @@ class Objects:
         return not self._git.run("cat-file", "-e", id).status
 
     def ids(self, names: Iterable[str]) -> dict[str, str]:
-        """The ids of those names, such as `HEAD:path`, that the repository knows."""
+        """The ids of those names that the repository knows. `HEAD:path` has to be a file."""
         asked = [name for name in names if "\n" not in name and not name.endswith("\r")]
         if not asked:
             return {}
-        data = terminated(asked, "\n")
-        lines = self._git.text("cat-file", "--batch-check=%(objectname)", data=data).split("\n")
-        return {name: id for name, id in zip(asked, lines, strict=True) if " " not in id}
+        answer = "--batch-check=%(objecttype):%(objectname)"
+        lines = self._git.text("cat-file", answer, data=terminated(asked, "\n")).split("\n")
+        found = {}
+        for name, line in zip(asked, lines, strict=True):
+            kind, _, id = line.partition(":")
+            if " " not in line and (kind == "blob" or ":" not in name):
+                found[name] = id
+        return found
 
     def blob(self, id: str) -> bytes:
         return self._git.output("cat-file", "blob", id)

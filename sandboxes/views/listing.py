@@ -1,10 +1,12 @@
 """What a folder holds now, and a stored record of what it and its copy held."""
 
+import errno
 import marshal
 import os
 import sqlite3
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from casel.sandboxes.files import Stamp, is_content, look, stamp_of
@@ -88,14 +90,18 @@ class Listing:
     """A cache: a command that changes one file reads and writes one row of it."""
 
     def __init__(self, file: str) -> None:
-        self._database = sqlite3.connect(file, check_same_thread=False)
-        self._database.executescript(_SCHEMA)
+        with _like_a_file():
+            self._database = sqlite3.connect(file, check_same_thread=False)
+            self._database.executescript(_SCHEMA)
 
     def close(self) -> None:
         self._database.close()
 
     def all(self) -> dict[str, Entry]:
         return dict(self._select("1"))
+
+    def at(self, paths: Iterable[str]) -> dict[str, Entry]:
+        return dict(row for path in paths for row in self._select("path = ?", os.fsencode(path)))
 
     def at_or_below(self, paths: Iterable[str]) -> dict[str, Entry]:
         found: dict[str, Entry] = {}
@@ -120,7 +126,7 @@ class Listing:
             if e
         )
         gone = ([os.fsencode(path)] for path, entry in entries.items() if not entry)
-        with self._database as database:
+        with _like_a_file(), self._database as database:
             database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
             database.executemany("DELETE FROM entries WHERE path = ?", gone)
             database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
@@ -129,3 +135,14 @@ class Listing:
         rows = self._database.execute(f"SELECT * FROM entries WHERE {where}", values)
         for path, source, copy, recheck in rows:
             yield os.fsdecode(path), Entry(marshal.loads(source), marshal.loads(copy), recheck)
+
+
+@contextmanager
+def _like_a_file() -> Iterator[None]:
+    """A full disk raises what it raises for the copy's own files."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+        raise

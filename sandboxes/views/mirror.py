@@ -154,8 +154,11 @@ class Mirror:
         started = time.time_ns()
         # Until it is done, the copy holds neither the old version of these paths nor the new one.
         in_doubt = {path: Entry(known.source, None, True) for path, known, _ in differences.paths}
+        # Their folders have another mode meanwhile, which must not pass for a command's change.
+        folders = self.listing.at(set(map(os.path.dirname, in_doubt)) - in_doubt.keys())
+        in_doubt |= {path: entry._replace(recheck=True) for path, entry in folders.items()}
         self.listing.save(in_doubt, checkpoint_of="")
-        entries: dict[str, Entry | None] = {}
+        entries: dict[str, Entry | None] = {**folders}
         with self._opened_folders(differences.paths) as modes:
             for path, _, now in differences.paths:
                 modes.pop(path, None)
@@ -192,7 +195,7 @@ class Mirror:
 
     def accept(self, path: str, *, is_equivalent: bool = True) -> None:
         """A file of the copy was adapted. Unless `is_equivalent`, the next update replaces it."""
-        if entry := self.listing.at_or_below([path]).get(path):
+        if entry := self.listing.at([path]).get(path):
             recheck = entry.recheck or not is_equivalent
             self.listing.save({path: Entry(entry.source, stamp_at(f"{self.copy}/{path}"), recheck)})
             self._last_write = time.time_ns()

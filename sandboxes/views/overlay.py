@@ -17,6 +17,7 @@ from casel.sandboxes.views.layer import Layer
 _LIMITS = {
     "ross-device link": "rename a folder",
     "EXDEV": "rename a folder",
+    "mv: cannot remove": "rename a folder",  # so `mv` copies it, and meets what is read-only
     "Value too large for defined data type": "change a file of another group or user",
     "EOVERFLOW": "change a file of another group or user",
     "hardlink different from source": "link the files of a local clone",

@@ -77,7 +77,7 @@ def test_trees_are_read_edited_merged_and_committed(project):
     entries = objects.tree_entries("main")
     assert objects.blob(entries[ODD].id) == b"odd\n"
     assert (objects.file_at("side", "b"), objects.file_at("main", "b")) == (b"b\n", None)
-    assert objects.ids(["main:a", "main:b"]) == {"main:a": entries["a"].id}
+    assert objects.ids(["main:a", "main:b", "main:"]) == {"main:a": entries["a"].id}
     new = TreeEntry("100755", objects.write_blob(b"new"))
     edited = repository.edited_tree("main", {"a": None, "a/in": new})
     assert objects.differences("main", edited) == [
