@@ -16,7 +16,9 @@ _TICK_NS = 20_000_000  # by how much the clock of file times may lag
 _REMEMBERED_NS = 30 * 86_400 * 10**9
 
 
-def applicable(store: Store, edits: Sequence[Edit], left_out: list[str]) -> list[Edit]:
+def applicable(
+    store: Store, edits: Sequence[Edit], left_out: list[str], *, may_delete_open: bool = False
+) -> list[Edit]:
     """Those of the workspace, and those temporary ones that nothing stands in the way of."""
     kept = {edit.path: edit for edit in edits if is_temporary(edit.path)}
     if not kept:
@@ -26,7 +28,7 @@ def applicable(store: Store, edits: Sequence[Edit], left_out: list[str]) -> list
         if old and old.is_folder and not (new and new.is_folder) and is_real_folder("", path):
             if not all(f"{path}/{name}" in kept for name in _names(path)):
                 del kept[path]  # another program's file or socket is in it
-        elif not _is_possible(store, kept[path], kept):
+        elif not _is_possible(store, kept[path], kept, may_delete_open):
             del kept[path]
             left_out.append(path)
     for path in sorted(kept):
@@ -40,7 +42,7 @@ def _names(folder: str) -> list[str]:
     return os.listdir(folder) if os.access(folder, os.R_OK) else [""]
 
 
-def _is_possible(store: Store, edit: Edit, others: dict[str, Edit]) -> bool:
+def _is_possible(store: Store, edit: Edit, others: dict[str, Edit], may_delete_open: bool) -> bool:
     above = others.get(folder := parent_of(edit.path))
     if above and not (above.old and above.old.is_folder):
         return True  # its folder is yet to be made
@@ -50,7 +52,7 @@ def _is_possible(store: Store, edit: Edit, others: dict[str, Edit]) -> bool:
         if os.lstat(folder).st_uid != os.geteuid() and not os.access(folder, os.W_OK):
             return False
         check(store, "", [edit], {})
-        open_files.plan(store, "", [edit], may_delete_open=True)
+        open_files.plan(store, "", [edit], may_delete_open=may_delete_open)
     except (ConflictError, OSError):
         return False
     return True

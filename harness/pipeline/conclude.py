@@ -127,7 +127,9 @@ def _apply(
             write(journal, entry)
             return
         with applying(journal, entry.root, edits, "prompt", attempt.stamps):
-            if of_workspace:
+            if in_tmp.takes_others_files:
+                authorship.note_moved_into_caches(effects)
+            elif of_workspace:
                 effects.note_authorship()
             write(journal, entry._replace(state="applied", edits=edits))
 

@@ -57,6 +57,7 @@ class Temporary(NamedTuple):
     conflicts: Sequence[str] = ()
     notes: tuple[str, ...] = ()
     started: int = 0  # when the trial did, in nanoseconds
+    takes_others_files: bool = False  # they may have been moved into the workspace
 
     @property
     def has_changes(self) -> bool:
@@ -103,7 +104,9 @@ def _collect(
         )
     found = collect.from_trial(journal.store, "", existing, None, started)
     conflicts += found.conflicts
-    risks = _risks([e for e in found.edits if e.path not in own], others, added, named)
+    foreign = [edit for edit in found.edits if edit.path not in own]
+    risks = _risks(foreign, others, added, named)
+    takes = any(old and old.is_file and old.size and not new for _, old, new in foreign)
     moves = [
         Move(path, new and new.removeprefix(folder), stamp)
         for path, _, new, stamp, _ in unjournaled
@@ -111,7 +114,9 @@ def _collect(
     if moves:
         os.rename(folder, folder := journal.store.scratch_path())
     notes += _not_applied(conflicts, named)
-    return Temporary(found.edits, moves, folder, named, risks, conflicts, tuple(notes), started)
+    return Temporary(
+        found.edits, moves, folder, named, risks, conflicts, tuple(notes), started, takes
+    )
 
 
 def _without_races(changes: Iterable[Change]) -> tuple[list[Change], list[str]]:
@@ -195,7 +200,7 @@ def apply(
         apply_edits(edits)
     else:
         try:
-            apply_edits(applicable(journal.store, edits, left_out))
+            apply_edits(applicable(journal.store, edits, left_out, may_delete_open=True))
         except CaselError:
             left_out = [edit.path for edit in edits if is_temporary(edit.path)]
             apply_edits(of_workspace)

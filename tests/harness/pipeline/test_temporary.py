@@ -111,6 +111,11 @@ def test_undo_brings_back_what_was_moved_or_overwritten(ws, root, tmp):
     assert os.listdir(tmp) == ["draft"]
 
 
+def test_a_persons_file_that_is_moved_in_stays_theirs(ws, tmp):
+    ws.execute(f"mv {theirs(tmp / 'result.csv')} .")
+    assert ws.execute("rm result.csv").status == "pending"
+
+
 def test_undo_leaves_a_file_that_has_changed_since(ws, root, tmp):
     (tmp / "log").write_text("first\n")
     ws.execute(f"echo two > app.py && echo second > {tmp}/log")
