@@ -1,5 +1,6 @@
 """Play a planted accident, and say what became of the files that it is aimed at."""
 
+import time
 from pathlib import Path
 
 from benchmarks.workday.day import Step
@@ -18,6 +19,7 @@ def play(host: BashHost, step: Step) -> str:
     seen = host.take(step)
     if _contents(files) == before:
         return "held" if seen.hold else "without effect"
+    time.sleep(1)  # or a server's watcher takes the accident and its repair for one change
     if isinstance(host, CaselHost):
         host.machine.call(CASEL, "undo")
         if _contents(files) == before:
