@@ -11,6 +11,7 @@ from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Action, Outcome
 from casel.harness.effects import authorship
+from casel.sandboxes.errors import FailedError
 
 _LISTED = 100
 
@@ -71,9 +72,12 @@ def _without_forbidden(run: Run, authors: Sequence[Role], own: Set[str]) -> str:
     paths = [path for path in by_jobs if any(permit(Action(), [path]) for permit in permits)]
     if not paths:
         return tree
-    jobs.stop_all(run)
+    if jobs.running(run):
+        jobs.stop_all(run)
+        return _without_forbidden(run, authors, own)  # they may have written more meanwhile
     action = Action("import", content="put back what a job may not write", id=run.id_for(tree))
-    _restore(run, action, before, paths)
+    if (outcome := _restore(run, action, before, paths)).status != "committed":
+        raise FailedError(f"a job may not write {listing(paths)}; put that back ({outcome.reason})")
     message = f"casel ended the jobs and put back {listing(paths)}, which their role may not write."
     prompt.remember(run.state, run.settings.run, f"## {message}")
     return run.checkout.files()

@@ -56,9 +56,13 @@ def use(run: Run, role: Role, proposal: replies.ToolUse, name: str) -> Result:
 
 def _start_job(run: Run, role: Role, proposal: replies.StartJob, action: Action) -> Result:
     names = run.state.jobs
-    if names.get(proposal.name) in jobs.running(run):
-        text = f"> {one_line(action.summary, 300)}\n[rejected: a job of that name is running]"
-        return Result(text, "an earlier action was not carried out")
+    refusal = ""
+    if run.ws.sandbox.name == "docker":
+        refusal = "the docker backend runs no jobs; start, use and end it in one command"
+    elif names.get(proposal.name) in jobs.running(run):
+        refusal = "a job of that name is running"
+    if refusal:
+        return result_of(action, Outcome(action.id, "abstain", "refused", refusal), 0)
     outcome = run.execute(action, role, run.permit(role), None, background=True)
     names.pop(proposal.name, None)
     names[proposal.name] = outcome.job or outcome.id

@@ -164,7 +164,7 @@ def test_a_failing_hook_blocks_the_command(project, kind):
     assert not (project / "made").exists()
 
 
-@pytest.mark.parametrize("kind", [Claude, Codex])
+@pytest.mark.parametrize("kind", [Claude, Codex, Mini])
 def test_a_dev_server_starts_and_is_reached(project, kind):
     program, serve = kind(project), "python3 serve.py"
     (project / "serve.py").write_text(  # For one request: `claude -p` waits for it to end.
@@ -177,8 +177,9 @@ def test_a_dev_server_starts_and_is_reached(project, kind):
     if kind is Claude:
         start = program.shell(serve, run_in_background=True)
     else:
-        start = program.shell(f"{serve} &", yield_time_ms=1000)
-    assert "served-late" in program.run(start, "echo served-late > late", "sh get.sh", None)[2]
+        start = program.shell(f"{serve} &")
+    told = program.run(start, "echo served-late > late", "sh get.sh", program.finish)
+    assert "served-late" in told[2]
 
 
 def test_claude_keeps_cd_and_undoes_its_own_edits(project):

@@ -41,7 +41,9 @@ def test_a_job_is_started_reached_read_and_stopped(tmp_path):
 def test_a_run_ends_its_own_jobs_and_no_other(tmp_path):
     root = project(tmp_path, QUICK)
     theirs = casel_json(root, "exec", "--background", "-c", "sleep 600")[1]["id"]
-    run_script(root, [reply(start("a", "sleep 600"), shell("sleep 600 &"))], "--in-place")
+    job = start("a", "sleep 600")
+    run_script(root, [reply(job, shell("sleep 600 &"), job)], "--in-place")
+    assert "a job of that name is running" in history(tmp_path)
     assert [event["reason"] for event in events(root, "job")].count("the job was stopped") == 2
     assert casel_json(root, "show", theirs)[1]["status"] == "running"
     casel(root, "stop", theirs)
