@@ -35,9 +35,10 @@ def run(workspace, command):
     return outcome.stdout
 
 
-def test_uv(backend, tmp_path, registry):
+def test_uv(backend, tmp_path, registry, monkeypatch):
     need_program("uv")
     folder, address = registry
+    monkeypatch.setenv("UV_DEFAULT_INDEX", address)  # `uv run` reaches only package hosts
     with zipfile.ZipFile(folder / "runner-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("runner.py", "def main(): print('all passed')")
         for name, text in {
