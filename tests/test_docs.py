@@ -104,6 +104,19 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(
+        r"`([a-z_/]+(?:\.py|\.toml|/))`", (ROOT / "docs/architecture.md").read_text()
+    )
+    folder = ROOT
+    for name in named:
+        if "/" in name:
+            folder = ROOT / name.rpartition("/")[0]
+        if name != "casel.toml" and not name.endswith("/"):
+            assert (folder / Path(name).name).exists(), name
+    assert len(named) > 50
+
+
 def test_each_page_and_command_is_listed():
     assert all(f"(docs/{page.name})" in README.read_text() for page in PAGES[1:])
     listed = (ROOT / "docs/commands.md").read_text()
