@@ -33,7 +33,10 @@ def run(args: argparse.Namespace) -> int:
     request = waiting(workspace.journal, args.id)
     if args.dry_run:
         preview = outcomes.preview_of(workspace, request)
-        emit({"id": request.id, "preview": preview}) if args.json else show(preview)
+        if args.json:
+            emit({"id": request.id, "preview": preview})
+        else:
+            show(preview)
         return DONE
     if request.kind == "merge":
         from casel.gates.merging.merge import finish

@@ -9,15 +9,13 @@ Example:
 """
 
 import argparse
-import contextlib
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness.home import find_root, require_person, state_folder
 from casel.harness.lab import require_libraries
-from casel.harness.router import calibration_file, failure
+from casel.harness.router import calibration_file
 from casel.harness.router.choose import Policy, policy_for
 from casel.harness.text import count
 from casel.harness.workspace import Workspace
@@ -47,9 +45,9 @@ def run(args: argparse.Namespace) -> int:
             raise errors.UsageError(f"{flag} must be at least {SMALLEST:f} and less than 1")
     if not args.dry_run:
         require_person("changing the calibration")
-    own = os.path.join(state_folder(find_root()), calibration_file.NAME)
+    own = Path(state_folder(find_root()), calibration_file.NAME)
     if args.reset:
-        _store(own, None)
+        own.unlink(missing_ok=True)
         if args.json:
             emit({"reset": True})
         else:
@@ -65,8 +63,10 @@ def run(args: argparse.Namespace) -> int:
     settings, shipped = workspace.settings.router, calibration_file.read(calibration_file.SHIPPED)
     runs = dict(workspace.journal.trajectories())
     result = refit(runs, shipped, policy_for(settings, None), args.epsilon, args.delta)
-    if not args.dry_run:
-        _store(own, None if result.calibration == shipped else result.calibration)
+    if not args.dry_run and result.calibration == shipped:
+        own.unlink(missing_ok=True)
+    elif not args.dry_run:
+        write_file(str(own), calibration_file.as_text(result.calibration).encode())
     drawn = plots.of_refit(args.plots, result) if args.plots else []
     if args.json:
         emit({**result.as_json(), "plots": drawn})
@@ -77,19 +77,12 @@ def run(args: argparse.Namespace) -> int:
     return errors.DONE
 
 
-def _store(path: str, calibration: failure.Calibration | None) -> None:
-    if calibration is None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
-    else:
-        write_file(path, calibration_file.as_text(calibration).encode())
-
-
 def _describe(result: "Refit", drawn: list[str], dry_run: bool) -> list[str]:
     lines = [f"The journal holds {count(result.runs, 'run')}.", f"p: {result.note}."]
     for name, found in result.qualities().items():
         line = f"   {name:<9} ECE {found.ece:.3f}  Brier {found.brier:.3f}"
-        line += "" if found.auc is None else f"  AUC {found.auc:.2f}"
+        if found.auc is not None:
+            line += f"  AUC {found.auc:.2f}"
         lines.append(f"{line}  on {count(len(result.failed), 'unseen command')}")
     lines.append(f"τ: {_verdict(result)}")
     if drawn:

@@ -23,6 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     parser = argparse.ArgumentParser(prog="casel")
+    for flag in ("--verbose", "--version"):
+        parser.add_argument(flag, action="store_true")
     commands = parser.add_subparsers()
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)

@@ -21,7 +21,7 @@ from casel.cli import output, progress
 from casel.cli.run import conclude, table
 from casel.harness.workspace import Workspace
 
-_OPENING = """\
+_INTRODUCTION = """\
 six roles will build a small issue tracker, in five milestones.
 The model's and the person's words are scripted, mistakes included. All the rest is real.
 
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     folder = args.folder or os.path.join(tempfile.mkdtemp(prefix="casel-demo-"), "tracker")
     play.create(folder)
     ws = Workspace.open(folder)
-    output.say(_OPENING)
+    output.say(_INTRODUCTION)
     with progress.watching(ws.journal) as observer:
         state = play.play(ws, observer)
     status = conclude(ws, state, args.json)

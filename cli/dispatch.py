@@ -65,9 +65,9 @@ def run(commands: Mapping[str, str], words: Sequence[str]) -> int:
         return errors.BROKEN
     except Exception as error:
         say(diagnostics.save_traceback(error))
-        # A hook that cannot even be imported must still block the tool.
-        is_decision = list(words[:1]) == ["hook"] and list(words[1:2]) != ["run"]
-        return errors.USAGE if is_decision else errors.BROKEN
+        if list(words[:1]) == ["hook"] and list(words[1:2]) != ["run"]:
+            return errors.USAGE  # a hook that cannot even be imported must still block the tool
+        return errors.BROKEN
     finally:
         gc.freeze()  # or Python would take each module apart before it exits
 
@@ -76,8 +76,11 @@ def _dispatch(commands: Mapping[str, str], words: Sequence[str]) -> int:
     verbose = os.environ.get("CASEL_DEBUG", "") not in ("", "0")
     if words and words[0] in _VERBOSE:
         verbose, words = True, words[1:]
+    if len(words) > 1 and words[0] == "help":
+        words = [words[1], "--help"]
     if not words or words[0] in ("-h", "--help", "help"):
-        print("usage: casel [-v] COMMAND [--help]\n\nLets coding agents work unattended.\n")
+        print("usage: casel [--version] [-v] COMMAND [--help]\n")
+        print("Lets coding agents work unattended.\n")
         print("\n".join(f"  {command:<11}{summary}" for command, summary in commands.items()))
         return errors.DONE if words else errors.USAGE
     name = words[0]
@@ -89,8 +92,9 @@ def _dispatch(commands: Mapping[str, str], words: Sequence[str]) -> int:
     if name not in commands:
         from difflib import get_close_matches
 
-        close = get_close_matches(name, commands, 1)
-        hint = f"did you mean `casel {close[0]}`?" if close else "see `casel --help`"
+        hint = "see `casel --help`"
+        if close := get_close_matches(name, commands, 1):
+            hint = f"did you mean `casel {close[0]}`?"
         raise errors.UsageError(f"unknown command {name!r}; {hint}")
     if name in ("exec", "explain", "hook"):
         gc.set_threshold(100_000)  # these start before each command, and leave little garbage

@@ -5,6 +5,7 @@ Example:
 """
 
 import argparse
+import shutil
 import sys
 
 from casel.cli.output import add_json_flag, emit, show
@@ -62,8 +63,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _allowed_by_settings(workspace: Workspace) -> list[str]:
     keys = ("network", "ports", "env", "readable", "writable", "sockets", "devices")
-    opened = [key for key in keys if getattr(workspace.settings.sandbox, key)]
-    return [f"what [sandbox] in casel.toml opens: {', '.join(opened)}"] if opened else []
+    if allowed := [key for key in keys if getattr(workspace.settings.sandbox, key)]:
+        return [f"what [sandbox] in casel.toml allows: {', '.join(allowed)}"]
+    return []
 
 
 def _advice(backend: str, able: Abilities) -> list[str]:
@@ -74,7 +76,7 @@ def _advice(backend: str, able: Abilities) -> list[str]:
     docker = 'or use Docker: set `image = "..."` under [sandbox]'
     if sys.platform != "linux":
         return ["bubblewrap needs Linux", docker]
-    if "not installed" in able.obstacle:
+    if not shutil.which("bwrap"):
         return ["install bubblewrap, as with `sudo apt-get install bubblewrap`", docker]
     if able.confines:
         return [

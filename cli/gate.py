@@ -9,7 +9,13 @@ Example:
 import argparse
 import sys
 
-from casel.cli.output import add_json_flag, emit, show
+from casel.cli.output import add_json_flag, emit, say, show
+from casel.gates import rules, trees
+from casel.gates.gate import Gate
+from casel.gates.verdicts import ci, notes
+from casel.harness.home import require_person
+from casel.harness.settings.gate import Moment
+from casel.harness.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,25 +34,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from casel.gates import rules, trees
-    from casel.gates.gate import Gate
-    from casel.gates.verdicts import ci, notes
-    from casel.harness.home import require_person
-    from casel.harness.workspace import Workspace
-
     if args.approved:
         require_person("--approved")
     ws = Workspace.open()
     ws.settings  # noqa: B018 - a mistake in casel.toml is reported before any check runs
     base, tree = trees.resolve_base(ws.root, args.base), trees.working_tree(ws.root)
-    goal = rules.milestone_named(ws.root, tree, base, args.milestone) if args.milestone else None
+    when: Moment = args.when or "merge"
+    milestone = None
+    if args.milestone:
+        milestone = rules.milestone_named(ws.root, tree, base, args.milestone)
+        when = args.when or "milestone"
     verdict = Gate(ws).judge(
-        tree,
-        base,
-        when=args.when or ("milestone" if goal else "merge"),
-        milestone=goal,
-        approved=args.approved,
-        fresh=args.rerun,
+        tree, base, when=when, milestone=milestone, approved=args.approved, fresh=args.rerun
     )
     notes.write(ws.root, verdict)
     for annotation in ci.publish(verdict, junit=args.junit):
@@ -55,4 +54,6 @@ def run(args: argparse.Namespace) -> int:
         emit(verdict.as_json())
     else:
         show(verdict.report())
+        if {finding.kind for finding in verdict.findings} == {"old-failure"}:
+            say('to allow them, set `old_failures = "tolerate"` under [gate] on the base')
     return verdict.exit_status

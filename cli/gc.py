@@ -1,4 +1,4 @@
-"""Free disk space: the versions of old actions, kept copies and checkouts, and caches.
+"""Free disk space: the versions of old actions, stored copies and checkouts, and caches.
 
 Undo then reaches back only to the latest action, and to those that hold the only copy of a file.
 What waits for a person, the timeline, runs and verdicts always stay.
@@ -25,7 +25,7 @@ from casel.sandboxes.files import remove_tree, tree_size
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--all", action="store_true", help="also drop only copies; nothing can be undone after it"
+        "--all", action="store_true", help="drop every stored version; nothing can then be undone"
     )
     add_json_flag(parser)
 
@@ -58,5 +58,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         emit({"freed_bytes": max(0, before - after), "kept_bytes": after})
     else:
-        show(f"freed {max(0, before - after) / 1e6:,.1f} MB; {after / 1e6:,.1f} MB are kept")
+        show(f"freed {max(0, before - after) / 1e6:,.1f} MB; {after / 1e6:,.1f} MB remain")
     return DONE

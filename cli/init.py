@@ -8,8 +8,15 @@ Example:
 
 import argparse
 import os
+import tomllib
 
 from casel.cli.output import show
+from casel.gates import trees
+from casel.gates.contents import Contents
+from casel.gates.detect import first_checks
+from casel.harness.home import find_root
+from casel.harness.settings import load
+from casel.harness.settings.limit import read_limited
 from casel.sandboxes import errors
 
 
@@ -18,15 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import tomllib
-
-    from casel.gates import trees
-    from casel.gates.contents import Contents
-    from casel.gates.detect import first_checks
-    from casel.harness.home import find_root
-    from casel.harness.settings import load
-    from casel.harness.settings.limit import read_limited
-
     root = find_root()
     path = os.path.join(root, load.FILE)
     present = read_limited(path) if os.path.lexists(path) else b""

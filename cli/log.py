@@ -46,6 +46,8 @@ def run(args: argparse.Namespace) -> int:
 def line(event: Event) -> str:
     clock = time.strftime("%m-%d %H:%M:%S", time.localtime(event.time))
     what = event.mode if event.kind == "action" else event.kind
-    head = f"{clock} {event.id:<8} {event.role or '-':<9} {what:<9} {status_text(event.status):<11}"
-    why = f"  ({one_line(event.reason, 160)})" if event.reason else ""
-    return f"{head} {one_line(event.summary, 100)}{why}"
+    head = f"{clock} {event.id:<12} {event.role or '-':<9} {what:<9}"
+    text = f"{head} {status_text(event.status):<11} {one_line(event.summary, 100)}"
+    if event.reason:
+        text += f"  ({one_line(event.reason, 160)})"
+    return text

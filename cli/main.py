@@ -8,7 +8,7 @@ import sys
 from casel.cli.resident import client
 
 COMMANDS = {
-    "exec": "try a command in a sandbox, and keep what it did",
+    "exec": "try a command in a sandbox, and apply what it did",
     "explain": "show how a command would be routed; runs nothing",
     "undo": "take back an action, a turn, a milestone or a run",
     "redo": "bring back what was last undone",

@@ -38,12 +38,14 @@ def ask_at_prompt(workspace: Workspace, id: str) -> bool | None:
     request, outcome = workspace.journal.request(id), workspace.outcome(id)
     assert request
     stakes = outcome.at_stake if outcome else ()
-    say("\n  ".join([f"{request.summary}", request.reason, *stakes]))
+    say("\n  ".join([request.summary, request.reason, *stakes]))
     preview = "the tool's dry run" if request.data.get("dry_run") else "the diff"
     while True:
         reply = prompt(f"Approve? [y]es, [n]o, [s]how {preview}, or Enter to decide later:").lower()
-        if not reply or reply in ("y", "yes", "n", "no"):
-            return reply.startswith("y") if reply else None
+        if not reply:
+            return None
+        if reply in ("y", "yes", "n", "no"):
+            return reply.startswith("y")
         if reply in ("s", "show"):
             print(printable(preview_of(workspace, request)), file=sys.stderr)
 

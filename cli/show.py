@@ -25,17 +25,19 @@ def run(args: argparse.Namespace) -> int:
     workspace = Workspace.open()
     journal = workspace.journal
     entry, request = journal.entry(args.id), journal.request(args.id)
-    of_run = list(journal.events(run=args.id)) if args.id else []
-    events = of_run or (list(journal.events(id=args.id)) if args.id else [])
-    if not (entry or request or events):
+    of_run = list(journal.events(run=args.id))
+    events = of_run or list(journal.events(id=args.id))
+    if not args.id or not (entry or request or events):  # an empty id selects every event
         raise UsageError(f"the journal has nothing with the id {args.id!r}; see `casel log`")
     if entry:
         entry = entry._replace(outcome=workspace.outcome(args.id) or entry.outcome)
     diff = workspace.diff(args.id)
     if args.json:
-        action = {"role": entry.action.role, "summary": entry.action.summary} if entry else {}
-        outcome = {**entry.outcome.as_json(), "diff": diff} if entry else {}
-        emit({"id": args.id, **action, **outcome, "events": [event._asdict() for event in events]})
+        fields: dict[str, object] = {"id": args.id}
+        if entry:
+            fields |= {"role": entry.action.role, "summary": entry.action.summary}
+            fields |= {**entry.outcome.as_json(), "diff": diff}
+        emit({**fields, "events": [event._asdict() for event in events]})
     elif entry:
         show("\n".join(_action(entry, diff, bool(journal.fact("kept", "input", args.id)))))
     else:
@@ -50,7 +52,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _action(entry: Entry, diff: str, has_input: bool) -> Iterator[str]:
     action, outcome = entry.action, entry.outcome
-    since = f", then {entry.state}" if entry.state in ("undone", "expired") else ""
+    status = status_text(outcome.status)
+    if entry.state in ("undone", "expired"):
+        status += f", then {entry.state}"
     confinement = "confined" if outcome.confined else "not confined"
     risk = f"p {entry.p:.2f}, c {entry.c:.2f}, {entry.reversibility}"
     proposer, mode = f"by {action.role or 'a person'}", str(outcome.mode)
@@ -60,11 +64,11 @@ def _action(entry: Entry, diff: str, has_input: bool) -> Iterator[str]:
         mode += f" ({risk})"
     fields = {
         "action": action.summary,
-        "input": "piped in, and kept for it" if has_input else "",
+        "input": "piped in, and stored with it" if has_input else "",
         "folder": f"{entry.root}/{action.cwd}".removesuffix(".").rstrip("/"),
         "proposed": proposer,
         "mode": mode,
-        "status": status_text(outcome.status) + since,
+        "status": status,
         "why": outcome.reason,
         "ran": outcome.backend and f"on {outcome.backend}, {confinement}; exit {outcome.exit_code}",
         "undo": "" if outcome.undoable else "covers only its changes in the workspace",

@@ -18,21 +18,21 @@ from casel.sandboxes import errors
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("ref", nargs="?", metavar="REF", help="the commit to verify")
-    job.add_argument(
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("ref", nargs="?", metavar="REF", help="the commit to verify")
+    which.add_argument(
         "--share",
         nargs="?",
         const="origin",
         metavar="REMOTE",
         help="exchange verdicts with a remote (default: origin)",
     )
-    job.add_argument(
+    which.add_argument(
         "--install-hook",
         action="store_true",
         help="gate each push, and let verdicts travel with push and fetch",
     )
-    job.add_argument("--pre-push", metavar="REMOTE", help="what that hook calls")
+    which.add_argument("--pre-push", metavar="REMOTE", help="what that hook calls")
     parser.add_argument("--base", metavar="BRANCH", help="trust it in place of the default branch")
     parser.add_argument("--rerun", action="store_true", help="run the checks again")
     add_json_flag(parser)
@@ -79,7 +79,7 @@ def _pre_push(ws: Workspace, remote: str) -> int:
         if verdict.verdict != "pass":
             say("nothing was pushed; `git push --no-verify` goes around the gate")
             return verdict.exit_status
-    # Sharing would move the ref under a push that carries the notes itself.
+    # Sharing would move the ref under a push that sends the notes itself.
     if not any(f" {notes.REF} " in update for update in updates):
         try:
             notes.share(ws.root, remote)

@@ -20,6 +20,7 @@ from casel.harness.actions import Event, Request
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Moment
 from casel.harness.settings.run import Milestone
+from casel.sandboxes import debug
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.git.repository import Repository
 
@@ -50,7 +51,7 @@ class Gate:
         there must be evidence. `approved` settles a review, and `fresh` uses no stored result.
         """
         root = self.ws.root
-        tree, base = trees.tree_of(root, tree), trees.commit_of(root, base)
+        tree, base = Repository(root).objects.tree_of(tree), trees.commit_of(root, base)
         applied_rules = rules_for(root, tree, base, rules)
         settings = applied_rules.settings
         if when != "turn" and not any(when in check.when for check in settings.check):
@@ -69,8 +70,8 @@ class Gate:
             milestone,
             holdout_digest,
         )
-        stored = None if fresh else runner.store.get(key)
-        if stored and stored["verdict"] != "fail":
+        stored = runner.store.get(key)
+        if not fresh and stored and stored["verdict"] != "fail":
             verdict = Verdict.from_json(stored)._replace(cached=True)
         else:
             verdict = self._judge_anew(
@@ -80,6 +81,7 @@ class Gate:
         if verdict.verdict == "review":
             verdict = self._with_approval(verdict, approved)
         summary = f"{verdict.verdict}: tree {tree[:10]} against {base[:10]}"
+        debug.log("gate", "%s, by the %s rules, stored as %s", summary, verdict.rules, key)
         checks = [check.as_brief_json() for check in verdict.checks]
         data = {
             "report": verdict.report(),
@@ -97,7 +99,7 @@ class Gate:
         self, runner: CheckRunner, rules: Rules, blank: Verdict, milestone: Milestone | None
     ) -> Verdict:
         root, settings = self.ws.root, rules.settings
-        base = Contents(root, trees.tree_of(root, blank.base))
+        base = Contents(root, Repository(root).objects.tree_of(blank.base))
         change = Change(base, Contents(root, blank.tree), settings.gate.tests)
         judgement = Judgement(runner, change, settings, blank.when, milestone)
         # A run's tree may bring in the very rules that the run was started with.
@@ -181,7 +183,9 @@ def _broken(before: CheckResult | None, after: CheckResult) -> list[str]:
     failed = [case.id for case in after.having("failed") if case.id in passed]
     unreached = (after.problem or any(c.is_suite for c in after.having("failed"))) and passed - ran
     unexplained = before.status == "passed" and not after.having("failed", "flaky")
-    return failed or [after.name] * bool(unreached or unexplained)
+    if not failed and (unreached or unexplained):
+        return [after.name]
+    return failed
 
 
 def no_worse(ws: Workspace) -> Check:
@@ -199,6 +203,8 @@ def no_worse(ws: Workspace) -> Check:
         )
         if after.verdict == "fail" and not is_worse:
             is_worse = bool(regressions(gate.judge(now, base, when="turn", rules=rules), after))
-        return f"it makes the checks worse\n{after.report()}" if is_worse else None
+        if is_worse:
+            return f"it makes the checks worse\n{after.report()}"
+        return None
 
     return check

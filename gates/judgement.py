@@ -116,8 +116,9 @@ class Judgement:
 
     def _may_be_flaky_on_base(self, result: CheckResult) -> bool:
         failure = self._failure(result)
-        there = {case.id for case in failure.before.tests} if failure.before else set()
-        return not there.isdisjoint(failure.new_flaky)
+        if not failure.before:
+            return False
+        return not {case.id for case in failure.before.tests}.isdisjoint(failure.new_flaky)
 
     def _failure(self, result: CheckResult) -> Failure:
         tolerate = self._rules.gate.old_failures == "tolerate"

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from casel.gates.trees import read_file
 from casel.harness.settings import Settings, load
 from casel.harness.settings.run import Milestone
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 
 class Rules(NamedTuple):
@@ -16,7 +16,7 @@ class Rules(NamedTuple):
 
 def settings_in(root: str, revision: str) -> Settings | None:
     """None where the file is missing or wrong."""
-    if content := read_file(root, revision, load.FILE):
+    if content := Repository(root).objects.file_at(revision, load.FILE):
         with suppress(UsageError):
             return load.parse(content)
     return None
@@ -28,7 +28,8 @@ def rules_for(root: str, tree: str, base: str, fixed: Settings | None = None) ->
     elif (settings := settings_in(root, base)) and settings.check:
         rules = Rules(settings, "base")
     else:
-        rules = Rules(load.parse(read_file(root, tree, load.FILE) or b""), "candidate")
+        content = Repository(root).objects.file_at(tree, load.FILE)
+        rules = Rules(load.parse(content or b""), "candidate")
     if not rules.settings.check:
         raise UsageError(
             "there is no check to judge by: run `casel init`, or add a [[check]] to a casel.toml "

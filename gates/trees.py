@@ -61,19 +61,11 @@ def _stage_changes(
     index.add_all(removals=False)
 
 
-def tree_of(root: str, revision: str) -> str:
-    return Repository(root).objects.tree_of(revision)
-
-
 def changed_paths(root: str, old: str, new: str) -> dict[str, str]:
     """Each path that differs between two trees or commits: A if added, D if deleted, else M."""
     differences = Repository(root).objects.differences(old, new)
     letters = {(False, True): "A", (True, False): "D", (True, True): "M"}
     return {path: letters[bool(before), bool(after)] for path, before, after in differences}
-
-
-def read_file(root: str, revision: str, path: str) -> bytes | None:
-    return Repository(root).objects.file_at(revision, path)
 
 
 def commit_of(root: str, name: str) -> str:
@@ -91,7 +83,9 @@ def commit_of(root: str, name: str) -> str:
         raise UsageError("this branch has no commit yet: make one, to serve as the gate's base")
     if found := refs.commit(f"refs/remotes/origin/{name}"):
         return found
-    advice = f": run `{_fetch_command(repository, name)}`" if repository.remotes.names() else ""
+    advice = ""
+    if repository.remotes.names():
+        advice = f": run `{_fetch_command(repository, name)}`"
     raise UsageError(f"{name!r} names no commit in this repository{advice}")
 
 
@@ -137,14 +131,10 @@ def resolve_base(root: str, named: str | None = None, head: str = "HEAD") -> str
     raise UsageError(f"{head} and {name} share no history: name another base with --base")
 
 
-def is_ancestor(root: str, commit: str, of: str) -> bool:
-    return Repository(root).history.is_ancestor(commit, of)
-
-
 def _fetch_command(repository: Repository, name: str) -> str:
-    command = (
-        "git fetch --unshallow origin" if repository.history.is_shallow() else "git fetch origin"
-    )
+    command = "git fetch origin"
+    if repository.history.is_shallow():
+        command = "git fetch --unshallow origin"
     branch = name.removeprefix("origin/")
     if set("~^@") & set(name) or (len(name) >= 7 and set(name) <= set("0123456789abcdef")):
         return command

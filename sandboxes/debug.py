@@ -6,8 +6,20 @@ gets no records.
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+
+class Words:
+    """A command line in a record: quoted for a shell, but only if the record is shown."""
+
+    def __init__(self, argv: Sequence[str]) -> None:
+        self._argv = argv
+
+    def __str__(self) -> str:
+        import shlex
+
+        return shlex.join(self._argv)
 
 
 def log(topic: str, message: str, *values: object) -> None:

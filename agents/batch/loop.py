@@ -19,6 +19,7 @@ from casel.gates import trees
 from casel.harness.settings import load
 from casel.harness.text import one_line
 from casel.sandboxes import errors
+from casel.sandboxes.git.repository import Repository
 
 _LOSSES = 3  # of one job's workers in one start of the batch
 _LOOK_FOR_WORKERS = 5.0  # seconds
@@ -104,7 +105,8 @@ class Batch:
         else:
             if not record.branch:
                 record.commit = self._sources.commit(job.repository, job.ref)
-            settings = load.parse(trees.read_file(mirror, record.commit, load.FILE) or b"")
+            content = Repository(mirror).objects.file_at(record.commit, load.FILE)
+            settings = load.parse(content or b"")
             record.repeatable = all(rule.then != "allow" for rule in settings.rule)
             own = budget.own_limits(settings.run)
             sharers = 1 + sum(other.kind == "run" for other in self._queue)

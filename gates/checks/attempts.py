@@ -22,7 +22,9 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 def report_kind(check: Check) -> str:
     if "{junit}" in check.run or check.report.endswith(".xml"):
         return "junit"
-    return "" if check.report == "none" else check.report
+    if check.report == "none":
+        return ""
+    return check.report
 
 
 def run_check(shell: Shell, check: Check, policy: SandboxPolicy, reruns: int) -> CheckResult:
@@ -41,7 +43,8 @@ def combined(first: CheckResult, again: CheckResult) -> CheckResult:
     for case in again.tests:
         earlier = cases.setdefault(case.id, case)
         if earlier.status != case.status and "skipped" not in (earlier.status, case.status):
-            cases[case.id] = (earlier if earlier.message else case)._replace(status="flaky")
+            with_message = earlier if earlier.message else case
+            cases[case.id] = with_message._replace(status="flaky")
     return first._replace(
         status="failed" if "failed" in (first.status, again.status) else "passed",
         exit_code=first.exit_code and again.exit_code,
@@ -77,11 +80,12 @@ def _attempt(shell: Shell, check: Check, policy: SandboxPolicy) -> CheckResult:
         problem = "no test ran"
     elif kind and not problem:
         problem = _import_problem(shell, ending, tests)
-    failed = result.exit_code or result.timed_out or problem
+    has_failed_test = any(case.status == "failed" for case in tests)
+    failed = result.exit_code or result.timed_out or problem or has_failed_test
     return CheckResult(
         name=check.name,
         command=check.run,
-        status="failed" if failed or any(c.status == "failed" for c in tests) else "passed",
+        status="failed" if failed else "passed",
         exit_code=result.exit_code,
         timed_out=result.timed_out,
         seconds=seconds,

@@ -21,8 +21,9 @@ class Store:
             stored = json.loads((self._folder / f"{key}.json").read_bytes())
         except (FileNotFoundError, ValueError):
             return None
-        expired = stored["expires"] and stored["expires"] < time.time()
-        return None if expired else stored["value"]
+        if stored["expires"] and stored["expires"] < time.time():
+            return None
+        return stored["value"]
 
     def put(self, key: str, value: Any, *, passed: bool) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

@@ -30,8 +30,10 @@ class ReportError(Exception):
 
 
 def _case(suite: str, name: str, status: Status, message: str = "", file: str = "") -> Case:
-    kept = cut_middle(message.strip(), _MESSAGE) if status != "passed" else ""
-    return Case(f"{suite.replace('::', '.')}::{name}", status, kept, file)
+    if status == "passed":
+        message = ""
+    message = cut_middle(message.strip(), _MESSAGE)
+    return Case(f"{suite.replace('::', '.')}::{name}", status, message, file)
 
 
 def junit(content: bytes) -> list[Case]:
@@ -79,16 +81,18 @@ def _junit_case(element: ElementTree.Element, suites: tuple[str, ...]) -> Case:
     elif skips or unrun:
         status = "skipped"
     title, text = next(((e.get("message", ""), e.text or "") for e in faults or skips), ("", ""))
-    whole_file = _SCRIPT.fullmatch(name) and suite in ("test", name)
-    if whole_file or title in ("collection failure", "collection skipped"):
-        suite, name = ".".join(filter(None, ["" if whole_file else suite, name])), SUITE
+    if _SCRIPT.fullmatch(name) and suite in ("test", name):  # a whole file of Node's
+        suite, name = name, SUITE
+    elif title in ("collection failure", "collection skipped"):
+        suite, name = ".".join(filter(None, [suite, name])), SUITE
     elif suite in ("", "test"):  # Node gives every test this class
         suite = " > ".join(suites) or suite
     text = re.sub(
         r"(?m)^\s+at .*\bnode:.*\n", "", text[: 20 * _MESSAGE] + text[20 * _MESSAGE :][-_MESSAGE:]
     )
-    message = text if title in text[: _MESSAGE // 2] else f"{title}\n{text}"
-    return _case(suite, name, status, message, element.get("file", ""))
+    if title not in text[: _MESSAGE // 2]:
+        text = f"{title}\n{text}"
+    return _case(suite, name, status, text, element.get("file", ""))
 
 
 def go(output: str) -> tuple[list[Case], str]:
@@ -167,10 +171,12 @@ def _cargo_run(target: str, text: str, totals: list[int]) -> list[Case]:
     cases = []
     for title, ending in _CARGO_TEST.findall(listing):
         bare = re.sub(r" - (should panic|compile fail|compile)$", "", title)
-        status: Status = "skipped" if ending.startswith("ignored") else "passed"
+        status: Status = "passed"
         # A test's own output can come between its name and its ending.
         if bare in failed or ending == "FAILED":
             status = "failed"
+        elif ending.startswith("ignored"):
+            status = "skipped"
         file, _, path = re.sub(r" ?\(line \d+\)", "", bare).rpartition(" - ")
         module, _, name = path.rpartition("::")
         message = messages.get(bare, ending).partition("\nstack backtrace:")[0]
@@ -198,7 +204,9 @@ def located(cases: Iterable[Case], paths: Collection[str]) -> tuple[Case, ...]:
         ]
         file = next((by_ending[name] for name in _files_of(case) if name in by_ending), "")
         file, line = next((at for at in locations if file in ("", at[0])), (file, 0))
-        name = case.id if seen[case.id] == 1 else f"{case.id} #{seen[case.id]}"
+        name = case.id
+        if seen[case.id] > 1:
+            name += f" #{seen[case.id]}"
         result.append(case._replace(id=name, file=file, line=line))
     return tuple(result)
 

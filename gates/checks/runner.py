@@ -21,6 +21,7 @@ from casel.gates.verdicts.verdict import FORMAT
 from casel.harness.pipeline.policy import policy_of
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check
+from casel.sandboxes import debug
 from casel.sandboxes.files import slot
 
 if TYPE_CHECKING:
@@ -38,7 +39,9 @@ class CheckRunner:
         self._checkouts = kept_folder(ws.state)
         self._sandbox = ws.at(ws.root, rules).sandbox
         self.confined = self._sandbox.runner.confined
-        platform = ("" if self.confined else "unconfined ") + self._sandbox.runner.platform
+        platform = self._sandbox.runner.platform
+        if not self.confined:
+            platform = f"unconfined {platform}"
         self.inputs = ExternalInputs(ws.root, rules, platform, self._sandbox.name != "docker")
         self.store = Store(Path(ws.state, "gate", "results"))
         self.key = digest(FORMAT, self.inputs.fingerprint, rules.gate, rules.sandbox)
@@ -51,6 +54,7 @@ class CheckRunner:
         stored = [self.store.get(self._key(contents, check)) for check in checks]
         usable = all(found and (reuse_failures or found["status"] == "passed") for found in stored)
         if not checks or (usable and not self._fresh):
+            debug.log("gate", "tree %s: no check needs to run", contents.tree[:10])
             return {found["name"]: CheckResult.from_json(found) for found in stored}
         return self._stored(contents, checks, self._run(contents, checks))
 
@@ -89,10 +93,14 @@ class CheckRunner:
             results: Results = {}
             altered: set[str] = set()
             try:
-                for file in filter(Path.is_file, holdout.rglob("*") if holdout else ()):
-                    shutil.copy(file, shell.checkout.cleared(str(file.relative_to(holdout or ""))))
+                if holdout:
+                    for file in filter(Path.is_file, holdout.rglob("*")):
+                        shutil.copy(file, shell.checkout.cleared(str(file.relative_to(holdout))))
                 for check in checks:
                     result = run_check(shell, check, policy, self._rules.gate.reruns)
+                    debug.log(
+                        "gate", "tree %s: %s %s", contents.tree[:10], check.name, result.status
+                    )
                     new = set(shell.checkout.altered(contents)) - altered
                     results[check.name] = result._replace(altered=tuple(sorted(new)))
                     altered |= new

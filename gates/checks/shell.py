@@ -89,7 +89,7 @@ class Shell(NamedTuple):
 
     def _prelude(self, policy: SandboxPolicy) -> str:
         unset = [n for n in _TEST_SELECTING if not any(fnmatchcase(n, p) for p in policy.env)]
-        lines = ["exec 2>&1", f"unset {' '.join(unset)}" if unset else ":"]
+        lines = ["exec 2>&1", " ".join(["unset", *unset])]
         if "Cargo.toml" in self.contents.entries:
             # A folder that other trees share would hold builds newer than these sources.
             lines.append('export CARGO_TARGET_DIR="$PWD/target"')
@@ -128,16 +128,21 @@ class Shell(NamedTuple):
             for site in site_packages(self.checkout.files / path)
         ]
         if self.inputs.is_installed_as_copy([*self.inputs.user_checkouts, self.folder], made):
-            python.append(self.folder + ("/src" if "src" in self.contents.folders else ""))
+            has_src_layout = "src" in self.contents.folders
+            python.append(f"{self.folder}/src" if has_src_layout else self.folder)
         if len(python) > 1:
             env["PYTHONPATH"] = ":".join(filter(None, python))
         return env
 
     def _moved(self, redirect: import_redirect.Redirect, path: str) -> str:
         """An environment that was not copied, such as a conda prefix, stays where it is."""
-        moved = redirect.moved(path) if os.path.isabs(path) else path
+        if not os.path.isabs(path):
+            return path
+        moved = redirect.moved(path)
         is_ignored = any(is_within(path, source) for source in self.inputs.ignored.values())
-        return path if is_ignored and not os.path.exists(moved) else moved
+        if is_ignored and not os.path.exists(moved):
+            return path
+        return moved
 
 
 def _write_redirect(folder: Path, redirect: import_redirect.Redirect) -> str:

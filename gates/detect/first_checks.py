@@ -48,10 +48,15 @@ def detect(project: Contents) -> list[Toolchain]:
 
 def _python(project: Contents) -> Toolchain:
     own = [name for name in (".venv", "venv") if Path(project.root, name, "pyvenv.cfg").exists()]
-    setup = "uv sync --locked" if project.holds("uv.lock") and own != ["venv"] else ""
-    python = "python" if shutil.which("python") else "python3"
-    if own or setup:
-        python = f"{(own or ['.venv'])[0]}/bin/python"
+    setup = ""
+    if project.holds("uv.lock") and own != ["venv"]:
+        setup, python = "uv sync --locked", ".venv/bin/python"
+    elif own:
+        python = f"{own[0]}/bin/python"
+    elif shutil.which("python"):
+        python = "python"
+    else:
+        python = "python3"
     run = f"{python} -m pytest -q --continue-on-collection-errors --junitxml={{junit}}"
     return Toolchain("pytest", Check("tests", run), setup=setup, is_installed=bool(own))
 
@@ -62,7 +67,9 @@ def _node(project: Contents) -> Iterator[Toolchain]:
         table if isinstance(table := manifest.get(key), dict) else {}
         for key in ("scripts", "dependencies", "devDependencies")
     )
-    script = "" if "no test specified" in str(scripts.get("test")) else str(scripts.get("test", ""))
+    script = str(scripts.get("test", ""))
+    if "no test specified" in script:  # what `npm init` writes
+        script = ""
     is_simple = not re.search(r"[;&|]|reporter", script)
     vitest = "--run --reporter=default --reporter=junit --outputFile.junit={junit}"
     if "vitest" in script and is_simple:
@@ -77,19 +84,24 @@ def _node(project: Contents) -> Iterator[Toolchain]:
         name, run = "node", f"node --test {_NODE_REPORTERS}"
     else:
         return
-    installers = [command for lock, command in _NODE_INSTALLERS.items() if project.holds(lock)]
+    setup = ""
+    if any(needs) or "workspaces" in manifest:
+        installers = (command for lock, command in _NODE_INSTALLERS.items() if project.holds(lock))
+        setup = next(installers, "npm install")
     yield Toolchain(
         name,
         Check("tests", run),
         build="npm run build" if "build" in scripts else "",
-        setup=[*installers, "npm install"][0] if any(needs) or "workspaces" in manifest else "",
+        setup=setup,
         is_installed=Path(project.root, "node_modules").is_dir(),
     )
 
 
 def _go(project: Contents) -> Iterator[Toolchain]:
     if project.holds("go.mod"):
-        setup = "go mod download" if project.holds("go.sum") and not project.holds("vendor") else ""
+        setup = ""
+        if project.holds("go.sum") and not project.holds("vendor"):
+            setup = "go mod download"
         yield Toolchain("go", Check("tests", "go test -json ./..."), "go build ./...", setup)
 
 
@@ -140,7 +152,9 @@ def as_toml(toolchains: Sequence[Toolchain], with_gate_table: bool) -> str:
             gate.add(tomlkit.comment(_INSTALLED))
             gate.add(tomlkit.comment(tomlkit.dumps({"setup": setup}).strip()))
     for tool in toolchains:
-        for check in [Check("build", tool.build)] * bool(tool.build) + [tool.tests]:
+        for check in (Check("build", tool.build), tool.tests):
+            if not check.run:
+                continue
             table = tomlkit.table()
             table["name"] = f"{tool.name}-{check.name}" if len(toolchains) > 1 else check.name
             table["run"] = tomlkit.string(check.run, literal='"' in check.run)

@@ -66,7 +66,7 @@ def _steps_back(root: str, commit: str, published: str) -> Iterator[str]:
     for step in steps:
         yield step
         earlier = Repository(root).history.between(published, step)
-        passed = notes.read(root, trees.tree_of(root, step))
+        passed = notes.read(root, Repository(root).objects.tree_of(step))
         bases = {note.base for note in passed if note.when == "merge"}
         steps += sorted(bases.intersection(earlier).difference(steps))
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
-from casel.gates import trees
 from casel.gates.merging import verify
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
@@ -65,7 +64,7 @@ def build(
 
 def _try(ws: Workspace, into: str, onto: str, branch: str, commit: str) -> Entry:
     entry = Entry(branch, commit, "failed", "", onto)
-    if trees.is_ancestor(ws.root, commit, onto):
+    if Repository(ws.root).history.is_ancestor(commit, onto):
         return entry._replace(status="contained", reason="nothing to merge")
     result, problem = _merged(ws.root, onto, commit, f"Merge branch '{branch}' into {into}")
     if problem:

@@ -36,7 +36,7 @@ def trusted_branches(root: str, named: str | None) -> list[str]:
 
 
 def by_notes(root: str, commit: str, trusted: Sequence[str]) -> Verification:
-    tree = trees.tree_of(root, commit)
+    tree = Repository(root).objects.tree_of(commit)
     tips = [trees.commit_of(root, name) for name in trusted]
     reason = "no verdict is noted on its tree; `casel verify --share` fetches the remote's"
     for note in notes.read(root, tree):
@@ -51,16 +51,17 @@ def by_notes(root: str, commit: str, trusted: Sequence[str]) -> Verification:
 
 def _objection(root: str, note: notes.Note, commit: str, tips: Sequence[str]) -> str:
     passed = f"it passed against {note.base[:10]}"
+    history, objects = Repository(root).history, Repository(root).objects
     is_id = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", note.base)
-    if not is_id or not any(trees.is_ancestor(root, note.base, tip) for tip in tips):
+    if not is_id or not any(history.is_ancestor(note.base, tip) for tip in tips):
         return f"{passed}, which is not in the default branch as far as this clone has fetched it"
     # An old base has fewer tests and older rules than the one that the branch really left.
-    fork = Repository(root).history.merge_base(commit, *tips)
-    is_stale = fork not in ("", commit) and not trees.is_ancestor(root, fork, note.base)
-    if is_stale and trees.tree_of(root, fork) != trees.tree_of(root, note.base):
+    fork = history.merge_base(commit, *tips)
+    is_stale = fork not in ("", commit) and not history.is_ancestor(fork, note.base)
+    if is_stale and objects.tree_of(fork) != objects.tree_of(note.base):
         return f"{passed}, which is older than {fork[:10]}, where it left the default branch"
     if note.when != "merge":
-        rules = load.parse(trees.read_file(root, note.base, load.FILE) or b"")
+        rules = load.parse(objects.file_at(note.base, load.FILE) or b"")
         needed = {check.name for check in rules.check if "merge" in check.when}
         if not needed or not needed.issubset(note.checks):
             return "it passed as a milestone, without all the checks that a merge needs"
@@ -69,7 +70,7 @@ def _objection(root: str, note: notes.Note, commit: str, tips: Sequence[str]) ->
 
 def by_gate(ws: Workspace, commit: str, base: str, *, fresh: bool) -> Verdict:
     """Judge a commit, and note a pass."""
-    verdict = Gate(ws).judge(trees.tree_of(ws.root, commit), base, fresh=fresh)
+    verdict = Gate(ws).judge(Repository(ws.root).objects.tree_of(commit), base, fresh=fresh)
     notes.write(ws.root, verdict)
     return verdict
 

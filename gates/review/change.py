@@ -63,8 +63,9 @@ class Change:
         changed = {p for p in self.paths if side is self.base or p not in self.base.entries}
         is_code = matcher([p[1:] for p in self._patterns if p.startswith("!")])
         for case in cases:
-            is_open = case.file in changed and not (self.is_test(case.file) or is_code(case.file))
-            if is_open and sources.is_test_file(case, side.text(case.file)):
+            if case.file not in changed or self.is_test(case.file) or is_code(case.file):
+                continue
+            if sources.is_test_file(case, side.text(case.file)):
                 self._reported.add(case.file)
 
     def is_test(self, path: str) -> bool:
@@ -150,12 +151,14 @@ def _spliced(path: str, tests: Contents, code: Contents) -> str | None:
     if path.endswith(".rs"):
         _, wanted = sources.split_rust(tests.text(path))
         rest, present = sources.split_rust(code.text(path))
-        return None if wanted == present else f"{rest}\n{wanted}"
+        if wanted != present:
+            return f"{rest}\n{wanted}"
     if os.path.basename(path) == "package.json":
         source, target = package(tests, path), package(code, path)
         kept = {key: value for key, value in target.items() if key not in _PACKAGE_KEYS}
         mixed = kept | {key: source[key] for key in _PACKAGE_KEYS if key in source}
-        return None if mixed == target else json.dumps(mixed, indent=2) + "\n"
+        if mixed != target:
+            return json.dumps(mixed, indent=2) + "\n"
     if os.path.basename(path) == "pyproject.toml":
         return _spliced_tables(tests.text(path), code.text(path))
     return None

@@ -11,8 +11,11 @@ class Failure(NamedTuple):
     before: CheckResult | None  # the same check on the base
     tolerate: bool  # failures that the base has too
 
-    def _on_base(self, status: str, *there: str) -> tuple[str, ...]:
-        known = {case.id for case in self.before.having(*there)} if self.before else set()
+    def _on_base(self, status: str, *on_base: str) -> tuple[str, ...]:
+        """The tests that have `status` now, and had one of `on_base`."""
+        if not self.before:
+            return ()
+        known = {case.id for case in self.before.having(*on_base)}
         return tuple(case.id for case in self.result.having(status) if case.id in known)
 
     @property
@@ -21,7 +24,9 @@ class Failure(NamedTuple):
 
     @property
     def known_flaky(self) -> tuple[str, ...]:
-        return self._on_base("flaky", "flaky", *["failed"] * self.tolerate)
+        if self.tolerate:
+            return self._on_base("flaky", "flaky", "failed")
+        return self._on_base("flaky", "flaky")
 
     @property
     def new_flaky(self) -> tuple[str, ...]:
@@ -55,8 +60,8 @@ class Failure(NamedTuple):
         if result.timed_out:
             return "timeout", "it was stopped at its timeout"
         if result.problem:
-            status = f" (exit status {result.exit_code})"
-            return "no-tests" if result.no_test_ran else "report", result.problem + status
+            kind = "no-tests" if result.no_test_ran else "report"
+            return kind, f"{result.problem} (exit status {result.exit_code})"
         if explained:
             return None
         same_ending = before is not None and before.exit_code == result.exit_code

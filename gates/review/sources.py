@@ -26,8 +26,9 @@ _NOTHING = re.compile(
 def function_of(name: str) -> str:
     """The name in the source, without parameters, subtests or enclosing groups."""
     name = re.sub(r" #\d+$| - should panic$", "", name).rpartition(" > ")[2]
-    found = re.match(r"(\w+)[\[(]|((?:Test|Fuzz)\w*)/", name)
-    return (found[1] or found[2]) if found else name
+    if found := re.match(r"(\w+)[\[(]|((?:Test|Fuzz)\w*)/", name):
+        return found[1] or found[2]
+    return name
 
 
 @lru_cache(maxsize=16)  # asked for each test of a file

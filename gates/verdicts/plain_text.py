@@ -36,13 +36,17 @@ def summary(check: CheckResult) -> str:
         for status in ("failed", "flaky", "passed", "skipped")
         if (cases := check.having(status))
     ]
-    ending = "timed out" if check.timed_out else f"exit status {check.exit_code}"
+    ending = f"exit status {check.exit_code}"
+    if check.timed_out:
+        ending = "timed out"
     return f"{check.name}: {check.status} ({', '.join(tally) or ending}; {check.seconds:.1f} s)"
 
 
 def listing(names: Sequence[str], most: int = _NAMES) -> str:
     shown = ", ".join(one_line(name) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    if len(names) > most:
+        shown += f" and {len(names) - most:,} more"
+    return shown
 
 
 def _finding(finding: Finding) -> list[str]:
@@ -65,10 +69,14 @@ def _details(check: CheckResult, room: int) -> str:
     title = f"--- end of the output of `{one_line(check.command, 100)}`"
     left = room - sum(len(part) + 1 for part in parts) - len(title) - 1
     if (output := printable(check.output).strip()) and left > 80:
-        parts.append(f"{title}\n{_ending(output, min(left, 800) if cases else left)}")
+        if cases:  # their messages have said most of it
+            left = min(left, 800)
+        parts.append(f"{title}\n{_ending(output, left)}")
     return "\n".join(parts)[:room]
 
 
 def _ending(text: str, limit: int) -> str:
     """The last whole lines that fit, or the end of one long line."""
-    return text if len(text) <= limit else text[-limit:].split("\n", 1)[-1]
+    if len(text) <= limit:
+        return text
+    return text[-limit:].split("\n", 1)[-1]

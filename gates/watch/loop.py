@@ -18,7 +18,7 @@ from casel.harness.workspace import Workspace
 from casel.sandboxes import git
 from casel.sandboxes.errors import CaselError, FailedError
 
-_MOST_PAUSES = 30  # pauses; a log that git does not ignore must not hold up checkpoints for ever
+_MOST_PAUSES = 30  # a log that git does not ignore must not hold up checkpoints for ever
 _TICK = 500  # milliseconds
 _TICKS_BETWEEN_SCANS = 20
 _SECONDS_TO_COMPLETE = 300  # for so long, later edits may complete a change that was rolled back

@@ -137,7 +137,8 @@ class Index:
     def switch(self, old: str, new: str, *, dry_run: bool = False) -> None:
         """Go from one tree to another. Raises GitError where that would overwrite an edit."""
         self.refresh()
-        self._git.output("read-tree", *["-n"] * dry_run, "-m", "-u", old, new)
+        flags = ["-n"] if dry_run else []
+        self._git.output("read-tree", *flags, "-m", "-u", old, new)
 
     def export(self, paths: Collection[str], folder: str) -> None:
         """Write these entries as files under another folder."""

@@ -33,10 +33,10 @@ _START_NO_PROGRAM = frozenset(
 )
 _FOREIGN = "it belongs to another user. Add it to `safe.directory` in your git settings"
 _MISSING = "git is not on PATH: install it"
-_PLACES_OF_SETTINGS = (
+_CONFIG_VARIABLES = (
     *("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"),
 )
-_ECHO_OF_A_FILTER = ("error: external filter '( ", "error: cannot feed the input to external")
+_FILTER_ECHOES = ("error: external filter '( ", "error: cannot feed the input to external")
 _MOST_KNOWN = 64
 _known_settings: dict[str, tuple[dict[str, Stamp | None], list[Setting]]] = {}
 
@@ -47,7 +47,7 @@ class GitError(CaselError):
     def __init__(self, command: str, stderr: bytes) -> None:
         lines = stderr.decode(errors="replace").strip().split("\n")
         # git repeats a failed filter's command, which for a confined one is long and says nothing.
-        self.cause = "\n".join(line for line in lines if not line.startswith(_ECHO_OF_A_FILTER))
+        self.cause = "\n".join(line for line in lines if not line.startswith(_FILTER_ECHOES))
         super().__init__(f"git {command} failed: {' '.join(self.cause.split())}")
 
     @property
@@ -97,7 +97,7 @@ class Git(NamedTuple):
             variables |= confinement.variables(variables)
         variables |= for_settings(settings)
         flags = [word for setting in _SETTINGS + self.settings for word in ("-c", setting)]
-        with debug.timed("git", "%s in %s", arguments, self.folder):
+        with debug.timed("git", "git %s in %s", debug.Words(arguments), self.folder):
             return self._finish(["git", "-C", self.folder, *flags, *arguments], variables, data)
 
     def _finish(self, argv: list[str], variables: dict[str, str], data: bytes) -> Finished:
@@ -127,8 +127,8 @@ class Git(NamedTuple):
     def user_settings(self) -> list[Setting]:
         """In git's order, without casel's own. Cached until one of their files changes."""
         own = self.variables.get("GIT_DIR") or folders.own_folder(self.folder)
-        places = [os.environ.get(name) for name in _PLACES_OF_SETTINGS]
-        key = repr((self.folder, own, places, callers_settings(as_user=self.as_user)))
+        variables = [os.environ.get(name) for name in _CONFIG_VARIABLES]
+        key = repr((self.folder, own, variables, callers_settings(as_user=self.as_user)))
         if (known := _known_settings.get(key)) and known[0] == _stamps(known[0]):
             return known[1]
         finished = self.run(*LIST)
@@ -163,7 +163,9 @@ class Git(NamedTuple):
     def text_or_empty(self, *arguments: str) -> str:
         """For a command whose failure means that there is no such thing."""
         finished = self.run(*arguments)
-        return "" if finished.status else os.fsdecode(finished.stdout).removesuffix("\n")
+        if finished.status:
+            return ""
+        return os.fsdecode(finished.stdout).removesuffix("\n")
 
 
 def terminated(words: Sequence[str], end: str) -> bytes:

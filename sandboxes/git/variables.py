@@ -13,7 +13,7 @@ IDENTITY = {
     "GIT_COMMITTER_EMAIL": "casel@localhost",
 }
 _FIXED = {
-    "GIT_NO_REPLACE_OBJECTS": "1",  # `git replace` could swap the content behind any id
+    "GIT_NO_REPLACE_OBJECTS": "1",  # `git replace` could swap the content of any id
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
     "LC_ALL": "C",

@@ -26,7 +26,7 @@ Process = subprocess.Popen[bytes]
 def start(
     argv: Sequence[str], cwd: str, env: Mapping[str, str], command: Command, fds: Sequence[int] = ()
 ) -> Process:
-    debug.log("sandbox", "start %r in %s", argv, cwd)
+    debug.log("sandbox", "start %s in %s", debug.Words(argv), cwd)
     return subprocess.Popen(
         argv,
         cwd=cwd,

@@ -137,6 +137,10 @@ def test_each_command_has_help_with_an_example(name):
     assert f"casel {name}" in parser_for(name).format_help().partition("Example")[2]
 
 
+def test_help_takes_a_command(home):
+    assert casel(home, "help", "undo").stdout.startswith("usage: casel undo")
+
+
 def test_exec_imports_no_heavy_library(checkout, monkeypatch):
     (checkout / "casel.toml").write_text("[sandbox]\nports = []\n")
     casel(checkout, "exec", "-c", "true")

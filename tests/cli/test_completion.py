@@ -9,6 +9,7 @@ from support import casel, need_program, wait_for
 
 TYPED = {
     "casel und": "undo",
+    "casel --vers": "--version",
     "casel exec --dr": "--dry-run",
     "casel exec --backend ov": "overlay",
     "casel batch pla": "plan.toml",

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from gate_support import quick_project
@@ -16,6 +18,22 @@ def test_a_review_waits_for_a_person(tmp_path, monkeypatch):
     assert casel(project / "tests", "gate", "--junit", tmp_path / "out.xml").returncode == 0
     assert "testcase" in (tmp_path / "out.xml").read_text()
     assert casel(project, "verify", "work").returncode == 0
+
+
+def test_a_failure_that_the_base_has_too_names_the_setting_for_it(tmp_path):
+    project = quick_project(tmp_path, files={"tests/old.sh": "false"})
+    sh(project, "touch notes")
+    assert "old_failures" in casel(project, "gate").stderr
+    sh(project, "echo false > tests/new.sh")
+    assert "old_failures" not in casel(project, "gate").stderr
+
+
+def test_the_debug_log_tells_a_check_that_ran_from_a_stored_result(tmp_path):
+    project = quick_project(tmp_path)
+    first, second = (casel(project, "gate", "-v").stderr for _ in range(2))
+    assert re.search(r"casel.gate: tree \w+: \w+ passed", first)
+    assert "casel.gate: pass" in second and "casel.gate: tree" not in second
+    assert "casel.git: git write-tree in" in second
 
 
 def test_a_milestone_is_read_from_the_base(tmp_path):

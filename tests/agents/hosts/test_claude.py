@@ -69,7 +69,7 @@ def test_a_repeat_after_saving_the_work_needs_no_approval(claude):
     assert claude.shell("git reset --hard").returncode == 0
 
 
-def test_the_agent_cannot_redeem_the_ticket_of_a_prompt(claude):
+def test_the_agent_cannot_use_the_ticket_of_a_prompt(claude):
     claude.shell("git checkout notes.txt")
     asked = claude.before("Bash", command="git checkout notes.txt")["updatedInput"]["command"]
     (claude.root / "use_ticket.sh").write_text(asked)

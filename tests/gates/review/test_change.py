@@ -7,6 +7,7 @@ import pytest
 from casel.gates import trees
 from casel.gates.contents import Contents
 from casel.gates.review.change import Change
+from casel.sandboxes.git.repository import Repository
 from gate_support import calc_project
 from support import sh
 
@@ -14,7 +15,7 @@ from support import sh
 def change_of(tmp_path, script, files=None):
     root = str(calc_project(tmp_path, files))
     sh(root, script)
-    sides = (trees.tree_of(root, "main"), trees.working_tree(root))
+    sides = (Repository(root).objects.tree_of("main"), trees.working_tree(root))
     return Change(*(Contents(root, tree) for tree in sides), ())
 
 

@@ -7,6 +7,7 @@ from casel.gates.contents import Contents
 from casel.gates.review.change import Change
 from casel.gates.review.comparison import Comparison
 from casel.gates.verdicts.results import Case
+from casel.sandboxes.git.repository import Repository
 from support import repository
 
 PYTHON = ("test_a.py", "def NAME():\n    assert f(1) == 2BODY\n")
@@ -28,7 +29,10 @@ def test_a_renamed_test_may_gain_lines_and_not_change_them(tmp_path, source, mor
     project = repository(tmp_path / "p", {path: text.replace("NAME", "old").replace("BODY", "")})
     (project / path).write_text(text.replace("NAME", "new").replace("BODY", more))
     root = str(project)
-    sides = (Contents(root, trees.tree_of(root, "main")), Contents(root, trees.working_tree(root)))
+    sides = (
+        Contents(root, Repository(root).objects.tree_of("main")),
+        Contents(root, trees.working_tree(root)),
+    )
     old, new = Case("a::old", "passed"), Case("a::new", "passed")
     became = Comparison(Change(*sides, ())).successors([old], [new])
     assert became == ({old.id: new} if is_same else {})
