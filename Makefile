@@ -1,13 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-test test-all test-hosts lint bench workday: export PATH := $(BIN):$(PATH)
+test test-all test-hosts lint bench workday soak: export PATH := $(BIN):$(PATH)
 
 # A strict editable install links each file, so it is made again when one is added or removed.
 FOLDERS := $(shell find cli agents gates harness sandboxes -type d ! -name __pycache__)
 INSTALL = $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test test-all test-hosts lint bench workday clean
+.PHONY: demo test test-all test-hosts lint bench workday soak clean
 
 demo: $(VENV)/.plain
 	$(BIN)/casel demo
@@ -32,6 +32,12 @@ bench: $(VENV)/.test .hosts
 
 workday: $(VENV)/.plain $(if $(findstring --claude,$(ARGS)),.hosts)
 	PATH="$(abspath .hosts)/node_modules/.bin:$$PATH" $(BIN)/python -m benchmarks.workday $(ARGS)
+
+# The same commit goes on where it was stopped.
+SEQUENCES ?= 10000
+soak: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m soak --sequences $(SEQUENCES) \
+		--progress $(VENV)/soak-$$(git describe --always --dirty).jsonl $(ARGS)
 
 clean:
 	rm -rf $(VENV) .hosts build *.egg-info

@@ -1,6 +1,7 @@
 """The overlay backend: a copy-on-write view, whose cost does not grow with the repository."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,11 +14,12 @@ from casel.sandboxes.views import layout, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial
 from casel.sandboxes.views.layer import Layer
 
-# What an overlay cannot do, by the words in which programs then fail.
+# What an overlay cannot do, by patterns of the words in which programs then fail.
 _LIMITS = {
     "ross-device link": "rename a folder",
     "EXDEV": "rename a folder",
-    "mv: cannot remove": "rename a folder",  # so `mv` copies it, and meets what is read-only
+    # So `mv` copies the folder, and stops at what is read-only in it.
+    "mv: .*Permission denied": "rename a folder",
     "Value too large for defined data type": "change a file of another group or user",
     "EOVERFLOW": "change a file of another group or user",
     "hardlink different from source": "link the files of a local clone",
@@ -108,5 +110,5 @@ def _noted(trial: Trial, note: str) -> Trial:
 def _limit_met(result: Result) -> str | None:
     # Reading the words is no failure: a search may print them.
     text = result.stderr + (result.stdout if result.exit_code else "")
-    met = (f"an overlay cannot {what}" for sign, what in _LIMITS.items() if sign in text)
+    met = (f"an overlay cannot {what}" for sign, what in _LIMITS.items() if re.search(sign, text))
     return None if result.timed_out else next(met, None)
