@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from casel.harness.journal import index, ref_races
@@ -59,6 +60,12 @@ def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[E
         if reader.changes_nothing(edit, change):
             continue
         if edit.old and change.old and edit.old.digest in store.borrowed:
+            is_gone = not edit.new or edit.new.size < CHUNK
+            if is_gone and edit.old.mode & stat.S_IRUSR and not store.has(edit.old.digest):
+                with suppress(
+                    OSError
+                ):  # a link needs no room, and the copy is about to be replaced
+                    store.adopt(edit.old, change.old)
             store.keep(edit.old, change.old)
         if edit.new and found and change.stamp and change.stamp[4] == found.st_ino:
             edit = edit._replace(new=edit.new._replace(same_inode=True))

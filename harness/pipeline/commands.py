@@ -1,13 +1,14 @@
 """Run a routed command: choose its view, measure what it changed, and conclude."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from casel.harness.actions import Outcome, Route
 from casel.harness.effects.measure import Effects
 from casel.harness.jobs import registry
 from casel.harness.journal import snapshots
+from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline import Attempt, Options, approvals, folders_of, judge, recovery, trials
 from casel.harness.settings import Settings
@@ -85,6 +86,15 @@ class CommandRun:
         # In a trial, a reader cannot be taken for the author of what others change meanwhile.
         return has_jobs and (assessment.reversibility != "read-only" or assessment.polls)
 
+    def _renames_a_folder_in_use(self, edits: Sequence[Edit]) -> bool:
+        """Applying that makes a new folder, and would leave the process in a deleted one."""
+        gone = {path for path, old, new in edits if old and old.is_folder and not new}
+        if not gone or not any(new and new.is_folder and not old for _, old, new in edits):
+            return False
+        from casel.sandboxes.views.other_processes import working_folders
+
+        return any(os.path.relpath(folder, self._root) in gone for folder in working_folders())
+
     def _is_open_database(self, path: str) -> bool:
         file = os.path.join(self._root, snapshots.database_of(path))
         if not open_elsewhere(file, for_writing=True):
@@ -101,7 +111,9 @@ class CommandRun:
             attempt = trials.attempt(journal, entry, sandbox, command)
             effects = self._effects(attempt)
             if self._must_be_repeated_in_place(command, attempt):
-                debug.log("pipeline", "it wrote to an open database, so it runs again in place")
+                debug.log(
+                    "pipeline", "it changed what a process is using, so it runs again in place"
+                )
                 view = trials.in_place(journal, self._root, sandbox.runner)
                 return self._try(view, command._replace(listener=output.second))
             decision = None
@@ -119,6 +131,9 @@ class CommandRun:
             return False
         if attempt.result.reached_out or not attempt.result.confined:
             return False
+        can_be_rerun = trials.can_be_rerun(command, attempt.result) and not attempt.result.exit_code
+        if can_be_rerun and self._renames_a_folder_in_use(attempt.edits):
+            return True
         edits = [*attempt.edits, *attempt.temporary.edits]
         changed = [edit.path for edit in edits if edit.old]
         changed += [*attempt.conflicts, *attempt.temporary.conflicts]

@@ -15,6 +15,7 @@ from casel.harness.pipeline import Attempt, binding, judge, temporary
 from casel.harness.pipeline.judge import Decision
 from casel.harness.text import cut_middle
 from casel.sandboxes import debug
+from casel.sandboxes.errors import CaselError
 
 
 def write(journal: Journal, entry: Entry, request: Request | None = None) -> Outcome:
@@ -183,4 +184,8 @@ def take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcom
                 return write(journal, entry, _bound(entry, request))
     except ConflictError as error:
         reason = f"its changes could not be taken back, as {error}"
-        return write(journal, ended(as_it_ran, "conflict", reason)._replace(state="applied"))
+    except CaselError as error:  # as when it has filled the disk
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        again = f"`casel undo {entry.action.id}` tries again"
+        reason = f"its changes could not be taken back ({cause}); {again}"
+    return write(journal, ended(as_it_ran, "conflict", reason)._replace(state="applied"))

@@ -29,8 +29,8 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
     is_dropped = result.timed_out or (result.exit_code and not options.keep_on_failure)
     if is_dropped and (path := _possibly_anothers(action, attempt, effects, options)):
         how = "it timed out" if result.timed_out else f"it failed with status {result.exit_code}"
-        why = f"{how}; its changes were applied, since someone else may have changed {path}"
-        return Decision("committed", why, edits)
+        doubt = f"someone else may have changed {path}"
+        return Decision("committed", f"{how}; its changes were applied, since {doubt}", edits)
     if result.timed_out:
         return Decision("discarded", f"timed out after {options.timeout:g} s; nothing was applied")
     if options.dry_run:

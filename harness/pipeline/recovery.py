@@ -26,9 +26,8 @@ def take_back_interrupted(journal: Journal, id: str) -> None:
 
         action = entry.action
         effects = Effects(journal, entry.root, entry.edits, True, action.command)
-        if entry.outcome.confined and unexplained_path(effects, action.command, action.cwd):
-            if not effects.risks:
-                return  # a person may have worked meanwhile, so they stay as after a kill
+        if unexplained_path(effects, action.command, action.cwd) and not effects.risks:
+            return  # a person may have worked meanwhile, so they stay as after a kill
         take_back(journal, ended(entry, "discarded", "it was interrupted"), None)
 
 

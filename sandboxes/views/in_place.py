@@ -25,7 +25,7 @@ from casel.sandboxes.views import layout
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
 from casel.sandboxes.views.listing import with_parents
 from casel.sandboxes.views.mirror import TICK_NS, Differences, Mirror, mirrors_in
-from casel.sandboxes.views.other_writers import OtherWriters
+from casel.sandboxes.views.other_processes import OtherWriters
 
 # Is given what others changed since the last checkpoint, while the old versions still exist.
 Observer = Callable[[Sequence[Change]], None]
@@ -190,9 +190,10 @@ def _without_arrivals(changes: list[Change], started: int) -> list[Change]:
     for change in changes:
         if change.stamp or not change.new or not (found := look(change.new)):
             continue
-        if stat.S_ISREG(found.st_mode) and found.st_nlink == 1 and found.st_ino not in known:
-            if found.st_mtime_ns in earlier and birth_time(change.new) in earlier:
-                arrived.update(with_parents(change.path))
+        if not stat.S_ISREG(found.st_mode) or found.st_nlink > 1 or found.st_ino in known:
+            continue
+        if found.st_mtime_ns in earlier and birth_time(change.new) in earlier:
+            arrived.update(with_parents(change.path))
     return [change for change in changes if change.stamp or change.path not in arrived]
 
 

@@ -139,6 +139,8 @@ class Mirror:
             open(f"{self.source}/{path}", "rb") as source,
             open(os.open(f"{self.copy}/{path}", os.O_RDWR | os.O_NOFOLLOW), "r+b") as copy,
         ):
+            if os.fstat(copy.fileno()).st_nlink > 1:
+                return False  # the journal has taken it as a version
             size = copy.seek(0, os.SEEK_END)
             for offset in (0, max(0, size - files.PAGE)):
                 page = os.pread(copy.fileno(), files.PAGE, offset)

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -259,3 +260,24 @@ def test_a_folder_made_unreadable_in_place_does_not_pass_for_emptied(site, live,
     assert (outcome.status, "unreadable" in outcome.notes[0]) == ("committed", True)
     live.undo()
     assert sh(site, "touch data/new; cat data/only") == "1\n"
+
+
+def test_a_process_goes_on_working_in_a_folder_that_is_renamed(site, live):
+    (site / "results").mkdir()
+    argv = ["sh", "-c", "read line; echo $line > late"]
+    with subprocess.Popen(argv, cwd=site / "results", stdin=subprocess.PIPE) as worker:
+        assert live.execute("mv results first").status == "committed"
+        worker.communicate(b"measured\n")
+    assert (site / "first/late").read_text() == "measured\n"
+
+
+def test_a_large_file_deleted_in_place_is_stored_without_a_copy(site, live, idle_job):
+    (site / "data.bin").write_bytes(data := os.urandom(2_000_000))
+    (site / "reset.sh").write_text("rm data.bin")
+    live.execute("touch first")
+    (checkpoint,) = Path(live.folders.views).rglob("data.bin")
+    with open(checkpoint, "rb") as copy:
+        assert live.execute("sh reset.sh").status == "pending"
+        inode = os.fstat(copy.fileno()).st_ino
+        assert inode in {path.stat().st_ino for path in Path(live.state, "versions").rglob("*")}
+    assert (site / "data.bin").read_bytes() == data

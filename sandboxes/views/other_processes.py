@@ -1,4 +1,4 @@
-"""Whether the other processes that have a file open can have written to it during a command.
+"""What other processes do in a workspace: where they work, and whether they wrote to a file.
 
 Linux does not say who wrote to a file, but it counts the bytes that each process writes.
 """
@@ -23,6 +23,15 @@ class OtherWriters:
             if before is None or now is None or now - before >= least:
                 return True
         return not holders
+
+
+def working_folders() -> set[str]:
+    """The current folders of the processes that can be seen."""
+    found = set()
+    for pid in _processes():
+        with suppress(OSError):
+            found.add(os.readlink(f"/proc/{pid}/cwd"))
+    return found
 
 
 def _processes() -> list[int]:
