@@ -1,5 +1,6 @@
 """Small file operations that never follow a link."""
 
+import errno
 import fcntl
 import itertools
 import os
@@ -34,8 +35,10 @@ def is_within(path: str, folder: str) -> bool:
 def look(path: str) -> os.stat_result | None:
     try:
         return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
 
 
 def stamp_of(found: os.stat_result) -> Stamp:

@@ -68,3 +68,8 @@ def test_a_copys_listing_reports_a_full_disk_as_a_file_does(tmp_path):
         Listing(str(tmp_path / "listing")).save({"a": Entry(None, None)})
 
     assert "No space left" in str(in_fork(save, Fault("full disk", 0), None).error)
+
+
+def test_a_path_through_a_link_to_itself_fails_as_in_bash(root):
+    (root / "loop").symlink_to("loop")
+    assert Workspace.open(root).execute("mkdir -p loop/in").exit_code == 1
