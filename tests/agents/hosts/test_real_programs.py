@@ -178,7 +178,7 @@ def test_a_dev_server_starts_and_is_reached(project, kind):
         start = program.shell(serve, run_in_background=True)
     else:
         start = program.shell(f"{serve} &")
-    told = program.run(start, "echo served-late > late", "sh get.sh", program.finish)
+    told = program.run(start, "echo served-late > late", "sh get.sh", None)
     assert "served-late" in told[2]
 
 
