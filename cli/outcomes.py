@@ -1,5 +1,6 @@
 """Tell the person how an action ended, and ask them about one that waits."""
 
+import os
 import sys
 
 from casel.cli.output import emit, prompt, say
@@ -11,10 +12,15 @@ from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Stream
 from casel.sandboxes.git.repository import Repository
 
+_last_output: dict[Stream, bytes] = {}  # the last byte of each stream, the latest stream last
+
 
 def pass_through(stream: Stream, data: bytes) -> None:
     """A listener that shows a command's output as it comes, byte for byte."""
     target = getattr(sys, stream).buffer
+    if data:
+        _last_output.pop(stream, None)
+        _last_output[stream] = data[-1:]
     try:
         target.write(data)
         target.flush()
@@ -28,9 +34,21 @@ def report(outcome: Outcome, as_json: bool) -> int:
     if as_json:
         emit(outcome.as_json())
     else:
-        for line in messages_for(outcome):
+        lines = messages_for(outcome)
+        if lines and _is_in_mid_line():
+            print(file=sys.stderr)
+        for line in lines:
             say(line)
+    _last_output.clear()
     return outcome.exit_status
+
+
+def _is_in_mid_line() -> bool:
+    """Whether a message would run on from the command's output, and be read as part of it."""
+    last = _last_output.get("stderr", b"\n")
+    if "stdout" in _last_output and os.path.sameopenfile(1, 2):
+        *_, last = _last_output.values()
+    return last != b"\n"
 
 
 def ask_at_prompt(workspace: Workspace, id: str) -> bool | None:

@@ -219,3 +219,10 @@ def test_a_listing_shows_the_folders_as_they_are(claude):
     listing = "stat -c '%a %h' . sub && ls -l"
     assert claude.shell(listing).stdout == sh(claude.root, listing)
     assert claude.shell("stat -c %a .. | cat").stdout == "755\n"
+
+
+def test_a_message_does_not_run_on_from_the_output(claude):
+    merged = claude.shell("touch a; printf done", then=" 2>&1")
+    assert merged.stdout.startswith("done\ncasel: applied")
+    apart = claude.shell("touch b; printf done")
+    assert (apart.stdout, apart.stderr[:6]) == ("done", "casel:")
