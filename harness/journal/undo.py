@@ -95,7 +95,7 @@ def _named(journal: Journal, root: str, id: str) -> list[Entry]:
             "expired": "its versions were cleared from the journal",
             "held": f"it is not applied; `casel deny {id}` drops it",
         }.get(entry.state, "it changed nothing in the workspace")
-        outside = "" if entry.outcome.undoable else ", and what it did outside stays"
+        outside = "" if entry.outcome.undoable else ", and what it did outside the workspace stays"
         raise FailedError(f"{id} cannot be undone: {why}{outside}")
     last = journal.database.row(
         "SELECT run, CASE WHEN run = ?1 THEN '' ELSE milestone END FROM actions"

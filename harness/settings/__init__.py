@@ -1,4 +1,7 @@
-"""The schema of casel.toml. Each table is a named tuple, and its fields are the keys."""
+"""The schema of casel.toml. Each table is a named tuple, and its fields are the keys.
+
+Invariant: a key that is unknown or has the wrong type is an error, and is never passed over.
+"""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
