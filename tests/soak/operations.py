@@ -13,9 +13,9 @@ TEMPLATE = r"""
 git init -q -b main --template=
 mkdir -p src/deep live
 echo 'first words' > a && echo 'other words' > src/b && echo 'deep words' > src/deep/c
-ln -s a link && echo /live > .gitignore
+chmod 755 src/b && ln -s a link && echo /live > .gitignore
 git add -A && git commit -qm first && git branch side
-echo 'not yet committed' >> a && echo 'the only copy' > notes
+echo 'not yet committed' >> a && echo 'the only copy' > notes && chmod 600 notes
 """
 # Links point to these too. None holds `..`, so no command can leave its folder.
 NAMES = ("a", "b", "src", "é x", "-rf", "two\nlines", "\udcff", "it's *")
