@@ -1,4 +1,7 @@
-"""Applying and undoing are all or nothing, wherever they are interrupted."""
+"""Applying and undoing are all or nothing, wherever they are interrupted.
+
+tests/soak puts a kill and a full disk at each write.
+"""
 
 import itertools
 import os
@@ -28,54 +31,32 @@ def root(tmp_path):
     return root
 
 
-def interrupted(root, step, how, work):
-    """Do `work` in a child that dies, or meets an error, at its nth write to the workspace."""
+def interrupted(root, step, work):
+    """Do `work` in a child that dies at its nth write to the workspace."""
     if pid := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 9
-    steps, reached = itertools.count(), []
+    steps = itertools.count()
 
     def hook(event, arguments):
         writes = event in WRITES or (event == "open" and arguments[2] & os.O_CREAT)
         if writes and str(arguments).count(f"{root}/") and next(steps) == step:
-            reached.append(step)
-            if how == "killed":
-                os._exit(9)
-            raise OSError(28, "No space left on device")
+            os._exit(9)
 
     try:
         sys.addaudithook(hook)
         work(Workspace.open(root))
     finally:
-        os._exit(9 if reached else 0)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("how", ["killed", "disk full"])
-@pytest.mark.slow
-def test_interrupted_at_every_step(root, how):
-    start = files(root)
-    id = casel(root, "exec", "-c", COMMAND).stderr.split()[-1]
-    ends = []
-    for work in (lambda w: w.approve(id), lambda w: w.undo(id), lambda w: w.redo(id)):
-        before = files(root)
-        for step in itertools.count():
-            if not interrupted(root, step, how, work):
-                break
-            assert not interrupted(root, -1, how, lambda _: None)  # the next command recovers
-            assert files(root) == before, step
-        assert step > 12
-        ends.append(files(root))
-    assert start == ends[1] != ends[0] == ends[2]
+        os._exit(0)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_recovery_can_be_interrupted_too_and_spares_what_was_typed_since(root):
     before = files(root)
     id = casel(root, "exec", "-c", COMMAND).stderr.split()[-1]
-    assert interrupted(root, 14, "killed", lambda workspace: workspace.approve(id))
+    assert interrupted(root, 14, lambda workspace: workspace.approve(id))
     assert files(root) != before
     (root / "edited").write_text("typed")
-    while interrupted(root, 6, "killed", lambda _: None):
+    while interrupted(root, 6, lambda _: None):
         pass
     assert files(root) == {**before, "edited": ("-rw-r--r--", b"typed")}
 
