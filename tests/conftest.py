@@ -22,6 +22,15 @@ for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
 os.environ["CASEL_RESIDENT"] = "0"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A case that runs on several backends is in the quick suite only for overlay and host."""
+    for item in items:
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        if backend in ("docker", "old-bubblewrap", "no-bubblewrap", "worktree"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def without_plugins():
     """The little projects that tests gate need none. Set any earlier, it would disable xdist."""

@@ -72,6 +72,7 @@ def random_command(dice):
     return "cd play; " + "; ".join(dice.choice(steps)() for _ in range(12)) + " ; true"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_file_operations(backend, tmp_path, seed):
     root = repository(tmp_path / "project", {"play/a/b": "one\n", "play/b/a/a": "two\n"})

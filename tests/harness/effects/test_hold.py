@@ -230,5 +230,7 @@ def test_a_database_that_is_open_is_not_replaced(backend, checkout):
     command = f'python3 -c "{insert}; c.commit()"'
     with closing(sqlite3.connect(checkout / "dev.db")) as database:
         database.execute("create table t (n)")
-        assert "running process" in backend.open(checkout).execute(command).reason
-    assert backend.open(checkout).execute(command).status == "committed"
+        assert backend.open(checkout).execute(command).backend == "in-place"
+        assert database.execute("select n from t").fetchall() == [(1,)]
+    outcome = backend.open(checkout).execute(command)
+    assert (outcome.status, outcome.backend) == ("committed", "overlay")
