@@ -120,6 +120,18 @@ def open_elsewhere(path: str, *, for_writing: bool = False) -> bool:
     return False
 
 
+def is_locked(path: str) -> bool:
+    """Whether a process holds an exclusive `flock` on this file."""
+    if not open_elsewhere(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def clone(source: int, target: int) -> bool:
     """Give an empty file the blocks of another, if the disk has reflinks."""
     try:

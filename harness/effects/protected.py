@@ -178,10 +178,20 @@ def _of_settings(effects: EditSet, edit: Edit) -> Iterator[Risk]:
         harmless = address and not (is_added and key in had) and "::" not in value
         harmless |= key == "core.worktree" and (not edit.old or "/modules/" in edit.path)
         harmless |= is_of_remote and key.endswith(_INERT_ENDINGS)
-        if not (harmless or key.startswith(_INERT_KEYS)):
+        redirects = is_added and _redirects_a_branch(effects, key, value)
+        if redirects or not (harmless or key.startswith(_INERT_KEYS)):
             risky.append(f"{'+' if is_added else '-'} {key} = {value}")
     if risky:
         yield Risk(edit.path, f"changes {names.GIT_SETTINGS}", tuple(risky))
+
+
+def _redirects_a_branch(effects: EditSet, key: str, value: str) -> bool:
+    """To a URL in the place of a remote. A new branch, as from `gh pr checkout`, may have one."""
+    branch, _, name = key.removeprefix("branch.").rpartition(".")
+    if name not in ("remote", "pushremote") or not (":" in value or "/" in value):
+        return False
+    created = (edit.path for edit in effects.edits if not edit.old)
+    return not any(path.endswith(f"/refs/heads/{branch}") for path in created)
 
 
 def _settings_in(effects: EditSet, version: Version | None) -> set[tuple[str, str]]:

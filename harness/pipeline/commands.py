@@ -15,7 +15,7 @@ from casel.harness.settings import Settings
 from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Command, Runner
 from casel.sandboxes.errors import UsageError
-from casel.sandboxes.files import open_elsewhere
+from casel.sandboxes.files import is_locked, open_elsewhere
 from casel.sandboxes.network.gateway import is_served
 from casel.sandboxes.runners.output import WithoutRepeats
 from casel.sandboxes.views.base import Sandbox
@@ -82,6 +82,9 @@ class CommandRun:
         if assessment.removes:
             return False
         if any(map(self._is_open_database, assessment.paths)):
+            return True
+        # A trial's files have locks of their own, so `flock` would not wait for the holder.
+        if any(is_locked(os.path.join(self._root, path)) for path in assessment.paths):
             return True
         # In a trial, a reader cannot be taken for the author of what others change meanwhile.
         return has_jobs and (assessment.reversibility != "read-only" or assessment.polls)

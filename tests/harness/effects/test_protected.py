@@ -141,3 +141,8 @@ def test_a_filtered_file_is_unique_work_only_if_git_lacks_it(project, setup):
     workspace = Workspace.open(project)
     assert workspace.execute("rm a.dat").status == "committed"
     assert workspace.execute("rm b.dat").status == "pending"
+
+
+@pytest.mark.parametrize(("remote", "status"), [("origin", "committed"), ("h:x.git", "pending")])
+def test_a_branch_may_name_a_remote_but_not_a_url(workspace, remote, status):
+    assert workspace.execute(f"git config branch.main.pushRemote {remote}").status == status

@@ -1,5 +1,6 @@
 """Commands that run in place: beside a job, or on a database that is open."""
 
+import fcntl
 import os
 import shlex
 import signal
@@ -281,3 +282,10 @@ def test_a_large_file_deleted_in_place_is_stored_without_a_copy(site, live, idle
         inode = os.fstat(copy.fileno()).st_ino
         assert inode in {path.stat().st_ino for path in Path(live.state, "versions").rglob("*")}
     assert (site / "data.bin").read_bytes() == data
+
+
+def test_a_lock_that_another_process_holds_is_respected(site, live):
+    with open(site / "build.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert live.execute("flock -n build.lock echo got").exit_code == 1
+    assert live.execute("flock -n build.lock echo got").stdout == "got\n"
