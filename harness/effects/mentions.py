@@ -8,18 +8,23 @@ from casel.harness.effects.edit_set import EditSet
 from casel.harness.journal.paths import in_git, is_git_object, is_incidental, parent_of
 
 _WORD = re.compile(r"[^\s'\"`;|&<>(),=]+")
-_SCRIPTS = (".sh", ".py", ".js")
+SCRIPTS = (".sh", ".py", ".js")
 _MOST_BYTES = 100_000
+
+
+def names_in(root: str, command: str, cwd: str) -> set[str]:
+    """The words of the command and of the scripts in it, with paths split into their parts."""
+    words = set(_WORD.findall(command))
+    for script in [word for word in words if word.endswith(SCRIPTS)]:
+        if os.path.isfile(file := os.path.join(root, cwd, script)):
+            with suppress(OSError), open(file, errors="replace") as source:
+                words.update(_WORD.findall(source.read(_MOST_BYTES)))
+    return {part for word in words for part in word.split("/")}
 
 
 def unexplained_path(effects: EditSet, command: str, cwd: str) -> str | None:
     """A changed path that neither the command nor a script in it names. It may be a person's."""
-    words = set(_WORD.findall(command))
-    for script in [word for word in words if word.endswith(_SCRIPTS)]:
-        if os.path.isfile(file := os.path.join(effects.root, cwd, script)):
-            with suppress(OSError), open(file, errors="replace") as source:
-                words.update(_WORD.findall(source.read(_MOST_BYTES)))
-    names = {part for word in words for part in word.split("/")}
+    names = names_in(effects.root, command, cwd)
     for path, _, _ in effects.work:
         # A folder that is made, moved or deleted takes its files along.
         while os.path.basename(path) not in names and parent_of(path) in effects.by_path:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from casel.harness.actions import Event, Outcome
 from casel.harness.effects import content
-from casel.harness.jobs import registry
+from casel.harness.jobs import own_files, registry
 from casel.harness.journal import attribution, collect, space
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.paths import in_git, looks_built
@@ -45,6 +45,7 @@ def observer(journal: Journal, root: str) -> Observer:
             journal.learn("checkpoint", {(root,): str(number)})
         jobs = registry.of_workspace(journal.folder, root)
         if entries := [entry for job in jobs if (entry := journal.entry(job.id))]:
+            own_files.note_changes(journal, root, changes, since)
             with space.in_use(journal):
                 _add_losses(journal, entries, changes, since)
 
@@ -66,16 +67,21 @@ def _add_losses(
     edits = collect.edits_in_place(journal.store, root, wanted)
     edits = attribution.without_other_actions(journal, root, edits, since)
     for entry in entries if edits else ():
-        by_path = {edit.path: edit for edit in entry.edits if entry.state == "job"}
-        for edit in edits:
-            earlier = by_path.pop(edit.path, None)
-            if earlier and earlier.new:
-                edit = Edit(edit.path, earlier.old, edit.new)
-            if edit.old and not same(edit.old, edit.new):
-                by_path[edit.path] = edit
-        merged = list(by_path.values())
-        outcome = entry.outcome._replace(changes=file_changes(merged))
-        journal.save(entry._replace(outcome=outcome, edits=merged, state="job", weight=PRECIOUS))
+        with journal.database.transaction():  # the job may have ended since its entry was read
+            journal.save(_with_losses(journal.entry(entry.action.id) or entry, edits))
+
+
+def _with_losses(entry: Entry, edits: Sequence[Edit]) -> Entry:
+    by_path = {edit.path: edit for edit in entry.edits if entry.state == "job"}
+    for edit in edits:
+        earlier = by_path.pop(edit.path, None)
+        if earlier and earlier.new:
+            edit = Edit(edit.path, earlier.old, edit.new)
+        if edit.old and not same(edit.old, edit.new):
+            by_path[edit.path] = edit
+    merged = list(by_path.values())
+    outcome = entry.outcome._replace(changes=file_changes(merged))
+    return entry._replace(outcome=outcome, edits=merged, state="job", weight=PRECIOUS)
 
 
 def _destroys(change: Change, deleted_repositories: set[str]) -> bool:

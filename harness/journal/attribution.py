@@ -80,7 +80,7 @@ def _may_be_own(change: Change, files: OpenFiles) -> bool:
         return False
     if not change.new or _is_replaced(change):
         return True
-    return change.path in files.also_opened and not _was_appended_to(change.old, change.new)
+    return change.path in files.also_opened and not was_appended_to(change.old, change.new)
 
 
 def _is_shared(change: Change, files: OpenFiles) -> bool:
@@ -92,7 +92,7 @@ def _is_shared(change: Change, files: OpenFiles) -> bool:
     return change.path in files.outdated or files.others_wrote(change.new, 1)
 
 
-def _was_appended_to(old: str, new: str) -> bool:
+def was_appended_to(old: str, new: str) -> bool:
     with open(old, "rb") as first, open(new, "rb") as second:
         return all(second.read(len(chunk)) == chunk for chunk in chunks_of(first))
 
@@ -101,11 +101,11 @@ def without_other_actions(
     journal: Journal, root: str, edits: Sequence[Edit], since: int
 ) -> list[Edit]:
     """Leave out what actions, undos and redos after the event number `since` brought about."""
-    theirs = set(_results(journal, root, since)) if edits else set()
+    theirs = set(results_of_actions(journal, root, since)) if edits else set()
     return [edit for edit in edits if _state(edit.path, edit.new) not in theirs]
 
 
-def _results(journal: Journal, root: str, since: int) -> Iterator[tuple[str, int, str]]:
+def results_of_actions(journal: Journal, root: str, since: int) -> Iterator[tuple[str, int, str]]:
     for event in list(journal.events(after=since)):
         if event.kind not in ("action", "undo", "redo"):
             continue

@@ -100,10 +100,12 @@ def may_work_in_place(sandbox: Sandbox) -> bool:
 
 
 def _made_in_place(journal: Journal, entry: Entry, trial: Trial, last_event: int) -> Attempt:
+    from casel.harness.jobs.own_files import without_those_of_jobs
     from casel.harness.journal import attribution
 
+    changes = without_those_of_jobs(journal, entry.root, entry.action, trial.changes)
     edits, shared, notes = attribution.attribute(
-        journal.store, entry.root, trial.changes, trial.open_files
+        journal.store, entry.root, changes, trial.open_files
     )
     notes += _save_lost_rows(journal, entry.action.id, shared)
     if edits:

@@ -68,8 +68,10 @@ class InPlace:
 
     def start(self, command: Command) -> Result:
         """For a job that nobody waits for. The next checkpoint finds what it has changed."""
+        if self.is_busy():  # that command has taken one, and may be waiting for this job
+            return self._run(command, set())
         with self._mirrors() as mirrors:
-            return self._run(command, mirrors, self._update(mirrors, ""))
+            return self._run(command, self._update(mirrors, ""))
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
@@ -78,7 +80,7 @@ class InPlace:
             others, started = OtherWriters(), time.time_ns()
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:
-                result = self._run(command, mirrors, before)
+                result = self._run(command, before)
             changes, notes = self._changes_by_command(mirrors)
             result = result._replace(notes=(*result.notes, *notes))
             if self.runner.confined:
@@ -122,9 +124,9 @@ class InPlace:
             raise CaselError(f"no checkpoint could be taken, so nothing ran: {error}") from None
         return being_written
 
-    def _run(self, command: Command, mirrors: list[Mirror], being_written: set[str]) -> Result:
+    def _run(self, command: Command, being_written: set[str]) -> Result:
         root = self._folders.root
-        mounts = [Mount(mirror.source, mirror.source) for mirror in mirrors]
+        mounts = [Mount(folder, folder) for folder in layout.folders(root)]
         mounts += layout.other_worktrees(root)
         if not command.removes:
             # A mount point cannot be removed. No copy could take an open database's place again.

@@ -171,3 +171,11 @@ def test_an_approved_command_leaves_an_unconfined_job(site, live):
 def test_a_container_says_that_it_runs_no_jobs(backend, site):
     with pytest.raises(UsageError, match="cannot run jobs"):
         backend.open(site).execute("sleep 600", background=True)
+
+
+def test_a_job_starts_while_a_command_in_place_waits_for_it(site, live, idle_job):
+    command = "touch waiting; until test -e ready; do sleep 0.02; done"
+    with subprocess.Popen([CASEL, "exec", "--timeout", "30", "-c", command], cwd=site) as waiting:
+        wait_for((site / "waiting").exists)
+        assert live.execute("touch ready; sleep 600", background=True).status == "running"
+    assert waiting.returncode == 0
