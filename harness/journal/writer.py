@@ -66,11 +66,15 @@ class Writer:
                 self._require_unchanged(path, seen)
             os.replace(self._ready[path], on_disk(root, path))
         # Last, as only these cannot be taken back by a rename.
+        written = set()
         for path in sorted(self._inodes.written_through):
-            edit = self._by_path[path]
+            edit, found = self._by_path[path], os.lstat(on_disk(root, path))
+            if (version := (found.st_dev, found.st_ino, edit.new and edit.new[:2])) in written:
+                continue  # under another of its names; an append must not happen twice
+            written.add(version)
             if seen is not None and not only_appends(self._store, edit):
                 if same(self._store.identify(on_disk(root, path)), edit.new):
-                    continue  # it was written under another of its names
+                    continue
                 self._require_unchanged(path, seen)
             write_through(self._store, on_disk(root, path), edit, keep_time=self._keeps_time(path))
 

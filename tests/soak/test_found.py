@@ -73,3 +73,12 @@ def test_a_copys_listing_reports_a_full_disk_as_a_file_does(tmp_path):
 def test_a_path_through_a_link_to_itself_fails_as_in_bash(root):
     (root / "loop").symlink_to("loop")
     assert Workspace.open(root).execute("mkdir -p loop/in").exit_code == 1
+
+
+def test_an_append_to_a_file_with_two_names_is_redone_once(root):
+    sh(root, "echo one > first && ln first second")
+    workspace = Workspace.open(root, "host")
+    workspace.execute("echo two >> first")
+    workspace.undo()
+    workspace.redo()
+    assert (root / "second").read_text() == "one\ntwo\n"
