@@ -18,7 +18,7 @@ from casel.sandboxes.backends import open_host
 from casel.sandboxes.base import Result
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import look, open_elsewhere
-from casel.sandboxes.folders import Folders
+from casel.sandboxes.folders import Folders, state_home
 from casel.sandboxes.views.base import Change
 from casel.sandboxes.views.in_place import InPlace, Observer
 
@@ -105,13 +105,12 @@ def _destroys(change: Change, deleted_repositories: set[str]) -> bool:
 
 
 def finish(
-    journal: Journal, job: registry.Job, result: Result | None, *, was_stopped: bool
+    journal: Journal, home: str, job: registry.Job, result: Result | None, *, was_stopped: bool
 ) -> None:
-    """Record its end. Without a `result`, its supervisor was killed."""
+    """Record its end. Without a `result`, its supervisor was killed. `home` is CASEL_HOME."""
     if entry := journal.entry(job.id):
         with suppress(CaselError, OSError):  # the workspace may be gone
-            folders = Folders(entry.root, journal.folder, os.path.dirname(journal.folder))
-            in_place(journal, folders).checkpoint()
+            in_place(journal, Folders(entry.root, journal.folder, home)).checkpoint()
         with journal.database.transaction():
             entry = journal.entry(job.id) or entry
             if entry.outcome.status == "running":
@@ -145,7 +144,7 @@ def _final(outcome: Outcome, result: Result | None, was_stopped: bool) -> Outcom
 def recover(journal: Journal) -> None:
     for job in registry.of_project(journal.folder):
         if not job.is_running:
-            finish(journal, job, None, was_stopped=False)
+            finish(journal, state_home(), job, None, was_stopped=False)
 
 
 def current(journal: Journal, entry: Entry) -> Outcome:

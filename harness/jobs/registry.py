@@ -3,11 +3,14 @@
 import json
 import os
 import select
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from casel.sandboxes.files import path_key, remove_tree, write_file
+from casel.sandboxes.files import look, path_key, remove_tree, write_file
+
+_SECONDS_TO_START = 10
 
 
 class Progress(NamedTuple):
@@ -29,6 +32,13 @@ class Job(NamedTuple):
         if (pipe := self._open_control()) is not None:
             os.close(pipe)
         return pipe is not None
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it has no port yet, and is young enough to be about to open one."""
+        pipe = look(f"{self.folder}/control")
+        is_young = pipe is not None and time.time() < pipe.st_mtime + _SECONDS_TO_START
+        return is_young and not self.progress().ports
 
     def stop(self, seconds: float = 15) -> bool:
         """Ask its supervisor to end it, and wait. False if that took too long."""

@@ -64,8 +64,8 @@ class Supervisor:
             if not self._is_detached:
                 self._send(result)
             elif self._is_kept.is_set() or self._caller_keeps_it():
-                was_stopped = self._kill_at is not None
-                records.finish(self._journal, order.job, result, was_stopped=was_stopped)
+                home, was_stopped = order.folders.state_home, self._kill_at is not None
+                records.finish(self._journal, home, order.job, result, was_stopped=was_stopped)
 
     def _supervise(self, running: Running) -> None:
         process = running.process

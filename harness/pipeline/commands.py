@@ -1,6 +1,7 @@
 """Run a routed command: choose its view, measure what it changed, and conclude."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -72,9 +73,12 @@ class CommandRun:
         if not ports or self._settings.sandbox.network is True:
             return False
         jobs = registry.of_workspace(self._journal.folder, self._root)
-        entries = [(job, self._journal.entry(job.id)) for job in jobs]
-        confined = [job for job, entry in entries if entry and entry.outcome.confined]
-        of_jobs = {port for job in confined for port in job.progress().ports}
+        of_jobs: set[int] = set()
+        for job in jobs:
+            if (entry := self._journal.entry(job.id)) and entry.outcome.confined:
+                if job.is_starting:
+                    of_jobs.update(map(int, re.findall(r"\b\d{2,5}\b", entry.action.command)))
+                of_jobs.update(job.progress().ports)
         return all(port in of_jobs or not is_served(port) for port in ports)
 
     def _needs_real_files(self, has_jobs: bool) -> bool:

@@ -179,3 +179,21 @@ def test_a_job_starts_while_a_command_in_place_waits_for_it(site, live, idle_job
         wait_for((site / "waiting").exists)
         assert live.execute("touch ready; sleep 600", background=True).status == "running"
     assert waiting.returncode == 0
+
+
+def test_a_job_that_is_still_starting_gets_the_requests_for_its_port(live):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        live.execute(f"sleep 1; {serve(port)}", background=True)
+        assert live.execute(f"{CURL} -m 5 localhost:{port}/page.txt", timeout=20).stdout == "one\n"
+
+
+def test_stop_all_leaves_no_process_of_a_job(site, live, monkeypatch):
+    monkeypatch.delenv("CASEL_RESIDENT", raising=False)
+    live.execute("sleep 600", background=True)
+    assert casel(site, "stop", "--all").returncode == 0
+
+    def arguments():
+        return [word for p in psutil.process_iter(["cmdline"]) for word in p.info["cmdline"] or ()]
+
+    wait_for(lambda: live.state not in arguments())
