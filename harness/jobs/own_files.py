@@ -16,9 +16,10 @@ from casel.harness.journal import attribution, snapshots
 from casel.harness.journal.paths import in_git, parent_of
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.git.repository import Repository
-from casel.sandboxes.views.base import Change
+from casel.sandboxes.views.base import Change, Trial
 
 _CHANGED = "changed-beside-job"
+_OF_A_JOB = "written-by-job"
 _MOST_CHANGES = 200  # more between two checkpoints are an install or a checkout
 
 
@@ -31,16 +32,16 @@ def note_changes(journal: Journal, root: str, changes: Sequence[Change], since: 
 
 
 def without_those_of_jobs(
-    journal: Journal, root: str, action: Action, changes: Sequence[Change]
+    journal: Journal, root: str, action: Action, trial: Trial
 ) -> Sequence[Change]:
     """The next checkpoint finds those that are left out, and saves what they destroyed."""
+    changes, kept_open = trial.changes, trial.open_files.being_written
     ids = (job.id for job in registry.of_workspace(journal.folder, root))
     jobs = [entry.action for id in ids if (entry := journal.entry(id))] if changes else []
     if not jobs:
         return changes
     started = min(int(journal.fact("job", root, job.id) or 0) for job in jobs)
-    numbers = journal.facts(_CHANGED, root)
-    changed_before = {key[1] for key, number in numbers.items() if int(number) >= started}
+    changed_before, known = (_since(journal, kind, root, started) for kind in (_CHANGED, _OF_A_JOB))
     of_jobs = {name for job in jobs for name in names_in(root, job.command, job.cwd)}
     of_command = names_in(root, action.command, action.cwd)
     patterns = [name for name in of_command if "*" in name and any(map(str.isalnum, name))]
@@ -54,23 +55,38 @@ def without_those_of_jobs(
             continue
         if name in of_command or any(fnmatchcase(name, pattern) for pattern in patterns):
             continue
-        kind = _kind_of(root, change)
+        if snapshots.is_database(f"{root}/{snapshots.database_of(path)}"):
+            # One that is kept open has rules of its own.
+            if has_changed and path not in kept_open and _only_gained_rows(journal, change):
+                theirs_if_untracked.add(path)
+            continue
+        kind = _kind_of(change)
         is_state_file = kind == "rewritten" and is_named and has_changed
         if kind == "appended" and has_changed and (is_named or is_log):
             theirs.add(path)
         elif kind == "appended" or (kind == "created" and is_named) or is_state_file:
             theirs_if_untracked.add(path)
     if theirs_if_untracked:
-        theirs |= theirs_if_untracked - Repository(root, hot_path=True).index.paths()
-    return [change for change in changes if change.path not in theirs]
+        tracked = Repository(root, hot_path=True).index.paths() - known  # `git add -A` is no sign
+        theirs |= theirs_if_untracked - tracked
+        journal.learn(_OF_A_JOB, {(root, path): str(journal.last_number()) for path in theirs})
+    return [change for change in changes if snapshots.database_of(change.path) not in theirs]
 
 
-def _kind_of(root: str, change: Change) -> str | None:
-    """None for what stays the command's in any case: a loss, a database, or no plain file."""
+def _since(journal: Journal, kind: str, root: str, event: int) -> set[str]:
+    return {key[1] for key, number in journal.facts(kind, root).items() if int(number) >= event}
+
+
+def _only_gained_rows(journal: Journal, change: Change) -> bool:
+    if not (change.old and change.new):
+        return False
+    return snapshots.only_gained_rows(journal.store, change.old, change.new)
+
+
+def _kind_of(change: Change) -> str | None:
+    """None for what stays the command's in any case: a loss, or no plain file."""
     old, new = change.old, change.new
     if not new or any(os.path.islink(one) or not os.path.isfile(one) for one in (old or new, new)):
-        return None
-    if snapshots.is_database(f"{root}/{snapshots.database_of(change.path)}"):
         return None
     if not old:
         return "created"

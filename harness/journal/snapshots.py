@@ -63,6 +63,27 @@ def holds(store: Store, file: str, version: Version) -> bool:
     return bool(now and now.digest == version.digest)
 
 
+def only_gained_rows(store: Store, old_file: str, new_file: str) -> bool:
+    """Whether the newer database has the same tables, and every row that the older one has."""
+    from urllib.parse import quote
+
+    old, new = (snapshot(store, file, keep=True) for file in (old_file, new_file))
+    if not (old and new):
+        return False
+    old_uri, new_uri = (f"file:{quote(store.path(v.digest))}?immutable=1" for v in (old, new))
+    schema = "SELECT type, name, sql FROM {}.sqlite_master"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(new_uri, uri=True)) as database:
+        database.execute("ATTACH ? AS old", (old_uri,))
+        parts = set(database.execute(schema.format("old")))
+        if parts != set(database.execute(schema.format("main"))):
+            return False
+        names = (name for kind, name, _ in parts if kind == "table" and name != "sqlite_sequence")
+        lost = 'SELECT * FROM old."{0}" EXCEPT SELECT * FROM main."{0}" LIMIT 1'
+        queries = (lost.format(name.replace('"', '""')) for name in names)
+        return not any(database.execute(query).fetchone() for query in queries)
+    return False
+
+
 def restore(store: Store, root: str, edits: Iterable[Edit]) -> None:
     """Raises OSError if another process keeps the database locked."""
 

@@ -9,6 +9,7 @@ from casel.harness.journal import refs
 from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.conflicts import ConflictError
+from casel.harness.journal.paths import in_git
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, TEMPORARY, Entry, Journal
 from casel.harness.pipeline import Attempt, binding, judge, temporary
@@ -16,6 +17,7 @@ from casel.harness.pipeline.judge import Decision
 from casel.harness.text import cut_middle
 from casel.sandboxes import debug
 from casel.sandboxes.errors import CaselError
+from casel.sandboxes.files import is_within
 
 
 def write(journal: Journal, entry: Entry, request: Request | None = None) -> Outcome:
@@ -94,7 +96,7 @@ def enact(
         entry = entry._replace(state="applied")
     if attempt.in_place:
         if not applies:
-            return take_back(journal, entry, request)
+            return take_back(journal, entry, request, effects)
         _note_authorship_in_place(effects, attempt)
         return write(journal, entry)
     try:
@@ -165,7 +167,9 @@ def _bound(entry: Entry, request: Request | None) -> Request | None:
     return request and request._replace(data={**request.data, "bound": binding.head(entry.root)})
 
 
-def take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcome:
+def take_back(
+    journal: Journal, entry: Entry, request: Request | None, effects: Effects | None = None
+) -> Outcome:
     """Reverse what a command did in the workspace itself."""
     from casel.harness.journal.undo import possible
 
@@ -183,9 +187,23 @@ def take_back(journal: Journal, entry: Entry, request: Request | None) -> Outcom
             with applying(journal, entry.root, back, "late"):
                 return write(journal, entry, _bound(entry, request))
     except ConflictError as error:
+        if effects and (rest := _without_live_files(as_it_ran, error.paths, effects)):
+            return take_back(journal, rest, request, effects)
         reason = f"its changes could not be taken back, as {error}"
     except CaselError as error:  # as when it has filled the disk
         cause = error.__context__ if isinstance(error.__context__, OSError) else error
         again = f"`casel undo {entry.action.id}` tries again"
         reason = f"its changes could not be taken back ({cause}); {again}"
     return write(journal, ended(as_it_ran, "conflict", reason)._replace(state="applied"))
+
+
+def _without_live_files(entry: Entry, paths: Sequence[str], effects: Effects) -> Entry | None:
+    """A file that another process goes on writing must not keep lost work from coming back."""
+    files = {path for path, _, new in entry.edits if new and new.is_file and not in_git(path)}
+    at_stake = [risk.path for risk in effects.risks if risk.path]
+    if any(p not in files or any(is_within(p, top) for top in at_stake) for p in paths):
+        return None
+    edits = [edit for edit in entry.edits if edit.path not in paths]
+    note = f"another process is writing {paths[0]}, so that was not put back"
+    entry = entry._replace(edits=edits, outcome=entry.outcome._replace(changes=file_changes(edits)))
+    return _with_notes(entry, [note])

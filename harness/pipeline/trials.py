@@ -103,7 +103,7 @@ def _made_in_place(journal: Journal, entry: Entry, trial: Trial, last_event: int
     from casel.harness.jobs.own_files import without_those_of_jobs
     from casel.harness.journal import attribution
 
-    changes = without_those_of_jobs(journal, entry.root, entry.action, trial.changes)
+    changes = without_those_of_jobs(journal, entry.root, entry.action, trial)
     edits, shared, notes = attribution.attribute(
         journal.store, entry.root, changes, trial.open_files
     )

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from live import NOTES
@@ -54,3 +57,39 @@ def test_emptying_a_file_that_a_job_names_is_still_held(site, live):
     (site / "notes.txt").write_text(NOTES * 2)
     assert live.execute("python3 -c \"open('no' + 'tes.txt', 'w')\"").status == "pending"
     assert (site / "notes.txt").read_text() == NOTES * 2
+
+
+def test_a_jobs_files_stay_its_own_once_they_are_committed(live, ticking):
+    live.execute("touch first; sleep 0.2")
+    for command in ("git add -A && git commit -qm all && sleep 0.2", "touch second; sleep 0.2"):
+        assert live.execute(command).status == "committed"
+
+
+def in_database(site, statement):
+    with closing(sqlite3.connect(site / "dev.db", isolation_level=None)) as database:
+        return database.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_the_commands"),
+    [
+        ("INSERT INTO t VALUES (2)", False),
+        ("UPDATE t SET x=2", True),
+        ("CREATE TABLE u(x)", True),
+    ],
+)
+def test_only_new_rows_in_a_closed_database_pass_for_a_jobs(
+    site, live, idle_job, statement, is_the_commands
+):
+    in_database(site, "CREATE TABLE t AS SELECT 1 AS x")
+    connect = "sqlite3.connect('dev' + '.db', isolation_level=None)"
+    outcome = live.execute(f"python3 -c \"import sqlite3; {connect}.execute('{statement}')\"")
+    assert (outcome.exit_code, bool(outcome.changes)) == (0, is_the_commands)
+
+
+def test_a_file_that_is_still_being_written_does_not_keep_lost_work_from_coming_back(site, live):
+    wait = "while test -e notes.txt; do sleep 0.01; done"
+    live.execute(f"{wait}; while sleep 0.001; do echo . >> out$((1 + 1)); done", background=True)
+    (site / "tidy.py").write_text("import os, time\nos.remove('notes.txt')\ntime.sleep(0.3)\n")
+    assert live.execute("python3 tidy.py").status == "pending"
+    assert (site / "notes.txt").read_text() == NOTES
