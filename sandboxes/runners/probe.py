@@ -48,15 +48,19 @@ def must_announce(folders: Folders, obstacle: str) -> bool:
 
 
 def _try_all(folders: Folders) -> Abilities:
-    if obstacle := _try(folders, ""):
-        return Abilities(False, "", obstacle)
-    if os.stat(folders.root).st_uid != os.getuid():
-        return Abilities(True, "", "the workspace belongs to another user")
-    if os.stat(folders.root).st_gid != os.getgid():
-        return Abilities(True, "", "the workspace belongs to another group")
-    for overlays in filter(_find, ("bwrap", "unshare")):
-        if not (obstacle := _try(folders, overlays)):
-            return Abilities(True, overlays)
+    """Overlays are tried first: where they work, so does confinement."""
+    root = os.stat(folders.root)
+    if root.st_uid != os.getuid():
+        obstacle = "the workspace belongs to another user"
+    elif root.st_gid != os.getgid():
+        obstacle = "the workspace belongs to another group"
+    else:
+        obstacle = ""
+        for overlays in filter(_find, ("bwrap", "unshare")):
+            if not (obstacle := _try(folders, overlays)):
+                return Abilities(True, overlays)
+    if failure := _try(folders, ""):
+        return Abilities(False, "", failure)
     return Abilities(True, "", obstacle)
 
 
