@@ -36,6 +36,8 @@ workday: $(VENV)/.plain $(if $(findstring --claude,$(ARGS)),.hosts)
 # The same commit goes on where it was stopped.
 SEQUENCES ?= 10000
 soak: $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m soak --views overlay --each-write kill
+	PYTHONPATH=tests $(BIN)/python -m soak --views overlay --each-write 'full disk'
 	PYTHONPATH=tests $(BIN)/python -m soak --sequences $(SEQUENCES) \
 		--progress $(VENV)/soak-$$(git describe --always --dirty).jsonl $(ARGS)
 

@@ -150,7 +150,9 @@ def _entry_without_secrets(entry: str, variables: Container[str]) -> str:
     if body.startswith("[") and "]" in body:  # git allows a setting after a section's name
         end = entry.rindex("]") if "=" not in body else entry.index("]")
         rest = _entry_without_secrets(entry[end + 1 :], variables)
-        return entry[: end + 1] + (rest or "\n")
+        if entry[end + 1 :] and not rest:
+            rest = "\n"
+        return entry[: end + 1] + rest
     if "{" in body and "${" not in body:  # a TOML table on one line
         entry = body = re.sub(r"""([\w-]+)\s*=\s*("[^"]*"|'[^']*'),?""", _kept_if_harmless, entry)
         if entry.count("{") == 1 and entry.rstrip().endswith("}"):

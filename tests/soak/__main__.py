@@ -74,9 +74,9 @@ def run_batch(number, view, size, shrink):
     return {**setup.counts, "CPU seconds": sum(os.times()[:4]) - started}, failure
 
 
-def fail_each_write(view, kind):
+def fail_each_write(view, kind, stride):
     """One fixed sequence. Each step is tried with the fault one write later, until it is done."""
-    faults = [Fault(kind, write) for write in range(1000)]
+    faults = [Fault(kind, write) for write in range(0, 1000, stride)]
     with prepared(view) as setup:
         machine = Machine(setup)
         try:
@@ -114,6 +114,7 @@ def parse():
     parser.add_argument("--shrink", action="store_true", help="shorten a failing sequence")
     parser.add_argument("--progress", type=Path, help="lists passed batches, to go on from there")
     parser.add_argument("--each-write", choices=KINDS, help="one sequence, with this at each write")
+    parser.add_argument("--stride", type=int, default=1, help="or only at each write of so many")
     return parser.parse_args()
 
 
@@ -152,7 +153,8 @@ def main():
     load_casel()
     if options.each_write:
         totals = sum(
-            (fail_each_write(view, options.each_write) for view in options.views), Counter()
+            (fail_each_write(view, options.each_write, options.stride) for view in options.views),
+            Counter(),
         )
     else:
         totals = run_batches(options)

@@ -40,7 +40,7 @@ def test_sequences_in_a_container():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
-def test_a_fault_at_each_write_of_a_command_and_its_approval_undo_and_redo(fault):
-    counts = soak("--each-write", fault, "--views=overlay")
+def test_a_fault_at_every_fifth_write_of_a_command_and_its_approval_undo_and_redo(fault):
+    counts = soak("--each-write", fault, "--stride=5", "--views=overlay")
     assert counts["approve"] == counts["undo"] == counts["redo"] == 1
-    assert counts[f"faults: {fault}"] > 100
+    assert counts[f"faults: {fault}"] > 50
