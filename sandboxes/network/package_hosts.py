@@ -40,6 +40,8 @@ class PackageHosts:
 
     def all(self) -> list[Origin]:
         origins = [origin for text in self._settings for origin in _sources_in(text)]
+        if any(tool.name == "pip" for tool in self._tools):
+            origins += _default_python_index()
         return origins + [origin for tool in self._tools for origin in self._answer(tool)]
 
     def proxy(self) -> str:
@@ -105,6 +107,7 @@ class PackageHosts:
         root = self._folders.root
         env = {name: value for name, value in self._env.items() if root not in value}
         folders = filter(self._is_trusted, self._env.get("PATH", "").split(":"))
+        env["COREPACK_ENABLE_NETWORK"] = "0"  # or asking yarn would first download it
         return {**env, "HOME": self._env.get("HOME", "/"), "PATH": ":".join(folders)}
 
     def _is_trusted(self, folder: str) -> bool:
@@ -112,6 +115,13 @@ class PackageHosts:
         if is_of_a_project or not folder.startswith("/") or self._is_in_workspace(folder):
             return False
         return not is_within(os.path.realpath(folder), os.path.realpath("/tmp"))
+
+
+def _default_python_index() -> list[Origin]:
+    """uv and Poetry use it too, on machines that may have no pip to ask."""
+    from pip._internal.models.index import PyPI
+
+    return list(origins_in(f"{PyPI.url} https://{PyPI.file_storage_domain}"))
 
 
 def _fits(name: str, pattern: str) -> bool:

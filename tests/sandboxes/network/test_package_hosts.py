@@ -1,11 +1,14 @@
 import os
+import re
+import subprocess
+import sys
 
 import pytest
 
 from casel.harness.catalogue.load import package_tools
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.hosts import PackageTool
-from casel.sandboxes.network.origins import Origin
+from casel.sandboxes.network.origins import Origin, origins_in
 from casel.sandboxes.network.package_hosts import PackageHosts
 from support import need_program
 
@@ -74,4 +77,15 @@ def test_npm_tells_of_a_file_that_only_it_knows(found, home, monkeypatch):
     (home / "global").write_text("registry=https://npm.example/\n")
     monkeypatch.setenv("npm_config_globalconfig", str(home / "global"))
     npm = next(tool for tool in package_tools() if tool.name == "npm")
-    assert found(npm) == [Origin("npm.example", 443, True)]
+    assert Origin("npm.example", 443, True) in found(npm)
+
+
+def test_the_default_indexes_are_those_that_the_tools_name(found, monkeypatch):
+    need_program("npm")
+    monkeypatch.delenv("COREPACK_NPM_REGISTRY", raising=False)
+    help = subprocess.check_output([sys.executable, "-m", "pip", "download", "-h"], text=True)
+    index = re.search(r"\(default\s+(https://\S+)\)", help)[1]
+    registry = subprocess.check_output(["npm", "config", "get", "registry"], cwd="/", text=True)
+    defaults = set(origins_in(f"{index} {registry}"))
+    assert len(defaults) == 2
+    assert defaults < set(found(*(tool for tool in package_tools() if tool.name in ("pip", "npm"))))
