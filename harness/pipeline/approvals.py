@@ -146,6 +146,9 @@ def _apply_trial(journal: Journal, request: Request, entry: Entry) -> Outcome:
     shown = {tuple(risk) for risk in request.data["risks"]}
     if moved := binding.differing(request.data["bound"], binding.head(root)):
         raise ConflictError(moved)
+    for risk in effects.risks:
+        if not risk.path and risk[:2] not in shown:  # the check itself failed, as on a full disk
+            raise FailedError(f"it {risk.what}. {request.id} is still waiting")
     # A copy that made some loss harmless may be gone by now.
     if new := [risk.path for risk in effects.risks if risk[:2] not in shown]:
         raise ConflictError(new)

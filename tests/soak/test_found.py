@@ -9,6 +9,7 @@ import pytest
 
 from backends import on
 from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import FailedError
 from casel.sandboxes.views.listing import Entry, Listing
 from casel.sandboxes.views.mirror import mirrors_in
 from checkouts import files
@@ -82,3 +83,15 @@ def test_an_append_to_a_file_with_two_names_is_redone_once(root):
     workspace.undo()
     workspace.redo()
     assert (root / "second").read_text() == "one\ntwo\n"
+
+
+def test_an_approval_whose_check_fails_is_still_waiting(root):
+    workspace = Workspace.open(root)
+    sh(root, "echo 'the only copy' > draft")
+    held = workspace.execute("rm draft; git tag v1")
+    scratch = Path(workspace.state, "scratch")
+    sh(root, f"rm -rf '{scratch}'; touch '{scratch}'")
+    with pytest.raises(FailedError, match="still waiting"):
+        workspace.approve(held.id)
+    scratch.unlink()
+    assert workspace.approve(held.id).status == "committed"
