@@ -1,7 +1,6 @@
 """Run seeded sequences of the state machine, in batches over the cores. See docs/benchmarks.md."""
 
 import argparse
-import gc
 import importlib
 import json
 import os
@@ -28,15 +27,16 @@ from soak.operations import EVERY_KIND_OF_EDIT, SHARED, TEMPLATE, Operation
 from soak.second_process import SecondProcess
 
 STEPS = 6
+PARENT = os.environ.get("CASEL_SOAK_FOLDER", "/var/tmp")
 OVERRIDES_MODES = "-dac_override,-dac_read_search,-fowner"
 
 
 @contextmanager
 def prepared(view):
     """A home, a state folder and a template repository of the batch's own."""
-    folder = Path(tempfile.mkdtemp(prefix="casel-soak-", dir="/var/tmp"))
+    folder = Path(tempfile.mkdtemp(prefix="casel-soak-", dir=PARENT))
     for name in list(os.environ):
-        if name.startswith(("XDG_", "GIT_")) or name == "CASEL_AGENT":
+        if name.startswith(("XDG_", "GIT_")) or name in ("CASEL_AGENT", "PYTHONDONTWRITEBYTECODE"):
             del os.environ[name]
     date = "2020-01-01T00:00:00Z"
     os.environ.update(HOME=f"{folder}/home", CASEL_HOME=f"{folder}/state", CASEL_RESIDENT="0")
@@ -101,7 +101,6 @@ def load_casel():
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if ".lab" not in module.name:
                 importlib.import_module(module.name)
-    gc.freeze()
 
 
 def parse():

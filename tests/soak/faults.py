@@ -36,10 +36,12 @@ class Call(NamedTuple):
 
 
 def in_process(work):
+    gc.freeze()  # so that only this call's objects are searched
     try:
         return _call(work, _Injector(None, None))
     finally:
         gc.collect()  # no connection to SQLite may be open at a fork
+        gc.unfreeze()
 
 
 def in_fork(work, fault, second_process):

@@ -1,5 +1,6 @@
 """What a workspace holds, read without any of casel's code."""
 
+import functools
 import os
 import stat
 import subprocess
@@ -43,6 +44,17 @@ def read(root):
 
 
 def _git_state(root):
+    """git is asked again only if some byte under .git is different."""
+    files = []
+    for folder, _, names in os.walk(root / ".git"):
+        for name in names:
+            with open(f"{folder}/{name}", "rb") as file:
+                files.append((file.name, file.read()))
+    return _ask_git(root, frozenset(files))
+
+
+@functools.lru_cache(maxsize=8)
+def _ask_git(root, files):
     """Commits have fixed dates, so the same work gives the same ids."""
     found = {
         ".git/HEAD": (root / ".git/HEAD").read_text(),
@@ -53,10 +65,9 @@ def _git_state(root):
         found[f".git/{name}"] = commit
     if ".git/refs/stash" in found:
         found[".git/refs/stash"] = git(root, "rev-list", "--walk-reflogs", "refs/stash")
-    for folder, _, names in os.walk(root / ".git"):
-        for name in names:
-            if name.endswith(".lock") or name.startswith(".casel"):
-                found[os.path.relpath(f"{folder}/{name}", root)] = "left behind"
+    for path, _ in files:
+        if path.endswith(".lock") or os.path.basename(path).startswith(".casel"):
+            found[os.path.relpath(path, root)] = "left behind"
     return found
 
 
