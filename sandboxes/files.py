@@ -273,3 +273,9 @@ def tree_size(top: str) -> int:
             if not entry.is_dir(follow_symlinks=False):
                 total += entry.stat(follow_symlinks=False).st_blocks * 512
     return total
+
+
+def starts_with(new: str, old: str) -> bool:
+    """Whether the file `new` is `old` with more appended."""
+    with open(old, "rb") as first, open(new, "rb") as second:
+        return all(second.read(len(chunk)) == chunk for chunk in chunks_of(first))

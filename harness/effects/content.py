@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice
 
-from casel.sandboxes.files import chunks_of
+from casel.sandboxes.files import starts_with
 
 MAX_TEXT = 4_000_000  # bytes; a larger file is compared by blocks
 _SAMPLE = 8
@@ -90,12 +90,6 @@ def _renamed(missing: Counter[bytes], gained: Counter[bytes], old: bytes, new: b
 
 def _looks_like_a_key(word: bytes) -> bool:
     return len(word) >= 16 and sum(byte in b"0123456789" for byte in word) >= 3
-
-
-def starts_with(new: str, old: str) -> bool:
-    """Whether the file `new` is `old` with more appended."""
-    with open(old, "rb") as first, open(new, "rb") as second:
-        return all(second.read(len(chunk)) == chunk for chunk in chunks_of(first))
 
 
 def mostly_kept(old: str, new: str) -> bool:

@@ -15,6 +15,7 @@ from casel.harness.jobs import registry
 from casel.harness.journal import attribution, snapshots
 from casel.harness.journal.paths import in_git, parent_of
 from casel.harness.journal.timeline import Journal
+from casel.sandboxes.files import starts_with
 from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.views.base import Change, Trial
 
@@ -92,7 +93,7 @@ def _kind_of(change: Change) -> str | None:
         return "created"
     with suppress(OSError):
         before, after = os.path.getsize(old), os.path.getsize(new)
-        if after > before and attribution.was_appended_to(old, new):
+        if after > before and starts_with(new, old):
             return "appended"
         if 2 * after >= before:
             return "rewritten"

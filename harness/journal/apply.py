@@ -124,12 +124,12 @@ def _find_sources(store: Store, root: str, edits: Sequence[Edit], inodes: Inodes
     """A new version may be read from a file that is about to go, as after `mv`."""
     for path, old, _ in edits:
         if old and old.is_file:
-            store.borrowed.setdefault(old.digest, on_disk(root, path))
+            store.scratch.borrowed.setdefault(old.digest, on_disk(root, path))
     # What is written through cannot be checked as a draft, and a crash is repaired from both sides.
     for path, old, new in edits if inodes.written_through else ():
         if old and new and path in inodes.written_through and old.digest != new.digest:
-            if new.digest in store.borrowed:
-                store.keep(new, store.source(new.digest))
+            if new.digest in store.scratch.borrowed:
+                store.keep(new, store.scratch.source(new.digest))
             elif not store.is_sound(new):
                 raise damaged(path) if store.has(new.digest) else missing(path)
             store.make_durable([new.digest])

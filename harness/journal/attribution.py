@@ -7,7 +7,7 @@ from typing import NamedTuple
 from casel.harness.journal import collect, snapshots
 from casel.harness.journal.store import Edit, Store, Version
 from casel.harness.journal.timeline import Journal
-from casel.sandboxes.files import chunks_of, look
+from casel.sandboxes.files import look, starts_with
 from casel.sandboxes.views.base import Change, OpenFiles
 
 _SMALLEST_COMMIT = 4096  # bytes; SQLite writes whole pages
@@ -80,7 +80,7 @@ def _may_be_own(change: Change, files: OpenFiles) -> bool:
         return False
     if not change.new or _is_replaced(change):
         return True
-    return change.path in files.also_opened and not was_appended_to(change.old, change.new)
+    return change.path in files.also_opened and not starts_with(change.new, change.old)
 
 
 def _is_shared(change: Change, files: OpenFiles) -> bool:
@@ -90,11 +90,6 @@ def _is_shared(change: Change, files: OpenFiles) -> bool:
     if not (change.old and change.new) or os.path.getsize(change.new) < os.path.getsize(change.old):
         return False
     return change.path in files.outdated or files.others_wrote(change.new, 1)
-
-
-def was_appended_to(old: str, new: str) -> bool:
-    with open(old, "rb") as first, open(new, "rb") as second:
-        return all(second.read(len(chunk)) == chunk for chunk in chunks_of(first))
 
 
 def without_other_actions(

@@ -59,7 +59,7 @@ def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[E
         edit, _, found = reader.read(change)
         if reader.changes_nothing(edit, change):
             continue
-        if edit.old and change.old and edit.old.digest in store.borrowed:
+        if edit.old and change.old and edit.old.digest in store.scratch.borrowed:
             is_gone = not edit.new or edit.new.size < CHUNK
             if is_gone and edit.old.mode & stat.S_IRUSR and not store.has(edit.old.digest):
                 with suppress(
@@ -138,7 +138,7 @@ class _Reader:
         is_file = stat.S_ISREG(found.st_mode)
         version = self._store.version_of(file, found, keep or not is_file)
         if version and is_file and not keep:
-            self._store.borrowed.setdefault(version.digest, file)
+            self._store.scratch.borrowed.setdefault(version.digest, file)
         return version
 
 
@@ -152,7 +152,7 @@ class _Collector:
         self._started = started
         self._while_it_ran = range(started - _TICK_NS, time.time_ns() + _TICK_NS)
         self._reader = _Reader(store, root, changes)
-        self._borrowed = store.borrowed
+        self._borrowed = store.scratch.borrowed
         self._is_real: dict[str, bool] = {}
         self._edits: list[Edit] = []
         self._sources: list[str | None] = []  # of the edits' new versions
@@ -224,8 +224,8 @@ class _Collector:
     def _add_raced(self, edit: Edit, change: Change) -> None:
         """Someone else changed the path while the trial ran."""
         path, _, new = edit
-        if new and change.new and self._store.borrowed.get(new.digest) == change.new:
-            del self._store.borrowed[new.digest]  # it ends with the view
+        if new and change.new and self._store.scratch.borrowed.get(new.digest) == change.new:
+            del self._store.scratch.borrowed[new.digest]  # it ends with the view
         if new and new.is_folder:
             is_harmless = is_real_folder(self._root, path)
         else:
@@ -256,7 +256,7 @@ class _Collector:
             if b"\0" in added or not set(added.splitlines(True)).isdisjoint(their_file):
                 return None
         self._store.keep(theirs, full)
-        with open(both := self._store.scratch_path(), "wb") as file:
+        with open(both := self._store.scratch.new_path(), "wb") as file:
             write_sparse(file, self._store.chunks(theirs.digest))
             file.write(added)
         version = self._store.identify(both, keep=True)
@@ -287,7 +287,7 @@ class _Collector:
         own_index = os.path.relpath(f"{own_folder(self._root)}/index", self._root)
         if not self._first_index or edit.path != own_index or not edit.old:
             return False
-        with open(at_start := self._store.scratch_path(), "wb") as file:
+        with open(at_start := self._store.scratch.new_path(), "wb") as file:
             file.writelines(chunks_of(self._first_index))
         return index.same_entries(
             self._root, edit.path, at_start, self._store.path(edit.old.digest)

@@ -109,8 +109,10 @@ def _states(
         after = GitState(os.path.normpath(on_disk(root, repository)))
         is_new = old_files[repository].get("HEAD", True) is None
         if after.exists and not is_new and not looks_built(repository):
-            with store.session():
-                rebuild(after.folder, old_files[repository], store, scratch := store.scratch_path())
+            with store.scratch.session():
+                rebuild(
+                    after.folder, old_files[repository], store, scratch := store.scratch.new_path()
+                )
                 yield repository, GitState(scratch), after
 
 
@@ -195,7 +197,7 @@ def _edits_for(
     """Git moves the refs in a copy, and the copy's changes are applied like any others."""
     if not wanted:
         return []
-    rebuild(state.folder, {}, store, scratch := store.scratch_path())
+    rebuild(state.folder, {}, store, scratch := store.scratch.new_path())
     before, copy = _ref_files(store, scratch), GitState(scratch)
     if _values(copy) != _values(state):
         raise ConflictError(sorted(wanted))

@@ -39,7 +39,7 @@ def snapshot(store: Store, file: str, *, keep: bool) -> Version | None:
     found = look(file)
     if not found or found.st_size > LARGEST or not is_database(file):
         return None
-    copy = store.scratch_path()
+    copy = store.scratch.new_path()
     for ending in ("", "-wal", "-journal"):
         with suppress(FileNotFoundError):
             copy_file(file + ending, copy + ending)
@@ -93,7 +93,7 @@ def restore(store: Store, root: str, edits: Iterable[Edit]) -> None:
 
     for path, old, new in edits:
         assert new
-        store.restore(new, copy := store.scratch_path())
+        store.restore(new, copy := store.scratch.new_path())
         # The other edits took time, and no lock kept a server from committing meanwhile.
         if old and old.is_snapshot and not holds(store, on_disk(root, path), old):
             raise OSError(f"{path} changed in the meantime")

@@ -24,7 +24,7 @@ _TEXT = "length(step) + length(action) + length(outcome) + length(edits)"
 def in_use(journal: Journal) -> Iterator[None]:
     """Held from storing a version until an action refers to it, so that no sweep takes it."""
     lock = os.path.join(journal.folder, "versions.lock")
-    with locked(lock, fcntl.LOCK_SH), journal.store.session():
+    with locked(lock, fcntl.LOCK_SH), journal.store.scratch.session():
         yield
 
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from casel.harness.journal.paths import parent_of
-from casel.harness.journal.store import Edit, Staged, Store
+from casel.harness.journal.scratch import Staged
+from casel.harness.journal.store import Edit, Store
 
 _OVERLAY = "user.overlay."
 
@@ -17,8 +18,8 @@ def stage(store: Store, edits: Sequence[Edit], sources: Sequence[str | None]) ->
     A new folder is taken whole, and of other files those that are borrowed. What cannot be moved
     is stored.
     """
-    borrowed = store.borrowed
-    is_repeated = bool(store.staged)  # then the first trial's files stay the staged ones
+    borrowed = store.scratch.borrowed
+    is_repeated = bool(store.scratch.staged)  # then the first trial's files stay the staged ones
     children = Counter(parent_of(edit.path) for edit in edits)
     top_of: dict[str, str] = {}  # for each new folder that was taken, the topmost one
     places: dict[str, str] = {}
@@ -41,7 +42,7 @@ def stage(store: Store, edits: Sequence[Edit], sources: Sequence[str | None]) ->
             top = path
             place = places[path] = moved
             if not is_repeated:
-                store.staged[path] = Staged(new, place)
+                store.scratch.staged[path] = Staged(new, place)
             if not is_folder:
                 _remove_overlay_marks(place)
         else:
@@ -60,14 +61,14 @@ def stage(store: Store, edits: Sequence[Edit], sources: Sequence[str | None]) ->
                 not_whole.add(top)
     for top in () if is_repeated else set(top_of.values()):
         count = -1 if top in not_whole else entries[top]
-        store.staged[top] = store.staged[top]._replace(entries=count)
+        store.scratch.staged[top] = store.scratch.staged[top]._replace(entries=count)
 
 
 def _move(store: Store, source: str) -> str | None:
     with suppress(OSError):  # it may be in a read-only folder, or on another disk
         found = os.lstat(source)
         if found.st_uid == os.geteuid() and found.st_mode & 0o200:
-            os.rename(source, place := store.scratch_path())
+            os.rename(source, place := store.scratch.new_path())
             return place
     return None
 

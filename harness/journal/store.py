@@ -1,18 +1,17 @@
 """Versions of files, stored once each, by their content.
 
 A version is one file in the store. Where the disk has no reflinks, a large one is a list of
-blocks instead, so that versions of it share what they have in common. While an action is under
-way, a version may also be borrowed: it is read from where it lies, and not stored unless needed.
+blocks instead, so that versions of it share what they have in common.
 """
 
 import os
 import stat
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+from casel.harness.journal.scratch import Scratch
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import (
     CHUNK,
@@ -21,7 +20,6 @@ from casel.sandboxes.files import (
     is_content,
     look,
     remove_tree,
-    slot,
     write_sparse,
 )
 
@@ -81,24 +79,6 @@ def same(one: Version | None, other: Version | None) -> bool:
     return (one and one[:2]) == (other and other[:2])
 
 
-class Staged(NamedTuple):
-    """A trial's file, or whole new folder, that can be moved into the workspace as it is."""
-
-    version: Version
-    place: str
-    entries: int = 0  # under a folder
-
-
-class _Session(threading.local):
-    def __init__(self) -> None:
-        self.depth = 0
-        self.cleanup = ExitStack()
-        self.folder = ""
-        self.names = 0
-        self.borrowed: dict[str, str] = {}
-        self.staged: dict[str, Staged] = {}
-
-
 class DamagedError(FailedError):
     """Content does not match its digest."""
 
@@ -134,55 +114,7 @@ class Store:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.added = 0  # bytes, since the journal last counted them
-        self._session = _Session()
-
-    @contextmanager
-    def session(self) -> Iterator[None]:
-        """What this thread borrows or stages lasts until its outermost session ends."""
-        session = self._session
-        session.depth += 1
-        try:
-            yield
-        finally:
-            session.depth -= 1
-            if not session.depth:
-                session.folder, session.borrowed, session.staged = "", {}, {}
-                session.cleanup.close()
-
-    @property
-    def borrowed(self) -> dict[str, str]:
-        """For a digest, a file that had this content: an absolute path, or one that is staged."""
-        return self._session.borrowed
-
-    def source(self, digest: str) -> str:
-        """The file from which a version is borrowed; empty if it is not."""
-        path = top = self.borrowed.get(digest, "")
-        if not path or os.path.isabs(path):
-            return path
-        while top not in self.staged:
-            top = top.rpartition("/")[0]
-        return self.staged[top].place + path[len(top) :]
-
-    @property
-    def staged(self) -> dict[str, Staged]:
-        """By path in the workspace."""
-        return self._session.staged
-
-    def scratch_path(self) -> str:
-        """An unused name. Whatever is put there goes when the session ends."""
-        session = self._session
-        if not session.folder:
-            parent = os.path.join(os.path.dirname(self.folder), "scratch")
-            folder = f"{session.cleanup.enter_context(slot(parent))}/session"
-            remove_tree(folder)
-            os.mkdir(folder)
-            session.cleanup.callback(remove_tree, folder)
-            session.folder = folder
-        session.names += 1
-        return f"{session.folder}/{session.names}"
-
-    def is_scratch(self, path: str) -> bool:
-        return bool(self._session.folder) and path.startswith(f"{self._session.folder}/")
+        self.scratch = Scratch(os.path.join(os.path.dirname(folder), "scratch"))
 
     def location(self, digest: str) -> str:
         """Where the version is, if it is stored whole."""
@@ -201,7 +133,7 @@ class Store:
         return os.access(location, os.F_OK) or os.access(location + BLOCK_LIST, os.F_OK)
 
     def can_read(self, digest: str) -> bool:
-        return digest in self.borrowed or self.has(digest)
+        return digest in self.scratch.borrowed or self.has(digest)
 
     def is_sound(self, version: Version) -> bool:
         """Whether it is stored, and undamaged."""
@@ -216,7 +148,7 @@ class Store:
             return digest_of_stream(_first(file, version.size), version.size) == version.digest
 
     def chunks(self, digest: str) -> Iterator[bytes]:
-        if (source := self.source(digest)) and not self.has(digest):
+        if (source := self.scratch.source(digest)) and not self.has(digest):
             with _opened(source) as file:
                 yield from chunks_of(file)
         else:
@@ -233,11 +165,11 @@ class Store:
         if os.access(location, os.F_OK):
             return location
         # A file of the workspace that it was borrowed from may have been replaced by now.
-        if not self.is_scratch(self.source(digest)) and self.blocks(digest):
-            with open(joined := self.scratch_path(), "wb") as file:
+        if not self.scratch.holds(self.scratch.source(digest)) and self.blocks(digest):
+            with open(joined := self.scratch.new_path(), "wb") as file:
                 write_sparse(file, self._stored(digest))
-            self.borrowed[digest] = joined
-        return self.source(digest) or location
+            self.scratch.borrowed[digest] = joined
+        return self.scratch.source(digest) or location
 
     def restore(self, version: Version, target: str) -> None:
         """Write a new file. Raises DamagedError unless it then has the version's content."""

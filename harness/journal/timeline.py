@@ -95,12 +95,12 @@ class Journal:
 
     def _store_borrowed(self, entry: Entry) -> None:
         """What is applied is in the workspace. It is stored when it leaves it, and no sooner."""
-        if not self.store.borrowed:
+        if not self.store.scratch.borrowed:
             return
         if entry.state == "held":
             for edit in entry.edits:
                 self._store_new(edit)
-                if edit.old and (source := self.store.source(edit.old.digest)):
+                if edit.old and (source := self.store.scratch.source(edit.old.digest)):
                     self.store.keep(edit.old, source)
         elif entry.state == "dropped" and _new_bytes(entry.edits) < _MOST_NOT_APPLIED:
             with suppress(OSError, FailedError):
@@ -109,10 +109,10 @@ class Journal:
 
     def _store_new(self, edit: Edit) -> None:
         store, new = self.store, edit.new
-        if not new or not (source := store.source(new.digest)):
+        if not new or not (source := store.scratch.source(new.digest)):
             return
         shares_blocks = edit.old and new.size >= LARGE
-        is_ours = store.is_scratch(source) and os.lstat(source).st_nlink == 1
+        is_ours = store.scratch.holds(source) and os.lstat(source).st_nlink == 1
         if is_ours and new.mode & 0o400 and not shares_blocks and not store.has(new.digest):
             store.adopt(new, source)
         else:

@@ -65,5 +65,5 @@ def _copy_versions(source: Journal, target: Journal, edit: Edit) -> None:
             raise UsageError("the exported journal is damaged")
         # A new version of which the journal has no copy is in the run's checkout.
         if version.digest and source.store.has(version.digest):
-            with source.store.session():
+            with source.store.scratch.session():
                 target.store.keep(version, source.store.path(version.digest))

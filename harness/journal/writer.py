@@ -90,7 +90,7 @@ class Writer:
 
     def _without_moved_folders(self, edits: Sequence[Edit]) -> Sequence[Edit]:
         """A new folder that a trial made takes one rename, whatever is in it."""
-        staged = self._store.staged
+        staged = self._store.scratch.staged
         if not staged:
             return edits
         tops = {e.path: e for e in edits if e.new and e.new.is_folder and self._staged(e)}
@@ -115,7 +115,7 @@ class Writer:
     def _staged(self, edit: Edit) -> str | None:
         """The trial's own file or folder, if it can be moved here and is then as if made here."""
         path, old, new = edit
-        staged = self._store.staged.get(path)
+        staged = self._store.scratch.staged.get(path)
         if not staged or staged.version is not new or self._timing != "prompt":
             return None
         if new.linked_to or path in self._inodes.moved_from:

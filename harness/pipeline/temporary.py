@@ -112,7 +112,7 @@ def _collect(
         for path, _, new, stamp, _ in unjournaled
     ]
     if moves:
-        os.rename(folder, folder := journal.store.scratch_path())
+        os.rename(folder, folder := journal.store.scratch.new_path())
     notes += _not_applied(conflicts, named)
     return Temporary(
         found.edits, moves, folder, named, risks, conflicts, tuple(notes), started, takes
