@@ -18,7 +18,7 @@ from casel.harness.journal.timeline import Entry, Journal
 from casel.sandboxes import debug
 from casel.sandboxes.files import walk
 from casel.sandboxes.git.process import GitError
-from casel.sandboxes.git.refs import head
+from casel.sandboxes.git.refs import STASH, head
 
 Moves = dict[str, tuple[str, str]]
 
@@ -117,7 +117,10 @@ def _states(
 
 
 def _values(state: GitState) -> dict[str, str]:
-    """As `Refs.set_exactly` takes them. HEAD is among them only where it is no file of its own."""
+    """As `Refs.set_exactly` takes them.
+
+    HEAD, and the stash's older entries, are among them only where they are no files of their own.
+    """
     values = {
         name: f"ref: {ref.points_to}" if ref.points_to else ref.id
         for name, ref in state.refs.items()
@@ -125,6 +128,8 @@ def _values(state: GitState) -> dict[str, str]:
     if state.has_reftable:
         target = state.git.refs.target()
         values["HEAD"] = f"ref: {target}" if target else state.git.refs.commit("HEAD")
+        if STASH in values:
+            values[STASH] = state.git.refs.stash_log()
     return values
 
 
@@ -184,8 +189,6 @@ def _still_to_move(state: GitState, moves: Moves) -> dict[str, str]:
         heads = {moves["HEAD"][1], now["HEAD"]}
         if len(heads) > 1 and any(f"ref: {ref}" in heads for ref in wanted):
             conflicts.append("HEAD")
-    if state.has_reftable and wanted.get("refs/stash"):
-        conflicts.append("the stash's reftable")  # its entries are a log, which no update restores
     if conflicts:
         raise ConflictError(sorted(conflicts))
     return wanted
@@ -204,7 +207,10 @@ def _edits_for(
     # Deletions first: `a/b` may take the place of `a`.
     for ref, value in sorted(wanted.items(), key=lambda move: bool(move[1])):
         try:
-            copy.git.refs.set_exactly(ref, value)
+            if ref == STASH and copy.has_reftable:
+                copy.git.refs.set_stash_log(value)
+            else:
+                copy.git.refs.set_exactly(ref, value)
         except GitError as error:
             raise ConflictError([ref], f"cannot be moved back ({error.first_line})") from None
     after, edits = _ref_files(store, scratch), []

@@ -116,7 +116,7 @@ class Writer:
         """The trial's own file or folder, if it can be moved here and is then as if made here."""
         path, old, new = edit
         staged = self._store.scratch.staged.get(path)
-        if not staged or staged.version is not new or self._timing != "prompt":
+        if not (new and staged and staged.version is new) or self._timing != "prompt":
             return None
         if new.linked_to or path in self._inodes.moved_from:
             return None

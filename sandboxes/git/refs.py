@@ -6,6 +6,8 @@ from typing import NamedTuple
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.git.process import Git
 
+STASH = "refs/stash"
+
 
 class Ref(NamedTuple):
     id: str
@@ -63,7 +65,17 @@ class Refs:
 
     def stashes(self) -> list[str]:
         """Newest first. Raises GitError where there is none."""
-        return self._git.text("log", "-g", "--format=%H", "refs/stash", "--").split()
+        return self._git.text("log", "-g", "--format=%H", STASH, "--").split()
+
+    def stash_log(self) -> str:
+        """Each stash's id and message, a line each, for `set_stash_log`."""
+        return self._git.text("log", "-g", "--format=%H %gs", STASH, "--")
+
+    def set_stash_log(self, log: str) -> None:
+        self.set_exactly(STASH, "")
+        for line in reversed(log.split("\n") if log else []):
+            id, _, message = line.partition(" ")
+            self._git.output("update-ref", "--create-reflog", "-m", message or "casel", STASH, id)
 
     def set_exactly(self, ref: str, value: str) -> None:
         """Give the ref itself an id, or `ref: NAME` to make it symbolic. "" deletes it."""

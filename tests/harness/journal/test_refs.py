@@ -45,12 +45,30 @@ def test_after_git_packs_and_prunes(root, command):
         sh(root, "git fsck --no-reflogs")
 
 
-def test_with_reftable_only_its_own_refs_move(tmp_path):
+@pytest.fixture
+def reftable(tmp_path):
     root = tmp_path / "project"
     if subprocess.run(["git", "init", "-qb", "main", "--ref-format=reftable", root]).returncode:
         pytest.skip("needs git 2.45")
     sh(root, "git commit -qm start --allow-empty")
-    workspace = Workspace.open(root)
+    return root
+
+
+@pytest.mark.parametrize("command", ["git stash pop -q", "git stash pop -q stash@{1}"])
+def test_with_reftable_each_stash_comes_back(reftable, command):
+    sh(reftable, "for n in 1 2 3; do echo $n > file$n; git stash -qum $n; done")
+    before = sh(reftable, stashes := "git stash list --format='%H %gs'; ls")
+    workspace = Workspace.open(reftable)
+    assert workspace.execute(command).status == "committed"
+    after = sh(reftable, f"git branch mine; git gc -q --prune=now; {stashes}")
+    workspace.undo()
+    assert sh(reftable, f"git branch yours; {stashes}") == before != after
+    workspace.redo()
+    assert sh(reftable, stashes) == after
+
+
+def test_with_reftable_only_its_own_refs_move(reftable):
+    workspace = Workspace.open(root := reftable)
     workspace.execute("git switch -qc topic; git commit -qm two --allow-empty; git tag v1")
     sh(root, f"git branch mine main; {PRUNE}")
     workspace.undo()
