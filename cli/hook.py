@@ -1,7 +1,7 @@
 """Answer an agent host's hook: read its event as JSON, and print the decision.
 
 `casel install` sets this up. `casel hook run` is what the hook rewrites a shell command to.
-If casel fails or overruns, it exits with 2, which blocks the tool.
+If casel fails or overruns, it exits with 2, which blocks the tool. It never blocks a prompt.
 
 Example:
   casel hook claude < event.json
@@ -64,6 +64,9 @@ def _block(error: BaseException, payload: Reply) -> int:
         cause = save_traceback(error)
     else:
         cause = "the hook was interrupted"
+    if payload.get("hook_event_name") == "UserPromptSubmit":
+        say(f"the prompt was not recorded: {cause}")
+        return errors.FAILED
     if payload.get("hook_event_name") != "Stop":
         say(cause)
         return BLOCK

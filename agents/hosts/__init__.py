@@ -5,4 +5,10 @@ each finish, and an approval comes only from a channel that the agent cannot wri
 """
 
 # The seconds that the hook allows itself for each event.
-DEADLINES = {"PreToolUse": 30, "PostToolUse": 60, "PostToolUseFailure": 60, "Stop": 1800}
+DEADLINES = {
+    "UserPromptSubmit": 5,
+    "PreToolUse": 30,
+    "PostToolUse": 60,
+    "PostToolUseFailure": 60,
+    "Stop": 1800,
+}

@@ -76,6 +76,7 @@ class Call:
             os.makedirs(folder, 0o700, exist_ok=True)
         self.trajectory = f"{host}-{text_of(payload, 'session_id', '')}"
         self.session = session_store(self.root, self.trajectory)
+        self.turn_id = payload.get("prompt_id") or payload.get("turn_id")
 
     @cached_property
     def ws(self) -> "Workspace":
@@ -132,8 +133,7 @@ class Call:
 
     def turn(self) -> str:
         """The host's id of the person's latest message. Without one, a turn lasts until a stop."""
-        turn = self.payload.get("prompt_id") or self.payload.get("turn_id")
-        if not (turn := turn or self.session.get("turn")):
+        if not (turn := self.turn_id or self.session.get("turn")):
             self.session.put("turn", turn := os.urandom(8).hex())
         return f"{self.trajectory}-{turn}"
 

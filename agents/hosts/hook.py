@@ -1,6 +1,6 @@
 """Answer one event of a host. Whatever is raised here blocks the tool."""
 
-from casel.agents.hosts import ticket
+from casel.agents.hosts import prompts, ticket
 from casel.agents.hosts.call import Call, Reply, text_of
 
 SEND_BACKS = 3
@@ -13,6 +13,9 @@ TOOLS = {
 def answer(host: str, event: str, payload: Reply) -> Reply:
     if event == "Stop":
         return _stop(Call(host, payload))
+    if event == "UserPromptSubmit":
+        prompts.submitted(Call(host, payload))
+        return {}
     tool = text_of(payload, "tool_name")
     if tool not in TOOLS[host]:
         return {}
@@ -22,6 +25,7 @@ def answer(host: str, event: str, payload: Reply) -> Reply:
 
         edits.after(call)
         return {}
+    prompts.record_if_new(call)
     if host == "claude":
         from casel.agents.hosts.claude import before_tool
     else:
@@ -47,4 +51,5 @@ def _stop(call: Call) -> Reply:
         call.session.take(name)
     call.session.remove_expired()
     ticket.tickets().remove_expired()
+    prompts.latest_prompts().remove_expired()
     return {"systemMessage": note} if note else {}

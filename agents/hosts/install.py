@@ -20,15 +20,21 @@ CLAUDE_LOCAL = ".claude/settings.local.json"
 CODEX_RULES = ".codex/rules/casel.rules"
 
 _EDITS = "Write|Edit|MultiEdit|NotebookEdit"
-# The tools that each event is for. Stop is about no tool.
+# The tools that each event is for. The last two are about no tool.
 _EVENTS = {
     "claude": {
         "PreToolUse": f"Bash|Monitor|{_EDITS}",
         "PostToolUse": _EDITS,
         "PostToolUseFailure": _EDITS,
         "Stop": "",
+        "UserPromptSubmit": "",
     },
-    "codex": {"PreToolUse": "Bash|apply_patch", "PostToolUse": "apply_patch", "Stop": ""},
+    "codex": {
+        "PreToolUse": "Bash|apply_patch",
+        "PostToolUse": "apply_patch",
+        "Stop": "",
+        "UserPromptSubmit": "",
+    },
 }
 # The host must never give up first, for it would then run the tool.
 _GRACE = 30
@@ -121,6 +127,8 @@ def _groups(host: str, program: Sequence[str]) -> dict[str, dict[str, Any]]:
         command = shlex.join([*program, "hook", host])
         if event == "PreToolUse":
             command += " || exit 2"  # Only 2 blocks; a missing or killed casel gives another.
+        elif event == "UserPromptSubmit":
+            command += " || exit 1"  # Here 2 would erase what the person typed.
         hook = {"type": "command", "command": command, "timeout": DEADLINES[event] + _GRACE}
         groups[event] = {"matcher": matcher, "hooks": [hook]}
         if not matcher:
