@@ -13,6 +13,7 @@ from casel.cli import outcomes
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness import home
 from casel.harness.actions import Request
+from casel.harness.journal.ids import full_id
 from casel.harness.messages import messages_for
 from casel.harness.pipeline.approvals import waiting
 from casel.harness.workspace import Workspace
@@ -30,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     home.require_person("`casel approve`")
     workspace = Workspace.open()
-    request = waiting(workspace.journal, args.id)
+    request = waiting(workspace.journal, full_id(args.id, workspace.journal, approving=True))
     if args.dry_run:
         preview = outcomes.preview_of(workspace, request)
         if args.json:

@@ -8,6 +8,7 @@ import argparse
 
 from casel.cli.approve import settled
 from casel.cli.output import add_json_flag
+from casel.harness.journal.ids import full_id
 from casel.harness.pipeline.approvals import waiting
 from casel.harness.workspace import Workspace
 
@@ -19,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     workspace = Workspace.open()
+    args.id = full_id(args.id, workspace.journal)
     if waiting(workspace.journal, args.id).kind in ("action", "question"):
         workspace.deny(args.id)
     else:

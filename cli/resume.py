@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     if args.carry:
         archive.check_target(args.carry)
         state = archive.unpack(ws, args.carry)
-        if args.run and args.run not in (state.id, state.branch):
+        if args.run and not state.id.startswith(args.run) and args.run != state.branch:
             raise UsageError(f"{args.carry} holds the run {state.id}, not {args.run}")
     else:
         state = store.load(ws.state, args.run)

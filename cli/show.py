@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from casel.agents.hosts.working_folder import without_folder
 from casel.cli.log import line
 from casel.cli.output import add_json_flag, emit, show
+from casel.harness.journal.ids import full_id
 from casel.harness.journal.timeline import Entry
 from casel.harness.messages import status_text
 from casel.harness.workspace import Workspace
@@ -24,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     workspace = Workspace.open()
     journal = workspace.journal
+    args.id = full_id(args.id, journal)
     entry, request = journal.entry(args.id), journal.request(args.id)
     of_run = list(journal.events(run=args.id))
     events = of_run or list(journal.events(id=args.id))

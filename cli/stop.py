@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from casel.cli.output import say
 from casel.harness.home import state_home
 from casel.harness.jobs import registry
+from casel.harness.journal.ids import full_id
 from casel.harness.workspace import Workspace
 from casel.sandboxes import daemon
 from casel.sandboxes.errors import DONE
@@ -28,10 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.all:
         _stop_all()
-    elif Workspace.open().stop(args.id):
-        say(f"stopped {args.id}")
-    else:
-        say(f"{args.id} had ended already")
+        return DONE
+    workspace = Workspace.open()
+    id = full_id(args.id, workspace.journal)
+    say(f"stopped {id}" if workspace.stop(id) else f"{id} had ended already")
     return DONE
 
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from casel.agents.state import VERSION, RunState
+from casel.harness.journal.ids import only_match
 from casel.sandboxes import files
 from casel.sandboxes.errors import FailedError, UsageError
 
@@ -60,7 +61,7 @@ def load(state_folder: str, run: str | None = None) -> RunState:
     stored = names(state_folder)
     if not stored:
         raise UsageError("this project has no runs yet: start one with `casel run`")
-    name = run.removeprefix("casel/") if run else stored[-1]
+    name = only_match(run.removeprefix("casel/"), dict.fromkeys(stored, "")) if run else stored[-1]
     if name not in stored:
         raise UsageError(f"there is no run {run!r}; the latest is {stored[-1]}")
     path = folder(state_folder, name) / STATE
