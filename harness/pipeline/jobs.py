@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from casel.harness.actions import Outcome
 from casel.harness.effects import authorship, protected_names
@@ -11,7 +11,7 @@ from casel.harness.jobs.launch import Launcher
 from casel.harness.journal import new_id
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline import Attempt, Options, folders_of, temporary, trials
-from casel.harness.pipeline.conclude import write
+from casel.harness.pipeline.conclude import ended, write
 from casel.sandboxes.base import Command, Runner
 from casel.sandboxes.git.folders import common_folder
 
@@ -30,6 +30,9 @@ def start(
 ) -> Outcome:
     """`conclude` judges what changed until the shell ended. `named` are the paths in its text."""
     root = entry.root
+    logs = [path for path in named if not os.path.lexists(f"{root}/{path}")]
+    if runner.confined and (reason := _would_create_protected(logs)):
+        return write(journal, ended(entry, "refused", reason))
     patience = _SECONDS_FOR_A_REMOVAL if command.removes else 0.0
     folders = folders_of(journal, root)
     launcher = Launcher(
@@ -41,7 +44,6 @@ def start(
         follower=options.follower,
     )
     command = command._replace(joins_jobs=True, read_only=_protected(journal, root))
-    logs = [path for path in named if not os.path.lexists(f"{root}/{path}")]
     temporary.note_job_output(journal, command)
     with closing(launcher):
         view = trials.in_place(journal, root, launcher)
@@ -63,9 +65,19 @@ def start(
     return running if options.background else outcome._replace(job=running.id)
 
 
+def _would_create_protected(missing: Sequence[str]) -> str | None:
+    """Only a file that exists can be made read-only."""
+    for path in missing:
+        if what := protected_names.controlled_by_name(path):
+            return f"a job may not change {what}: write {path} in a command of its own"
+    return None
+
+
 def _protected(journal: Journal, root: str) -> tuple[str, ...]:
     """Nobody is there to hold what a job does later, so it cannot change these at all."""
     names, git = protected_names, common_folder(root)
+    with suppress(OSError):  # git treats an empty one as a missing one
+        os.mkdir(f"{git}/hooks")
     agents = (*names.AGENT_FILES, *names.AGENT_FOLDERS)
     by_name = ("casel.toml", f"{git}/config", f"{git}/hooks", *names.HOOK_FOLDERS, *agents)
     return (*by_name, *Targets(root, journal.folder, ()).existing_files())

@@ -79,7 +79,7 @@ class FileSystem:
         self._command = command
         self._policy = command.policy
         self._env = env
-        self._watched: list[str] = []
+        self._watched = ["/var/tmp"]  # private folders in which a write is reported
         self._new_caches: list[str] = []  # those that neither the user nor a layer has yet
         self._layers = ""
         self._homes = homes()
