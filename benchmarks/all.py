@@ -6,7 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ("commands", "scale", "hook", "resident", "routing", "proxy", "gate", "turns", "batch")
+NAMES = (
+    "commands",
+    "views",
+    "scale",
+    "hook",
+    "resident",
+    "routing",
+    "proxy",
+    "gate",
+    "turns",
+    "batch",
+)
 
 
 def main() -> int:

@@ -51,7 +51,7 @@ def main(calls: str = "10000") -> None:
 
         def ask_feed() -> None:
             nonlocal position
-            paths, position = changed_since(folders, position)
+            paths, position, _ = changed_since(folders, position)
             if paths is None:
                 raise SystemExit("the feed did not know what changed")
 

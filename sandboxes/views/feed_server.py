@@ -1,4 +1,4 @@
-"""The process that answers `feed.changed_since` for one workspace."""
+"""The process that answers `feed.changed_since` for one workspace, or for one kept copy."""
 
 import marshal
 import select
@@ -7,6 +7,7 @@ import sys
 from contextlib import closing, suppress
 
 from casel.sandboxes.daemon import Daemon
+from casel.sandboxes.files import remove_tree
 from casel.sandboxes.views.watched_tree import WatchedTree
 
 _BATCH_SECONDS = 0.02  # so that a busy writer does not wake this process for each write
@@ -32,13 +33,18 @@ def _answer(caller: socket.socket, tree: WatchedTree) -> None:
             position = question.read(100).decode("ascii", "replace")
     except OSError:
         return
-    answer = marshal.dumps(tree.changed_since(position))
+    answer = marshal.dumps((*tree.changed_since(position), tree.low_limit))
     with suppress(OSError):
         caller.sendall(answer)
 
 
 def main(folder: str, root: str, state: str) -> None:
-    with closing(Daemon(folder, [root, state])) as daemon:
+    try:
+        daemon = Daemon(folder, [root, state])
+    except OSError:
+        remove_tree(folder)  # or each question would wait for this process to start
+        raise
+    with closing(daemon):
         if daemon.is_wanted():
             serve(daemon, WatchedTree(root))
 

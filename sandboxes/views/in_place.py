@@ -21,7 +21,7 @@ from casel.sandboxes.files import (
     remove_tree,
 )
 from casel.sandboxes.folders import Folders
-from casel.sandboxes.views import layout
+from casel.sandboxes.views import feed, layout
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
 from casel.sandboxes.views.listing import with_parents
 from casel.sandboxes.views.mirror import TICK_NS, Differences, Mirror, mirrors_in
@@ -81,7 +81,8 @@ class InPlace:
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:
                 result = self._run(command, before)
-            changes, notes = self._changes_by_command(mirrors)
+            changes, notes = self._changes_by_command(mirrors, command.argv[-1])
+            notes += feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
             result = result._replace(notes=(*result.notes, *notes))
             if self.runner.confined:
                 changes = _without_arrivals(changes, started)
@@ -135,11 +136,15 @@ class InPlace:
         mounts += [Mount(path, path, "read") for path in _real_paths(root, command.read_only)]
         return self.runner.run(command, mounts if self.runner.confined else ())
 
-    def _changes_by_command(self, mirrors: list[Mirror]) -> tuple[list[Change], list[str]]:
+    def _changes_by_command(
+        self, mirrors: list[Mirror], text: str = ""
+    ) -> tuple[list[Change], list[str]]:
         """With a note for each thing that had to be mended before they could be listed."""
         notes: list[str] = []
+        scans = feed.may_miss_writes_of(text)
         while True:
-            changes = self._changes(mirrors, [mirror.source_differences() for mirror in mirrors])
+            differences = [mirror.source_differences(scans=scans) for mirror in mirrors]
+            changes = self._changes(mirrors, differences)
             if not (mended := [note for change in changes if (note := _mend(change))]):
                 return changes, notes[:3]
             notes += mended

@@ -20,6 +20,7 @@ PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS entries (
     path BLOB PRIMARY KEY, source BLOB, copy BLOB, recheck INTEGER) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS to_recheck ON entries (path) WHERE recheck;
+CREATE TABLE IF NOT EXISTS ties (path BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
 """
 
@@ -113,6 +114,15 @@ class Listing:
 
     def to_recheck(self) -> set[str]:
         return {path for path, _ in self._select("recheck")}
+
+    def ties(self) -> dict[str, Entry]:
+        """The paths that were given to `add_ties`, and are still listed."""
+        return dict(self._select("path IN (SELECT path FROM ties)"))
+
+    def add_ties(self, paths: Iterable[str]) -> None:
+        with _like_a_file(), self._database as database:
+            rows = ([os.fsencode(path)] for path in paths)
+            database.executemany("INSERT OR IGNORE INTO ties VALUES (?)", rows)
 
     def fact(self, name: str) -> str:
         row = self._database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()

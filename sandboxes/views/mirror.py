@@ -25,6 +25,8 @@ from casel.sandboxes.views.listing import Entry, Listing, scan, scan_paths, topm
 TICK_NS = 12_000_000
 _LARGE_LOG = 32_000_000  # bytes; an open file of this size is not copied again for each command
 _UNKNOWN = Entry(None, None)
+_FORMAT = "2"  # of the listing
+_HOLD_ABSOLUTE_PATHS = ("pyvenv.cfg", "CMakeCache.txt", ".git")
 # Each name, and a file that tells such a folder from sources that have the same name.
 _PLATFORM_SPECIFIC = {".venv": "", "venv": "pyvenv.cfg"}
 if sys.platform != "linux":
@@ -64,6 +66,7 @@ class Mirror:
         self._folders = folders
         self._left_out = self.is_platform_specific if own_dependencies else None
         self._last_write = 0
+        self.low_limits: set[str] = set()  # the kernel's settings that made a scan necessary
         self.outdated: set[str] = set()  # the files that the last checkpoint did not copy again
         self.listing = self._open(f"{place}.sqlite")
 
@@ -80,32 +83,78 @@ class Mirror:
         # The listing is not written durably, so a restart of the machine may have damaged it.
         with suppress(sqlite3.DatabaseError):
             listing = Listing(file)
-            if listing.fact("valid") == _boot() and os.path.isdir(self.copy):
+            if listing.fact("valid") == _validity() and os.path.isdir(self.copy):
                 return listing
             listing.close()
         for path in (file, f"{file}-journal", self.copy):
             remove_tree(path)
         os.makedirs(self.copy)
         listing = Listing(file)
-        listing.save({}, valid=_boot())
+        listing.save({}, valid=_validity())
         return listing
 
-    def source_differences(self) -> Differences:
-        """Where the source may differ from the copy."""
-        changed = feed.changed_since(self._folders, self.listing.fact("position"))
-        if changed.paths is None:
-            with debug.timed("view", "scan %s", self.source):
-                known, now = self.listing.all(), scan(self.source, self._left_out)
-        else:
-            paths = topmost(changed.paths | self.listing.to_recheck())
-            known = self.listing.at_or_below(paths)
-            now = scan_paths(self.source, self._left_out, paths)
+    def source_differences(self, *, scans: bool = False) -> Differences:
+        """Where the source may differ from the copy. With `scans`, the feed is not relied on."""
+        changed = self._ask_feed(self.source, "position")
+        paths = None if scans or changed.paths is None else changed.paths
+        if paths is not None:
+            paths |= self.listing.to_recheck()
+        known, now = self._listed_and_found(self.source, paths)
         found = [
             Difference(path, entry, now.get(path))
             for path in known.keys() | now.keys()
             if (entry := known.get(path, _UNKNOWN)).recheck or entry.source != now.get(path)
         ]
         return Differences(sorted(found), changed.position)
+
+    def _copy_differences(self, paths: set[str] | None) -> list[Difference]:
+        """Where the copy is not as it was left, among a feed's `paths`."""
+        known, now = self._listed_and_found(self.copy, paths)
+        return sorted(
+            Difference(path, entry, now.get(path))
+            for path in known.keys() | now.keys()
+            if (entry := known.get(path, _UNKNOWN)).copy != now.get(path)
+        )
+
+    def _ask_feed(self, top: str, position_fact: str) -> feed.Changed:
+        folders = self._folders._replace(root=top)
+        changed = feed.changed_since(folders, self.listing.fact(position_fact))
+        self.low_limits.add(changed.low_limit)
+        return changed
+
+    def _listed_and_found(
+        self, top: str, paths: set[str] | None
+    ) -> tuple[dict[str, Entry], dict[str, Stamp]]:
+        """For the source or the copy: at a feed's `paths`, or everywhere."""
+        if paths is None:
+            with debug.timed("view", "scan %s", top):
+                return self.listing.all(), scan(top, self._left_out)
+        touched = {path.removesuffix("/.") for path in paths if path.endswith("/.")}
+        whole = {path for path in paths if not path.endswith("/.")}
+        listed = self.listing.at(touched)
+        for folder in touched:
+            entry = listed.get(folder, _UNKNOWN)
+            # Another mode may have made all that is in it readable, or unreadable.
+            with suppress(PermissionError):
+                if stamp_at(f"{top}/{folder}") == (
+                    entry.copy if top == self.copy else entry.source
+                ):
+                    continue
+            whole.add(folder)
+        tops = topmost(whole)
+        return self.listing.at_or_below(tops), scan_paths(top, self._left_out, tops)
+
+    def update_for_trial(self) -> None:
+        """What changed in the copy since the last command is mended, not taken for the next's."""
+        changed = self._ask_feed(self.copy, "copy_position")
+        if changed.position:  # without a feed, that is not worth a third scan
+            self._distrust(self._copy_differences(changed.paths), copy_position=changed.position)
+        self.update(self.source_differences())
+
+    def _distrust(self, differences: list[Difference], **facts: str) -> None:
+        """Have the next update replace these paths of the copy."""
+        entries = {path: Entry(known.source, None, True) for path, known, _ in differences}
+        self.listing.save(entries, **facts)
 
     def update_checkpoint(self, differences: Differences, checkpoint_of: str) -> set[str]:
         """As `update`. Returns the files that some process has open for writing."""
@@ -177,23 +226,39 @@ class Mirror:
                     entries[path] = Entry(now, stamp_at(f"{self.copy}/{path}"), recheck)
                 else:
                     entries[path] = Entry(now, None, True) if now else None
-        self.listing.save(entries, position=differences.position, checkpoint_of=checkpoint_of)
+        self.listing.add_ties(p for p, _, now in differences.paths if now and self._may_tie(p, now))
+        facts = {"position": differences.position, "checkpoint_of": checkpoint_of}
         if entries:
             self._last_write = time.time_ns()
+            facts["updated"] = str(self._last_write)
+        self.listing.save(entries, **facts)
+
+    def _may_tie(self, path: str, stamp: Stamp) -> bool:
+        """Whether it could lead a command from the copy back to the source."""
+        if not stat.S_ISLNK(stamp[0]):
+            return os.path.basename(path) in _HOLD_ABSOLUTE_PATHS
+        try:
+            target = os.readlink(f"{self.copy}/{path}")
+        except OSError:
+            return True
+        # Where `..` follows a name, that name may be another link.
+        is_plain = os.path.normpath(target) == target.removeprefix("./")
+        place = os.path.normpath(os.path.join(os.path.dirname(path), target))
+        return not is_plain or place.split("/")[0] in ("", "..")
 
     @contextmanager
-    def changed_by_command(self) -> Iterator[list[Difference]]:
+    def changed_by_command(self, *, scans: bool = False) -> Iterator[list[Difference]]:
         """Let the block change the copy. After it, the list holds what it changed."""
         time.sleep(max(0, TICK_NS - (time.time_ns() - self._last_write)) / 1e9)
         self.listing.save({}, valid="")  # a command that is cut off may even go on running
         found: list[Difference] = []
         yield found
-        known, now = self.listing.all(), self._scan_copy()
-        for path in sorted(known.keys() | now.keys()):
-            if (entry := known.get(path, _UNKNOWN)).copy != now.get(path):
-                found.append(Difference(path, entry, now.get(path)))
-        changed = {path: Entry(entry.source, None, True) for path, entry, _ in found}
-        self.listing.save(changed, valid=_boot())
+        changed = self._ask_feed(self.copy, "copy_position")
+        found += self._copy_differences(None if scans else changed.paths)
+        for path, _, now in found:
+            if now and stat.S_ISDIR(now[0]) and now[0] & 0o500 != 0o500 and os.geteuid():
+                raise FailedError(f"it made {path}/ unreadable, so nothing was applied")
+        self._distrust(found, valid=_validity(), copy_position=changed.position)
 
     def accept(self, path: str, *, is_equivalent: bool = True) -> None:
         """A file of the copy was adapted. Unless `is_equivalent`, the next update replaces it."""
@@ -201,13 +266,6 @@ class Mirror:
             recheck = entry.recheck or not is_equivalent
             self.listing.save({path: Entry(entry.source, stamp_at(f"{self.copy}/{path}"), recheck)})
             self._last_write = time.time_ns()
-
-    def _scan_copy(self) -> dict[str, Stamp]:
-        found = scan(self.copy, self._left_out)
-        for path, stamp in found.items():
-            if stat.S_ISDIR(stamp[0]) and stamp[0] & 0o500 != 0o500 and os.geteuid():
-                raise FailedError(f"it made {path}/ unreadable, so nothing was applied")
-        return found
 
     @contextmanager
     def _opened_folders(self, differences: list[Difference]) -> Iterator[dict[str, int]]:
@@ -255,6 +313,11 @@ class Mirror:
         except (FileNotFoundError, PermissionError, IsADirectoryError):
             return False
         return True
+
+
+def _validity() -> str:
+    """A listing holds for one format and until the machine is restarted."""
+    return f"{_FORMAT} {_boot()}"
 
 
 def _boot() -> str:

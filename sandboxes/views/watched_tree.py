@@ -1,10 +1,13 @@
 """A record of the paths that changed under one folder, which knows when it is incomplete.
 
 It reads inotify itself. watchfiles drops the kernel's report of lost events, and it follows links,
-after which it names a folder's changes by the link. Reading the queue to its end also makes a
-cookie file needless: every change that is complete is in the queue already.
+after which it names a folder's changes by the link.
+
+No answer is given without a cookie: an event that this process causes, and that must arrive behind
+all earlier ones. It comes from reading the top folder, so nothing is written there.
 """
 
+import errno
 import os
 import re
 import stat
@@ -23,12 +26,19 @@ _MASK = _ENTRIES | _CONTENT | _SELF | inotify.ONLY_FOLDER | inotify.DONT_FOLLOW
 _LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "bcachefs", "f2fs", "zfs", "tmpfs", "overlay")
 _MOST_PATHS = 50_000
 _RETRY_SECONDS = 300
+_MOST_WATCHES = 200_000
+
+
+class _TooManyFoldersError(OSError):
+    pass
 
 
 class WatchedTree:
     def __init__(self, root: str, most_watches: int | None = None) -> None:
         self._root = root
-        self._most_watches = most_watches or _half_of_the_users_watches()
+        self._most_watches = most_watches or _share_of_the_users_watches()
+        self.low_limit = ""  # the kernel's setting that made the last answer "unknown", if any
+        self._has_overflowed = False
         self._inotify: inotify.Inotify | None = None
         self._retry_at = 0.0
         self._reset()
@@ -37,15 +47,18 @@ class WatchedTree:
         return [self._inotify.fileno()] if self._inotify else []
 
     def changed_since(self, position: str) -> tuple[set[str] | None, str]:
-        """The paths, or None if they are unknown; and the next position."""
+        """The paths, as in `feed.Changed`, or None if they are unknown; and the next position."""
         if time.monotonic() < self._retry_at:
             return None, ""
         try:
             self._catch_up()
-        except OSError:  # most likely too few watches: give them back to the user's other programs
-            self._reset()
+        except OSError as error:
+            self.low_limit = self._limit_behind(error)
+            self._reset()  # gives the watches back to the user's other programs
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             return None, ""
+        self.low_limit = "max_queued_events" if self._has_overflowed else ""
+        self._has_overflowed = False
         record, _, number = position.partition(":")
         paths = None
         if record == self._record and number.isdecimal() and int(number) < self._clock:
@@ -56,22 +69,47 @@ class WatchedTree:
     def read_events(self) -> None:
         for watch, mask, name in self._inotify.read() if self._inotify else ():
             folder = self._folders.get(watch)
-            if mask & (inotify.OVERFLOW | inotify.UNMOUNT) or (folder == "" and not name):
+            is_top_gone = folder == "" and mask & (_SELF | inotify.IGNORED)
+            if mask & (inotify.OVERFLOW | inotify.UNMOUNT) or is_top_gone:
+                self._has_overflowed |= bool(mask & inotify.OVERFLOW)
                 self._reset()
                 return
             if folder is None:
                 continue
-            if name:
-                self._note(path := os.path.join(folder, name))
+            path = os.path.join(folder, name) if name else folder
+            if mask & inotify.CLOSE_NOWRITE:
+                self._awaits_cookie &= bool(path)
+            elif mask & inotify.IGNORED:
+                self._drop(watch)
+            elif mask & inotify.IS_FOLDER and mask & inotify.ATTRIB:
+                if path:
+                    self._note(f"{path}/.")
+            elif name:
+                self._note(path)
                 if mask & inotify.IS_FOLDER:
                     self._unwatched.add(path)
                 else:
                     self._written.add(path)
-            elif mask & inotify.IGNORED:
-                self._drop(watch)
-            elif mask & inotify.ATTRIB:
-                self._note(folder)
         if len(self._changes) > _MOST_PATHS:
+            self._reset()
+
+    def _limit_behind(self, error: OSError) -> str:
+        if isinstance(error, _TooManyFoldersError):
+            return "max_user_watches" if self._most_watches < _MOST_WATCHES else ""
+        limits = {errno.ENOSPC: "max_user_watches", errno.EMFILE: "max_user_instances"}
+        return limits.get(error.errno or 0, "")
+
+    def _read_up_to_cookie(self) -> None:
+        if not self._inotify:
+            return
+        # Reads are watched only for this moment: they would fill the queue.
+        with suppress(OSError):
+            self._awaits_cookie = True
+            self._inotify.add(self._root, _MASK | inotify.CLOSE_NOWRITE)
+            os.close(os.open(self._root, os.O_RDONLY | os.O_DIRECTORY))
+            self._inotify.add(self._root, _MASK)
+        self.read_events()
+        if self._awaits_cookie:
             self._reset()
 
     def _reset(self) -> None:
@@ -87,6 +125,7 @@ class WatchedTree:
         self._unwatched = {""}  # folders that are reported whole until the next answer
         self._written: set[str] = set()  # files, since the last answer
         self._identity: object = None
+        self._awaits_cookie = False
 
     def _note(self, path: str) -> None:
         self._changes.pop(path, None)
@@ -101,7 +140,7 @@ class WatchedTree:
         return paths
 
     def _catch_up(self) -> None:
-        self.read_events()
+        self._read_up_to_cookie()
         found, mounts = os.stat(self._root), _mounts(self._root)
         if (identity := (found.st_dev, found.st_ino, mounts)) != self._identity:
             self._reset()
@@ -162,7 +201,7 @@ class WatchedTree:
         self._folders[watch] = folder
         self._watches[folder] = watch
         if len(self._folders) > self._most_watches:
-            raise OSError("too many folders to watch")
+            raise _TooManyFoldersError
 
     def _note_hard_links(self) -> None:
         """An event names only the link through which the file was written."""
@@ -180,9 +219,10 @@ class WatchedTree:
                         self._note(os.path.join(folder, entry.name))
 
 
-def _half_of_the_users_watches() -> int:
+def _share_of_the_users_watches() -> int:
+    """A third each for a workspace and its copy leaves some for an editor."""
     with open("/proc/sys/fs/inotify/max_user_watches") as limit:
-        return min(int(limit.read()) // 2, 100_000)
+        return min(int(limit.read()) // 3, _MOST_WATCHES)
 
 
 def _mounts(root: str) -> list[tuple[str, str, str]]:

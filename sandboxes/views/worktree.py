@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from casel.sandboxes.base import Command, Mount, Runner
-from casel.sandboxes.files import is_within, slot
+from casel.sandboxes.files import is_within, slot, stamp_at
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.git.repository import Repository
-from casel.sandboxes.views import layout, temporary
+from casel.sandboxes.views import feed, layout, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial, kept_inode
 from casel.sandboxes.views.mirror import Mirror, mirrors_in
 
@@ -34,12 +34,10 @@ class Worktree:
             slot(self._copies) as place,
             mirrors_in(place, self._folders, own_dependencies=self._in_container) as mirrors,
         ):
-            has_new_index = False
             for mirror in mirrors:
-                mirror.update(found := mirror.source_differences())
-                has_new_index |= any(path.endswith("/index") for path, _, _ in found.paths)
+                mirror.update_for_trial()
             if self.runner.confined or not _is_tied(command, mirrors[0]):
-                self._adapt_git(mirrors, has_new_index or "git " in command.argv[-1])
+                self._adapt_git(mirrors, command)
                 with self._with_temporary_folders(command, mirrors, place) as trial:
                     yield trial
                 return
@@ -61,7 +59,8 @@ class Worktree:
             # Keeps git from finding a repository above a copy that has none.
             command = command._replace(env={"GIT_CEILING_DIRECTORIES": self._copies, **command.env})
         with ExitStack() as stack:
-            changed = [stack.enter_context(mirror.changed_by_command()) for mirror in mirrors]
+            scans = feed.may_miss_writes_of(command.argv[-1])
+            changed = [stack.enter_context(one.changed_by_command(scans=scans)) for one in mirrors]
             started = time.time_ns()
             result = self.runner.run(command, [*mounts, *layout.other_worktrees(self._root)])
         changes = []
@@ -77,9 +76,10 @@ class Worktree:
         if named := next(filter(mirrors[0].is_platform_specific, words), None):
             note = f"the container has its own {named}; yours is neither seen nor changed"
             result = result._replace(notes=(*result.notes, note))
-        return Trial(result, changes, self.name)
+        advice = feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
+        return Trial(result._replace(notes=(*result.notes, *advice)), changes, self.name)
 
-    def _adapt_git(self, mirrors: list[Mirror], refresh: bool) -> None:
+    def _adapt_git(self, mirrors: list[Mirror], command: Command) -> None:
         checkout, repository = mirrors[0], mirrors[-1]
         own = os.path.realpath(own_folder(self._root))
         if not is_within(own, repository.source) or not os.path.isdir(own):
@@ -89,11 +89,21 @@ class Worktree:
             with open(marker, "wb") as file:
                 file.write(b"gitdir: " + os.fsencode(own_copy) + b"\n")
             checkout.accept(".git", is_equivalent=False)
-        if refresh and os.path.exists(f"{own_copy}/index"):
-            # The index knows files by inode; without this, git takes every copy for an edit.
+        index, facts = f"{own_copy}/index", checkout.listing.fact
+        # The index knows files by inode, so git's plumbing takes each new copy for an edit. Telling
+        # it better costs a look at all tracked files, and so waits for a command that may run git.
+        is_new = repr(stamp_at(index)) != facts("refreshed_index")
+        if "git " in command.argv[-1]:
+            is_needed = is_new or facts("refreshed_after") != facts("updated")
+        else:
+            is_needed = is_new and command.may_leave_processes  # it runs unknown code
+        if is_needed and os.path.exists(index):
             copied = Repository(self._root, hot_path=True).with_files(checkout.copy, own_copy)
             copied.index.refresh()
             repository.accept(os.path.relpath(f"{own}/index", repository.source))
+            checkout.listing.save(
+                {}, refreshed_index=repr(stamp_at(index)), refreshed_after=facts("updated")
+            )
 
 
 def _is_tied(command: Command, mirror: Mirror) -> bool:
@@ -104,7 +114,7 @@ def _is_tied(command: Command, mirror: Mirror) -> bool:
     from_home = os.path.relpath(root, os.path.expanduser("~"))
     if any(root in word or f"/{from_home}" in word or "../" in word for word in words):
         return True
-    for path, entry in mirror.listing.all().items():
+    for path, entry in mirror.listing.ties().items():
         folder, name = os.path.split(path)
         mode = entry.source[0] if entry.source else 0
         if name in ("pyvenv.cfg", "CMakeCache.txt"):

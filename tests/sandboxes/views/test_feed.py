@@ -20,11 +20,11 @@ def folders(tmp_path, resident):
 
 
 def test_a_change_is_in_the_very_next_answer_and_asking_leaves_no_trace(folders):
-    paths, position = changed_since(folders, "")
+    paths, position, _ = changed_since(folders, "")
     assert paths is None
     for number in range(100):
         Path(folders.root, str(number)).touch()
-        paths, position = changed_since(folders, position)
+        paths, position, _ = changed_since(folders, position)
         assert paths == {str(number)}
     assert len(os.listdir(folders.root)) == 100
 
@@ -35,7 +35,7 @@ def test_after_a_kill_old_positions_mean_a_scan(folders):
     os.kill(pid, signal.SIGKILL)
     wait_for(lambda: has_ended(pid))
     Path(folders.root, "unseen").touch()
-    paths, position = changed_since(folders, position)
+    paths, position, _ = changed_since(folders, position)
     assert paths is None
     assert changed_since(folders, position).paths == set()
 
@@ -58,5 +58,5 @@ def test_stop_ends_it(folders, home):
 
 def test_it_can_be_turned_off(folders, monkeypatch):
     monkeypatch.setenv("CASEL_RESIDENT", "0")
-    assert changed_since(folders, "") == (None, "")
+    assert changed_since(folders, "") == (None, "", "")
     assert residents() == []

@@ -47,7 +47,8 @@ def snapshot(root):
 
 def missed(before, after, paths):
     different = {path for path in {*before, *after} if before.get(path) != after.get(path)}
-    return {path for path in different if not paths & {path, *map(str, Path(path).parents)}}
+    different -= {path.removesuffix("/.") for path in paths}
+    return {path for path in different if not paths & set(map(str, Path(path).parents))}
 
 
 def change_something(root, chance):
@@ -189,6 +190,6 @@ def test_a_folder_that_cannot_be_watched_is_always_reported(root):
     changes = follow(root)
     assert changes() == changes() == {"lib"}
     (root / "lib").chmod(0o700)
-    assert changes() == {"lib"}
+    assert changes() == {"lib", "lib/."}
     (root / "lib/a").touch()
     assert changes() == {"lib/a"}
