@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import errno
 import gc
 import os
 import signal
@@ -61,7 +62,8 @@ def run(commands: Mapping[str, str], words: Sequence[str]) -> int:
         return 128 + signal.SIGPIPE
     except OSError as error:
         debug.log("cli", "%s", diagnostics.traceback_of(error))
-        say(str(error))
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        say(f"{error}; `casel gc` frees some" if is_full else str(error))
         return errors.BROKEN
     except Exception as error:
         say(diagnostics.save_traceback(error))

@@ -15,7 +15,7 @@ from casel.sandboxes.runners.agent_files import show_agent_files
 from casel.sandboxes.runners.git_settings import GitSettings, may_use_credentials
 from casel.sandboxes.runners.interpreters import copy_into_environments
 from casel.sandboxes.runners.mount_table import MountTable, upwards
-from casel.sandboxes.runners.toolchains import links_in, show_toolchains
+from casel.sandboxes.runners.toolchains import links_in, show_toolchains, show_writable_shims
 
 TEMPORARY = ("/tmp", "/var/tmp")
 # How the names of tickets and keys start, in a temporary folder.
@@ -102,6 +102,8 @@ class FileSystem:
         for mount in self._command.temporary:  # TMPDIR may be one of the home's folders
             table.add(mount)
         show_toolchains(table, own)
+        if has_overlays and (self._command.may_leave_processes or self._command.only_fetches):
+            show_writable_shims(table)
         if policy.network or policy.services:
             table.show("/etc/resolv.conf")
         for path in (os.path.expanduser("~"), *map(os.environ.get, ("PWD", "TMPDIR"))):

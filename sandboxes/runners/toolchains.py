@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import suppress
 
+from casel.sandboxes.base import Mount
 from casel.sandboxes.files import is_within
 from casel.sandboxes.runners import user_files
 from casel.sandboxes.runners.mount_table import MountTable
@@ -32,6 +33,14 @@ def show_toolchains(table: MountTable, homes: list[str]) -> None:
     for program in filter(os.path.islink, programs):
         if os.path.exists(program) and not table.shows(real := table.follow(program)):
             _show_program(table, real, shared, homes)
+
+
+def show_writable_shims(table: MountTable) -> None:
+    """pyenv and the like rewrite theirs after each install, and fail it if they cannot."""
+    for folder in dict.fromkeys(os.get_exec_path()):
+        if folder.startswith("/") and folder.endswith("/shims") and os.path.isdir(folder):
+            real = table.follow(folder)
+            table.add(Mount(real, real, "copy"))
 
 
 def links_in(folder: str) -> list[str]:
