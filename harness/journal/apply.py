@@ -71,7 +71,12 @@ def applying(
         databases = [edit for edit in edits if edit.new and edit.new.is_snapshot]
         edits = [edit for edit in edits if edit not in databases] if databases else edits
         inodes = open_files.plan(store, root, edits, may_delete_open=may_delete_open)
-        debug.log("journal", "applying %d edits: %s", len(edits), inodes)
+        debug.log(
+            "journal",
+            "applying %d edits, %d into the existing file",
+            len(edits),
+            len(inodes.written_through),
+        )
         _find_sources(store, root, edits, inodes)
         intent = Intent(edits, locks, read_only_folders(root, edits), [*inodes.written_through])
         with journal.database.transaction(durable=True):

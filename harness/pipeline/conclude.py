@@ -37,7 +37,9 @@ def write(journal: Journal, entry: Entry, request: Request | None = None) -> Out
         "trajectory": action.trajectory,
         "paths": [change.path for change in outcome.changes] if applied else [],
     }
-    debug.log("pipeline", "%s has status=%s: %s", action.id, outcome.status, outcome.reason)
+    debug.log(
+        "pipeline", "%s has the JSON status %r: %s", action.id, outcome.status, outcome.reason
+    )
     summary = cut_middle(action.summary, 4000)
     kind = "job" if entry.state == "job" else "action"
     verdict = (outcome.mode, outcome.status, outcome.reason)
