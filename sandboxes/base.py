@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from subprocess import Popen
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from casel.sandboxes.hosts import Hosts, ProxyPolicy
+
+if TYPE_CHECKING:
+    from casel.sandboxes.network.published import JobNetwork
 
 Stream = Literal["stdout", "stderr"]
 Listener = Callable[[Stream, bytes], None]
@@ -32,12 +34,22 @@ class SandboxPolicy(NamedTuple):
         return self.network or self.services or bool(self.writable or self.sockets or self.devices)
 
 
-class Running(NamedTuple):
-    """A command that has started."""
+class Running(Protocol):
+    """A job that has started."""
 
-    process: Popen[bytes]  # ends with the command's shell; its pipes carry all output
-    pids: Callable[[], list[int]]  # of all its processes, as the host numbers them
-    on_output: Listener
+    pipes: dict[int, Stream]  # carry all its output
+    on_output: Listener  # wants what is read from them
+
+    @property
+    def network(self) -> JobNetwork: ...
+
+    def poll(self) -> int | None:
+        """The status of its shell, once that has ended and its output is in the pipes."""
+
+    def has_processes(self) -> bool: ...
+
+    def terminate(self) -> None:
+        """Send SIGTERM to all its processes."""
 
 
 class Command(NamedTuple):

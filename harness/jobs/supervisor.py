@@ -2,7 +2,6 @@
 
 import os
 import select
-import signal
 import sys
 import threading
 import time
@@ -19,7 +18,6 @@ from casel.sandboxes.base import Result, Running, Stream
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.network.published import PublishedPorts
 from casel.sandboxes.runners.output import CHUNK, Output
-from casel.sandboxes.runners.process import send_signal, shell_status
 
 _SECONDS_TO_SHUT_DOWN = 3.0  # between SIGTERM and SIGKILL
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
@@ -36,7 +34,6 @@ class Supervisor:
         self._printed = Result(0, "", "", timed_out=False, confined=True)
         self._saved = Progress()
         self._pipes: dict[int, Stream] = {}
-        self._pids: list[int] = []
         self._started = time.monotonic()
         self._is_detached = False
         self._is_kept = threading.Event()
@@ -68,24 +65,21 @@ class Supervisor:
                 records.finish(self._journal, home, order.job, result, was_stopped=was_stopped)
 
     def _supervise(self, running: Running) -> None:
-        process = running.process
-        assert process.stdout and process.stderr
-        self._pipes = {process.stdout.fileno(): "stdout", process.stderr.fileno(): "stderr"}
+        self._pipes = dict(running.pipes)
         shell_ended: float | None = self._started if self._order.background else None
-        with closing(PublishedPorts(running.pids)) as ports:
+        with closing(PublishedPorts(running.network)) as ports:
             if self._order.background and not self._order.patience:
                 self._detach(0)
             while True:
                 self._wait(running)
-                status = process.poll()
-                if not self._has_processes(running) and status is not None:
+                status = running.poll()
+                if not running.has_processes() and status is not None:
                     self._read_rest(running)
                     return
                 now = time.monotonic()
                 if self._kill_at and now > self._kill_at:
                     return
-                if self._pids:
-                    ports.refresh(self._pids[0])
+                ports.refresh()
                 if status is not None and shell_ended is None:
                     shell_ended = now
                     self._read_rest(running)
@@ -142,23 +136,16 @@ class Supervisor:
             for pipe in select.select([*self._pipes], [], [], 0)[0]:
                 self._read(running, pipe)
 
-    def _has_processes(self, running: Running) -> bool:
-        """Listing them all is slow, so that is done only when the known one is gone."""
-        if not self._pids or not os.path.exists(f"/proc/{self._pids[0]}/root/."):
-            # A process that forks and exits can slip through one listing.
-            self._pids = running.pids() or running.pids()
-        return bool(self._pids)
-
     def _detach(self, status: int) -> None:
         if not self._is_detached and not self._kill_at:
             self._is_detached = True
-            self._send(Detached(shell_status(status)))
+            self._send(Detached(status))
 
     def _release_follower(self, running: Running, status: int) -> None:
         """As in a shell, nobody waits for what a command has left running."""
         if not self._channel.closed and not self._kill_at:
             self._read_rest(running)
-            self._send(Detached(shell_status(status)))
+            self._send(Detached(status))
             self._channel.close()
 
     def _check_timeout(self, running: Running, shell_runs: bool) -> None:
@@ -172,7 +159,7 @@ class Supervisor:
     def _stop(self, running: Running) -> None:
         if not self._kill_at:
             self._kill_at = time.monotonic() + _SECONDS_TO_SHUT_DOWN
-            send_signal(running.pids(), signal.SIGTERM)
+            running.terminate()
 
     def _caller_keeps_it(self) -> bool:
         """Waits for the caller's answer. If it ends without one, so does the job."""

@@ -6,10 +6,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from casel.sandboxes.network.namespace import sockets_in
-from casel.sandboxes.network.transfer import join
+from casel.sandboxes.network.transfer import join, without_delay
 
 _LISTENING = "0A"
 _SECONDS_TO_TRUST_COUNTS = 3  # one socket may have closed as another opened
@@ -21,40 +21,32 @@ class Address(NamedTuple):
     port: int
 
 
+class JobNetwork(Protocol):
+    def listening(self) -> dict[int, Address]:
+        """The job's own listening sockets, by port. An OSError means: ask again."""
+
+    def is_the_hosts(self) -> bool: ...
+
+    def connect(self, address: Address) -> socket.socket: ...
+
+
 class PublishedPorts:
-    def __init__(self, pids: Callable[[], list[int]]) -> None:
-        self._pids = pids
-        self._pid = 0  # any process of the job
-        self._seen: dict[str, Address] = {}  # all listening sockets in the job's network, by inode
-        self._counts: list[str] = []
-        self._listed_at = 0.0
+    def __init__(self, network: JobNetwork) -> None:
+        self._network = network
         self._own: dict[int, Address] = {}
         self._listeners: dict[int, socket.socket] = {}
-        self._spare: dict[int, list[int]] = {socket.AF_INET: [], socket.AF_INET6: []}
-        self._spare_lock = threading.Lock()
         self.taken: set[int] = set()  # by another program on the host
 
     @property
     def ports(self) -> list[int]:
         return sorted(self._own)
 
-    def refresh(self, pid: int) -> None:
-        """Follow the job. `pid` is one of its processes."""
-        self._pid = pid
-        with suppress(OSError):  # it has ended, and the next call names another
-            if (seen := self._listening_now(pid)) != self._seen:
-                self._seen, own = seen, _sockets_of(self._pids())
-                self._own = {seen[inode].port: seen[inode] for inode in seen.keys() & own}
-            if not os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net"):
+    def refresh(self) -> None:
+        """Follow the job."""
+        with suppress(OSError):
+            self._own = self._network.listening()
+            if not self._network.is_the_hosts():
                 self._publish()
-
-    def _listening_now(self, pid: int) -> dict[str, Address]:
-        """Listing them walks a table of the whole kernel, while counting them is free."""
-        counts = _socket_counts(pid)
-        if counts == self._counts and time.monotonic() < self._listed_at + _SECONDS_TO_TRUST_COUNTS:
-            return self._seen
-        self._counts, self._listed_at = counts, time.monotonic()
-        return _listening(pid)
 
     def close(self) -> None:
         self._own = {}
@@ -81,14 +73,52 @@ class PublishedPorts:
                 threading.Thread(target=self._connect, args=(client, port), daemon=True).start()
 
     def _connect(self, client: socket.socket, port: int) -> None:
-        with client, suppress(OSError, KeyError):
-            address = self._own[port]
-            family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-            with self._socket(family) as server:
-                server.connect(address)
-                for side in (client, server):
-                    side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                join(client, server)
+        with client, suppress(OSError, KeyError), self._network.connect(self._own[port]) as server:
+            without_delay(client, server)
+            join(client, server)
+
+
+class NamespaceNetwork:
+    """That of a job on this kernel."""
+
+    def __init__(self, pids: Callable[[], list[int]], known: Callable[[], list[int]]) -> None:
+        """`known` is quick, and gives some of the processes that `pids` would list."""
+        self._pids = pids
+        self._known = known
+        self._pid = 0  # any process of the job
+        self._seen: dict[str, Address] = {}  # all listening sockets in the job's network, by inode
+        self._counts: list[str] = []
+        self._listed_at = 0.0
+        self._own: dict[int, Address] = {}
+        self._spare: dict[int, list[int]] = {socket.AF_INET: [], socket.AF_INET6: []}
+        self._spare_lock = threading.Lock()
+
+    def listening(self) -> dict[int, Address]:
+        self._pid = next(iter(self._known()), self._pid)
+        if (seen := self._listening_now(self._pid)) != self._seen:
+            self._seen, own = seen, _sockets_of(self._pids())
+            self._own = {seen[inode].port: seen[inode] for inode in seen.keys() & own}
+        return self._own
+
+    def is_the_hosts(self) -> bool:
+        return os.path.samefile(f"/proc/{self._pid}/ns/net", "/proc/self/ns/net")
+
+    def connect(self, address: Address) -> socket.socket:
+        server = self._socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET)
+        try:
+            server.connect(address)
+        except OSError:
+            server.close()
+            raise
+        return server
+
+    def _listening_now(self, pid: int) -> dict[str, Address]:
+        """Listing them walks a table of the whole kernel, while counting them is free."""
+        counts = _socket_counts(pid)
+        if counts == self._counts and time.monotonic() < self._listed_at + _SECONDS_TO_TRUST_COUNTS:
+            return self._seen
+        self._counts, self._listed_at = counts, time.monotonic()
+        return _listening(pid)
 
     def _socket(self, family: int) -> socket.socket:
         with self._spare_lock:
@@ -108,19 +138,20 @@ def _socket_counts(pid: int) -> list[str]:
 
 def _listening(pid: int) -> dict[str, Address]:
     found = {}
-    for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
+    for table in ("tcp", "tcp6"):
         if not os.path.exists(path := f"/proc/{pid}/net/{table}") and table == "tcp6":
             continue
         with open(path) as file:
             for row in map(str.split, file):
                 if row[3] == _LISTENING:
-                    found[row[9]] = _address(family, row[1])
+                    found[row[9]] = address_from(row[1])
     return found
 
 
-def _address(family: int, text: str) -> Address:
+def address_from(text: str) -> Address:
     """The kernel prints an address as 32-bit numbers, each in the machine's byte order."""
     digits, _, port = text.partition(":")
+    family = socket.AF_INET if len(digits) == 8 else socket.AF_INET6
     words = (int(digits[start : start + 8], 16) for start in range(0, len(digits), 8))
     host = socket.inet_ntop(family, b"".join(socket.ntohl(word).to_bytes(4) for word in words))
     return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), int(port, 16))

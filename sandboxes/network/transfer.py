@@ -16,9 +16,14 @@ _NO_LIMIT = sys.maxsize
 def relay(client: socket.socket, port: int) -> None:
     """To the same port on the host's loopback."""
     with client, suppress(OSError), socket.create_connection(("localhost", port)) as server:
-        for side in (client, server):
-            side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        without_delay(client, server)
         join(client, server)
+
+
+def without_delay(*sides: socket.socket) -> None:
+    for side in sides:
+        if side.family != socket.AF_UNIX:
+            side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def join(client: socket.socket, server: socket.socket) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from casel.sandboxes import debug
-from casel.sandboxes.base import Command, Result, Running, Stream
+from casel.sandboxes.base import Command, Listener, Result, Stream
 from casel.sandboxes.runners.output import CHUNK, Deadline, Output, feed
 
 _LINGER = 1.0  # seconds for which a daemon may hold the pipes after the command ended
@@ -61,7 +61,7 @@ def finish(
     try:
         with Deadline(command.timeout, stop) as deadline:
             if command.supervisor:
-                command.supervisor(Running(process, pids, output.add))
+                command.supervisor(LocalJob(process, pids, output.add))
             else:
                 _collect(process, output, after_shell)
     finally:
@@ -71,6 +71,39 @@ def finish(
     if left_running and not deadline.passed:
         return result._replace(notes=(LEFT_RUNNING,))
     return result
+
+
+class LocalJob:
+    """A job whose processes this machine can see and signal."""
+
+    def __init__(self, process: Process, pids: Callable[[], list[int]], output: Listener) -> None:
+        """`process` ends with the job's shell. `pids` lists all of the job's processes."""
+        from casel.sandboxes.network.published import NamespaceNetwork
+
+        assert process.stdout and process.stderr
+        self.pipes: dict[int, Stream] = {
+            process.stdout.fileno(): "stdout",
+            process.stderr.fileno(): "stderr",
+        }
+        self.on_output = output
+        self.network = NamespaceNetwork(pids, lambda: self._known)
+        self._process = process
+        self._pids = pids
+        self._known: list[int] = []
+
+    def poll(self) -> int | None:
+        status = self._process.poll()
+        return None if status is None else shell_status(status)
+
+    def has_processes(self) -> bool:
+        """Listing them all is slow, so that is done only when the known one is gone."""
+        if not self._known or not os.path.exists(f"/proc/{self._known[0]}/root/."):
+            # A process that forks and exits can slip through one listing.
+            self._known = self._pids() or self._pids()
+        return bool(self._known)
+
+    def terminate(self) -> None:
+        send_signal(self._pids(), signal.SIGTERM)
 
 
 def shell_status(returncode: int) -> int:
