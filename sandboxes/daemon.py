@@ -10,22 +10,23 @@ import os
 import select
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from casel.sandboxes import debug
+from casel.sandboxes.system import system
 
 IDLE_SECONDS = 900.0
 # One workspace needs several if its callers differ, but not one for each caller.
 _MOST_OF_A_KIND = 4
 _STOP_SECONDS = 10
+_SECONDS_BETWEEN_LOOKS = 0.25  # where no event tells of a removal
 _LOCK_VARIABLE = "CASEL_RESIDENT_LOCK"  # the descriptor of the locked folder
 
 
 def is_enabled() -> bool:
-    return sys.platform == "linux" and os.environ.get("CASEL_RESIDENT") != "0"
+    return os.environ.get("CASEL_RESIDENT") != "0"
 
 
 def folder_of(state_home: str, name: str) -> str:
@@ -34,17 +35,13 @@ def folder_of(state_home: str, name: str) -> str:
 
 
 def connect(folder: str, timeout: float) -> socket.socket:
-    # A socket's path may have only 107 bytes, so it is reached through a descriptor.
-    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
     connection = socket.socket(socket.AF_UNIX)
     try:
         connection.settimeout(timeout)
-        connection.connect(f"/proc/self/fd/{descriptor}/socket")
+        system.connect_in(connection, folder, "socket")
     except OSError:
         connection.close()
         raise
-    finally:
-        os.close(descriptor)
     return connection
 
 
@@ -150,11 +147,12 @@ class Daemon:
         self._lock = int(os.environ.pop(_LOCK_VARIABLE))
         self.started_ns = os.fstat(self._lock).st_mtime_ns  # on the clock that stamps files
         self.listener = socket.socket(socket.AF_UNIX)
-        self._removals = inotify.Inotify()
+        self._removals = system.file_events()
         # A folder's own event comes only once nobody is in it, so its parent is watched.
-        for path in self._needs:
-            with suppress(OSError):
-                self._removals.add(os.path.dirname(path), inotify.DELETE | inotify.MOVED_FROM)
+        if self._removals:
+            for path in self._needs:
+                with suppress(OSError):
+                    self._removals.add(os.path.dirname(path), inotify.DELETE | inotify.MOVED_FROM)
         with suppress(FileNotFoundError):
             descriptor = os.open("pid", os.O_WRONLY, dir_fd=self._lock)
             os.write(descriptor, b"%d\n" % os.getpid())
@@ -177,9 +175,12 @@ class Daemon:
     def wait(self, *descriptors: int) -> list[int]:
         """Those that can be read; none when it is time to end."""
         while self.is_wanted() and (seconds := self._idle_at - time.monotonic()) > 0:
-            ready = select.select([*descriptors, self._removals.fileno()], [], [], seconds)[0]
-            if self._removals.fileno() in ready:
-                list(self._removals.read())
+            if events := self._removals:
+                ready = select.select([*descriptors, events.fileno()], [], [], seconds)[0]
+            else:
+                ready = select.select(descriptors, [], [], _SECONDS_BETWEEN_LOOKS)[0]
+            if events and events.fileno() in ready:
+                list(events.read())
             elif ready:
                 return ready
         return []
@@ -187,7 +188,8 @@ class Daemon:
     def close_in_fork(self) -> None:
         """A fork must not keep the lock, or it would count as the process itself."""
         os.close(self._lock)
-        self._removals.close()
+        if self._removals:
+            self._removals.close()
 
     def close(self) -> None:
         self.listener.close()

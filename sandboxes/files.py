@@ -4,27 +4,25 @@ import errno
 import fcntl
 import itertools
 import os
-import signal
 import stat
-import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from casel.sandboxes.errors import FailedError
+from casel.sandboxes.system import system
 
 # Mode, size, mtime, ctime and inode: enough to notice that a path was touched.
 Stamp = tuple[int, int, int, int, int]
 
 # Well within what the system and recursive programs take, with room for a copy's own prefix.
 MAX_DEPTH = 256
-MAX_PATH_BYTES = 3000
+MAX_PATH_BYTES = system.MAX_PATH_BYTES
 
 PAGE = 4096
 CHUNK = 1 << 20
 _ZEROS = bytes(PAGE)
-_FICLONE = 0x40049409
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -99,25 +97,10 @@ def _remove_files(folder: int) -> list[str]:
 
 
 def open_elsewhere(path: str, *, for_writing: bool = False) -> bool:
-    """Whether any process has this file open or mapped, or has it so for writing.
-
-    False where the system does not tell: off Linux, and for a file of another owner.
-    """
-    found = look(path)
-    if sys.platform != "linux" or not found or not stat.S_ISREG(found.st_mode):
+    """Whether any process has this file open, or has it so for writing."""
+    if not (found := look(path)) or not stat.S_ISREG(found.st_mode):
         return False
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            # Opening a leased file signals its holder, by default with a signal that kills.
-            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-            lease = fcntl.F_RDLCK if for_writing else fcntl.F_WRLCK
-            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, lease)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+    return system.is_open(path, found, for_writing)
 
 
 def is_locked(path: str) -> bool:
@@ -132,13 +115,15 @@ def is_locked(path: str) -> bool:
     return False
 
 
-def clone(source: int, target: int) -> bool:
-    """Give an empty file the blocks of another, if the disk has reflinks."""
-    try:
-        fcntl.ioctl(target, _FICLONE, source)
-    except OSError:
-        return False
-    return True
+@contextmanager
+def new_file(path: str, clone_of: BinaryIO | None = None) -> Iterator[tuple[BinaryIO, bool]]:
+    """Open a new, private file. With True, it is a clone: it shares the blocks of `clone_of`."""
+    if clone_of:
+        descriptor, is_clone = system.create_clone(clone_of.fileno(), path, 0o600)
+    else:
+        descriptor, is_clone = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), False
+    with open(descriptor, "r+b") as file:
+        yield file, is_clone
 
 
 def write_sparse(target: BinaryIO, chunks: Iterable[bytes]) -> None:
@@ -159,9 +144,12 @@ def write_sparse(target: BinaryIO, chunks: Iterable[bytes]) -> None:
 
 
 def copy_file(source: str, target: str) -> None:
-    """Copy a file's content: as a reflink if the disk has them, and with its holes."""
-    with open(source, "rb", buffering=0) as original, open(target, "wb") as copy:
-        if not clone(original.fileno(), copy.fileno()):
+    """Copy a file's content to a new one: as a clone if the disk has them, and with its holes."""
+    with (
+        open(source, "rb", buffering=0) as original,
+        new_file(target, original) as (copy, is_clone),
+    ):
+        if not is_clone:
             write_sparse(copy, chunks_of(original))
 
 
@@ -183,21 +171,6 @@ def require_sane_path(path: str) -> None:
             f"the command made a path deeper than {MAX_DEPTH} folders or longer than "
             f"{MAX_PATH_BYTES:,} bytes ({path[:60]!r}...); nothing was applied"
         )
-
-
-def birth_time(path: str) -> int:
-    """When the inode was made, in nanoseconds; 0 where the system does not tell."""
-    if sys.platform != "linux":
-        return int(getattr(os.stat(path), "st_birthtime", 0) * 1e9)
-    import ctypes  # Python has no statx before 3.15
-    import struct
-
-    found, wanted = ctypes.create_string_buffer(256), 0x800  # STATX_BTIME
-    statx = getattr(ctypes.CDLL(None), "statx", None)
-    if not statx or statx(-100, os.fsencode(path), 0, wanted, found):  # AT_FDCWD
-        return 0
-    known, seconds, nanoseconds = struct.unpack_from("=I76xqI", found)
-    return int(seconds * 10**9 + nanoseconds) if known & wanted else 0
 
 
 def stamp_at(path: str) -> Stamp | None:

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from casel.agents.state import VERSION, RunState
 from casel.harness.journal.ids import only_match
 from casel.sandboxes import files
 from casel.sandboxes.errors import FailedError, UsageError
+from casel.sandboxes.system import system
 
 STATE = "state.json"
 RECORDING = "replies.jsonl"  # each usable reply, as `--script` reads it
@@ -32,7 +32,7 @@ def write_durably(path: Path, content: bytes) -> None:
     with open(draft := path.with_suffix(".draft"), "wb") as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())
+        system.sync(file.fileno())
     draft.replace(path)
 
 

@@ -101,6 +101,8 @@ class Database:
         )
         try:
             connection.execute(f"PRAGMA locking_mode = {locking}")
+            # On macOS only this empties the drive's cache, of the stored versions too.
+            connection.execute("PRAGMA fullfsync = ON")
             # Two processes that both find the file new must not both set it up.
             with locked(f"{self._path}.lock"):
                 (version,) = connection.execute("PRAGMA user_version").fetchone()

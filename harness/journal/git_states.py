@@ -132,4 +132,5 @@ def _link_or_copy(source: str, target: str) -> None:
         if "/objects/" in target and "/refs/" not in target:
             os.symlink(source, target)
         else:
+            remove_tree(target)
             copy_file(source, target)

@@ -13,6 +13,7 @@ from casel.harness.journal.store import Edit, Store, Version
 from casel.sandboxes.files import CHUNK, PAGE, chunks_of, look, open_elsewhere
 
 _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
+_PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # and Mach-O, thin or universal
 
 
 class Inodes(NamedTuple):
@@ -82,7 +83,7 @@ def _keeps_inode(full: str, edit: Edit, found: os.stat_result, is_open: bool) ->
 
 def _is_program(path: str) -> bool:
     """A process that runs it, or has it mapped, would crash."""
-    return _start(path).startswith(b"\x7fELF")
+    return _start(path).startswith(_PROGRAMS)
 
 
 def _require_no_open_database(full: str, edit: Edit) -> None:

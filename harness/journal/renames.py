@@ -11,8 +11,9 @@ from casel.harness.journal.database import DiskFullError
 from casel.harness.journal.paths import in_git, is_temporary, looks_built, on_disk
 from casel.harness.journal.store import Edit, Store
 from casel.harness.journal.timeline import Journal
-from casel.sandboxes.files import birth_time, locked, look, remove_tree, walk, write_file
+from casel.sandboxes.files import locked, look, remove_tree, walk, write_file
 from casel.sandboxes.git.folders import common_folder
+from casel.sandboxes.system import system
 
 _MARKER = "workspace.json"  # in a state folder: the path, inode and birth time of its workspace
 
@@ -26,7 +27,7 @@ def open_journal(root: str) -> Journal:
     os.makedirs(home.state_home(), 0o700, exist_ok=True)
     os.makedirs(parent := os.path.dirname(folder), 0o700, exist_ok=True)
     # Inodes are used again, but never with the same birth time.
-    born = birth_time(root)
+    born = system.birth_time(root)
     with locked(f"{parent}.lock"):
         _hand_over(folder, root)
         if born and not _has_journal(folder):
@@ -59,7 +60,7 @@ def _hand_over(folder: str, root: str) -> None:
         for entry in entries:
             if entry.path != root and entry.inode() == marker[1]:
                 state = home.state_folder(entry.path)
-                if birth_time(entry.path) == marker[2] and not _has_journal(state):
+                if system.birth_time(entry.path) == marker[2] and not _has_journal(state):
                     _move_state(folder, state)
 
 

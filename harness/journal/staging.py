@@ -8,6 +8,7 @@ from contextlib import suppress
 from casel.harness.journal.paths import parent_of
 from casel.harness.journal.scratch import Staged
 from casel.harness.journal.store import Edit, Store
+from casel.sandboxes.system import system
 
 _OVERLAY = "user.overlay."
 
@@ -75,9 +76,8 @@ def _move(store: Store, source: str) -> str | None:
 
 def _remove_overlay_marks(path: str) -> bool:
     """Returns whether it had any."""
-    marks = []
-    with suppress(OSError, AttributeError):  # the disk or the system has no attributes
-        marks = [n for n in os.listxattr(path, follow_symlinks=False) if n.startswith(_OVERLAY)]
+    marks = [name for name in system.attribute_names(path) if name.startswith(_OVERLAY)]
+    with suppress(OSError):
         for name in marks:
-            os.removexattr(path, name, follow_symlinks=False)
+            system.remove_attribute(path, name)
     return bool(marks)

@@ -7,7 +7,7 @@ blocks instead, so that versions of it share what they have in common.
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
@@ -16,9 +16,9 @@ from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import (
     CHUNK,
     chunks_of,
-    clone,
     is_content,
     look,
+    new_file,
     remove_tree,
     write_sparse,
 )
@@ -173,9 +173,13 @@ class Store:
 
     def restore(self, version: Version, target: str) -> None:
         """Write a new file. Raises DamagedError unless it then has the version's content."""
-        descriptor = os.open(target, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-        with open(descriptor, "r+b") as file:
-            if version.size >= CHUNK and _cloned(self.location(version.digest), file):
+        with ExitStack() as stack:
+            stored = None
+            if version.size >= CHUNK:
+                with suppress(FileNotFoundError):
+                    stored = stack.enter_context(open(self.location(version.digest), "rb", 0))
+            file, is_clone = stack.enter_context(new_file(target, stored))
+            if is_clone:
                 _verify(chunks_of(file), version)
             else:
                 write_sparse(file, _verified(self.chunks(version.digest), version))
@@ -214,7 +218,7 @@ class Store:
         with suppress(FileNotFoundError):
             if _start_of(self.location(digest), len(data) + 1) == data:
                 return digest
-        with self._writing(self.location(digest)) as file:
+        with self._writing(self.location(digest)) as (file, _):
             write_sparse(file, [data])
         return digest
 
@@ -255,32 +259,34 @@ class Store:
         location = self.location(version.digest)
         chunks = _verified(_first(original, version.size), version)
         if version.size < LARGE or self._can_clone(original):
-            with self._writing(location) as file:
-                if version.size >= CHUNK and clone(original.fileno(), file.fileno()):
+            clone_of = original if version.size >= CHUNK else None
+            with self._writing(location, clone_of) as (file, is_clone):
+                if is_clone:
                     file.truncate(version.size)
                     _verify(chunks_of(file), version)
                 else:
                     write_sparse(file, chunks)
             return
         blocks = [self.put(chunk) for chunk in chunks]
-        with self._writing(location + BLOCK_LIST) as file:
+        with self._writing(location + BLOCK_LIST) as (file, _):
             file.write("\n".join(blocks).encode())
         remove_tree(location)  # if there is one, it is damaged
 
     def _can_clone(self, original: BinaryIO) -> bool:
-        import tempfile
-
-        with tempfile.TemporaryFile(dir=os.path.dirname(self.folder)) as probe:
-            return clone(original.fileno(), probe.fileno())
+        with new_file(probe := self.scratch.new_path(), original) as (_, is_clone):
+            os.unlink(probe)
+        return is_clone
 
     @contextmanager
-    def _writing(self, target: str) -> Iterator[BinaryIO]:
+    def _writing(
+        self, target: str, clone_of: BinaryIO | None = None
+    ) -> Iterator[tuple[BinaryIO, bool]]:
         draft = f"{target}.{os.urandom(4).hex()}"
         if not os.path.isdir(folder := os.path.dirname(target)):
             os.makedirs(folder, 0o700, exist_ok=True)
         try:
-            with open(draft, "w+b") as file:
-                yield file
+            with new_file(draft, clone_of) as opened:
+                yield opened
             os.replace(draft, target)
         except BaseException:
             remove_tree(draft)
@@ -302,12 +308,6 @@ def _verified(chunks: Iterable[bytes], version: Version) -> Iterator[bytes]:
 def _verify(chunks: Iterable[bytes], version: Version) -> None:
     if digest_of_stream(chunks, version.size) != version.digest:
         raise DamagedError(f"version {version.digest} is damaged")
-
-
-def _cloned(source: str, target: BinaryIO) -> bool:
-    with suppress(FileNotFoundError), open(source, "rb", buffering=0) as file:
-        return clone(file.fileno(), target.fileno())
-    return False
 
 
 def _first(file: BinaryIO, size: int) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Literal
 
@@ -12,6 +12,7 @@ from casel.harness.journal.paths import is_git_object, looks_built, on_disk, par
 from casel.harness.journal.store import DamagedError, Edit, Store, Version, digest_of, same
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import Stamp, is_content, look, stamp_at
+from casel.sandboxes.system import system
 
 _DRAFT = ".casel-draft"
 
@@ -184,7 +185,7 @@ class Writer:
         if old and look(target):
             _take_owner(draft, target, with_group=True)
             if old.is_file and new.is_file:
-                _take_attributes(draft, target)
+                system.copy_attributes(target, draft)
         elif os.geteuid() == 0:
             folder = os.path.dirname(draft)
             _take_owner(draft, folder, with_group=False)
@@ -232,7 +233,7 @@ def _is_plain(folder: str, staged: str) -> bool:
         return False
     if (found.st_dev, found.st_uid) != (other.st_dev, other.st_uid):
         return False
-    if "system.posix_acl_default" in _attributes(folder):
+    if "system.posix_acl_default" in system.attribute_names(folder):
         return False
     # Across mounts, even of one disk, a rename fails so before it looks for its source.
     try:
@@ -250,19 +251,6 @@ def _take_owner(path: str, model: str, *, with_group: bool) -> None:
             os.lchown(path, owner.st_uid, owner.st_gid)
         elif with_group and owner.st_gid != os.getegid():
             os.lchown(path, -1, owner.st_gid)
-
-
-def _take_attributes(path: str, model: str) -> None:
-    for name in _attributes(model):
-        if name != "security.capability":  # any write drops it
-            with suppress(OSError):
-                os.setxattr(path, name, os.getxattr(model, name))
-
-
-def _attributes(path: str) -> Collection[str]:
-    with suppress(OSError, AttributeError):  # the disk or the system has none
-        return os.listxattr(path)
-    return ()
 
 
 def _remove_folder(path: str) -> None:

@@ -19,6 +19,7 @@ from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_locked, open_elsewhere
 from casel.sandboxes.network.gateway import is_served
 from casel.sandboxes.runners.output import WithoutRepeats
+from casel.sandboxes.system import system
 from casel.sandboxes.views.base import Sandbox
 from casel.sandboxes.views.temporary import shared_mounts
 
@@ -98,9 +99,8 @@ class CommandRun:
         gone = {path for path, old, new in edits if old and old.is_folder and not new}
         if not gone or not any(new and new.is_folder and not old for _, old, new in edits):
             return False
-        from casel.sandboxes.views.other_processes import working_folders
-
-        return any(os.path.relpath(folder, self._root) in gone for folder in working_folders())
+        in_use = system.working_folders()
+        return any(os.path.relpath(folder, self._root) in gone for folder in in_use)
 
     def _is_open_database(self, path: str) -> bool:
         file = os.path.join(self._root, snapshots.database_of(path))

@@ -33,6 +33,7 @@ from casel.sandboxes.files import (
     stamp_at,
     walk,
 )
+from casel.sandboxes.system import system
 from casel.sandboxes.views.base import Change, Trial
 from casel.sandboxes.views.temporary import named_paths
 
@@ -267,8 +268,7 @@ def _move_in(source: str, target: str) -> list[str]:
 def _copy_in(source: str, target: str) -> None:
     draft = f"{parent_of(target)}/.casel-{os.urandom(4).hex()}"
     try:
-        line = ["cp", "-dR", "--preserve=mode,timestamps,links", "-T", source, draft]
-        subprocess.run(line, capture_output=True, check=True)
+        subprocess.run([*system.COPY_TREE, source, draft], capture_output=True, check=True)
         os.rename(draft, target)
     finally:
         remove_tree(draft)

@@ -61,16 +61,3 @@ def _name_server_is_local() -> bool:
     except OSError:
         return True
     return not servers or any(server.startswith((b"127.", b"::1")) for server in servers)
-
-
-def listening_ports() -> set[int]:
-    """Those of the host."""
-    ports = set()
-    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
-        try:
-            with open(table) as file:
-                rows = [line.split() for line in file]
-        except OSError:
-            continue
-        ports |= {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == "0A"}
-    return ports

@@ -13,11 +13,12 @@ from itertools import islice
 from casel.sandboxes.base import Command, Result
 from casel.sandboxes.files import is_within
 from casel.sandboxes.runners import environment
-from casel.sandboxes.runners.connections import Connections, listening_ports
+from casel.sandboxes.runners.connections import Connections
 from casel.sandboxes.runners.mentions import Mentions, words_in
 from casel.sandboxes.runners.mount_table import upwards
 from casel.sandboxes.runners.mounts import FileSystem
 from casel.sandboxes.runners.policy_mounts import expanded
+from casel.sandboxes.system import system
 
 _MAX_OF_A_KIND = 3
 _MAX_PATHS = 200
@@ -152,7 +153,7 @@ class _Hints(_Evidence):
             yield from self._host_ports()
 
     def _host_ports(self) -> Iterator[str]:
-        closed = listening_ports() - set(self._command.policy.ports)
+        closed = system.listening_ports() - set(self._command.policy.ports)
         text = "\n".join((self._named.text, self._named.scripts, self._errors))
         named = sorted(closed & set(map(int, re.findall(r"\b\d{2,5}\b", text))))
         if closed or not self._table.over_host:

@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from casel.sandboxes.base import Command, Result, Runner
-from casel.sandboxes.files import Stamp, birth_time, look
+from casel.sandboxes.files import Stamp, look
+from casel.sandboxes.system import system
 
 
 class Change(NamedTuple):
@@ -24,7 +25,7 @@ def kept_inode(change: Change, copy: Stamp | None, now: Stamp | None, started: i
         return False
     # A new file may get the inode of the one just removed. For a hard link, that is worth a look.
     found = look(change.old)
-    return not found or found.st_nlink == 1 or 0 < birth_time(change.new) < started
+    return not found or found.st_nlink == 1 or 0 < system.birth_time(change.new) < started
 
 
 class OpenFiles(NamedTuple):

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import stat
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import (
-    birth_time,
     is_too_long,
     is_within,
     locked,
@@ -21,6 +19,7 @@ from casel.sandboxes.files import (
     remove_tree,
 )
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.system import system
 from casel.sandboxes.views import feed, layout
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
 from casel.sandboxes.views.listing import with_parents
@@ -84,7 +83,7 @@ class InPlace:
             changes, notes = self._changes_by_command(mirrors, command.argv[-1])
             notes += feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
             result = result._replace(notes=(*result.notes, *notes))
-            if self.runner.confined:
+            if self.runner.confined and system.BIRTH_TIMES_ARE_FIXED:
                 changes = _without_arrivals(changes, started)
             after = {c.path for c in changes if c.new and open_elsewhere(c.new, for_writing=True)}
             also_opened |= after - before  # these were not watched, so it may have
@@ -199,7 +198,7 @@ def _without_arrivals(changes: list[Change], started: int) -> list[Change]:
             continue
         if not stat.S_ISREG(found.st_mode) or found.st_nlink > 1 or found.st_ino in known:
             continue
-        if found.st_mtime_ns in earlier and birth_time(change.new) in earlier:
+        if found.st_mtime_ns in earlier and system.birth_time(change.new) in earlier:
             arrived.update(with_parents(change.path))
     return [change for change in changes if change.stamp or change.path not in arrived]
 
@@ -215,17 +214,15 @@ def _real_paths(root: str, paths: Iterable[str]) -> list[str]:
 def _closed_after_writing(root: str, paths: set[str]) -> Iterator[set[str]]:
     """Afterwards, the set holds those that were. A server keeps its own files open."""
     closed: set[str] = set()
-    if not paths or sys.platform != "linux":
-        yield closed
+    watcher = None
+    with suppress(OSError):  # the user has too many
+        watcher = system.file_events() if paths else None
+    if not watcher:
+        yield set(paths)  # any of them may be the command's
         return
     from casel.sandboxes import inotify
 
     watches: dict[int, str] = {}
-    try:
-        watcher = inotify.Inotify()
-    except OSError:  # the user has too many; any of the files may then be the command's
-        yield set(paths)
-        return
     try:
         for path in paths:
             with suppress(OSError):

@@ -18,6 +18,7 @@ from casel.sandboxes import debug, files
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import Stamp, look, remove_tree, stamp_at
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.system import system
 from casel.sandboxes.views import feed, layout
 from casel.sandboxes.views.listing import Entry, Listing, scan, scan_paths, topmost
 
@@ -317,11 +318,4 @@ class Mirror:
 
 def _validity() -> str:
     """A listing holds for one format and until the machine is restarted."""
-    return f"{_FORMAT} {_boot()}"
-
-
-def _boot() -> str:
-    """Differs after a restart."""
-    with suppress(FileNotFoundError), open("/proc/sys/kernel/random/boot_id") as file:
-        return file.read()
-    return "unknown"
+    return f"{_FORMAT} {system.boot_id()}"
