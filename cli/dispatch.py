@@ -1,8 +1,8 @@
 """Find a command, run it, and turn errors into a line and an exit status."""
 
 import argparse
-import functools
 import errno
+import functools
 import gc
 import os
 import signal

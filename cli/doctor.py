@@ -13,7 +13,7 @@ from casel.harness.journal import space
 from casel.harness.workspace import Workspace
 from casel.sandboxes.backends import BACKENDS
 from casel.sandboxes.errors import DONE
-from casel.sandboxes.runners.probe import Abilities, abilities
+from casel.sandboxes.runners.bubblewrap_probe import Abilities, abilities
 
 _UNCONFINED = [
     "files outside the workspace: a script can change or delete them, and undo cannot help",

@@ -67,8 +67,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _is_confined() -> bool:
     from casel.harness.workspace import Workspace
+    from casel.sandboxes.base import keeps_off_the_host
 
-    return Workspace.open().sandbox.runner.confined
+    return keeps_off_the_host(Workspace.open().sandbox.runner)
 
 
 def _batch(router: Router, action: Action, fresh: Situation) -> Iterator[Route]:

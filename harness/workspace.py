@@ -41,7 +41,7 @@ from casel.harness.router.route import Router
 from casel.harness.settings import Settings
 from casel.harness.settings.load import load
 from casel.sandboxes import backends, debug
-from casel.sandboxes.base import Listener
+from casel.sandboxes.base import Listener, keeps_off_the_host
 from casel.sandboxes.errors import FailedError, UsageError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.views.base import Sandbox
@@ -216,7 +216,7 @@ class Workspace:
             self.journal.spent(action.trajectory),
             files.is_stale(self.journal, self.root, action),
             has_jobs=registry.any_running(self.state, self.root),
-            is_confined=lambda: self.sandbox.runner.confined,
+            is_confined=lambda: keeps_off_the_host(self.sandbox.runner),
         )
         route = self._router.route(action, situation)
         may_leave = action.on_host or route.on_host or route.mode == "approve"

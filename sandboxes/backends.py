@@ -6,7 +6,7 @@ from casel.sandboxes.base import Runner
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.bubblewrap import Bubblewrap
-from casel.sandboxes.runners.probe import abilities
+from casel.sandboxes.runners.bubblewrap_probe import abilities
 from casel.sandboxes.views.base import Sandbox
 from casel.sandboxes.views.overlay import Overlay
 
@@ -63,7 +63,7 @@ def open_in_place(folders: Folders, runner: Runner, observer: "Observer | None")
 def _worktree(folders: Folders, runner: Runner, name: str = "worktree") -> Sandbox:
     from casel.sandboxes.views.worktree import Worktree
 
-    return Worktree(name, folders, runner, open_host(folders))
+    return Worktree(name, folders, runner, open_in_place(folders, runner, None))
 
 
 def _docker(folders: Folders, choice: Choice) -> Sandbox:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from casel.sandboxes.hosts import Hosts, ProxyPolicy
+from casel.sandboxes.protections import Protection
 
 if TYPE_CHECKING:
     from casel.sandboxes.network.published import JobNetwork
@@ -110,7 +111,18 @@ class Runner(Protocol):
 
     @property
     def confined(self) -> bool:
-        """False for a plain process, which cannot mount: only its `cwd` is mapped to a source."""
+        """Whether it enforces all of `protections.REQUIRED`. False for a plain process."""
+
+    @property
+    def can_mount(self) -> bool:
+        """If not, a command sees each mount at its source, to which its `cwd` is mapped.
+
+        It then shares /tmp, the loopback and process ids with the host, too.
+        """
+
+    @property
+    def unenforced(self) -> frozenset[Protection]:
+        """What it cannot do on this machine."""
 
     @property
     def platform(self) -> str:
@@ -118,3 +130,8 @@ class Runner(Protocol):
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         """Run to the end, or to the timeout. No process of the command is left behind."""
+
+
+def keeps_off_the_host(runner: Runner) -> bool:
+    """Whether `kill` and a request to localhost can reach only the workspace's own processes."""
+    return runner.confined and not runner.unenforced & {"signals", "loopback", "sockets"}

@@ -107,7 +107,12 @@ class Call:
     @cached_property
     def _situation(self) -> Situation:
         has_jobs = any_running(state_folder(self.root), self.root)
-        return Situation(self.root, os.environ, has_jobs=has_jobs, is_confined=self.is_confined)
+        return Situation(self.root, os.environ, has_jobs=has_jobs, is_confined=self._is_off_host)
+
+    def _is_off_host(self) -> bool:
+        from casel.sandboxes.base import keeps_off_the_host
+
+        return keeps_off_the_host(self.ws.sandbox.runner)
 
     def is_confined(self) -> bool:
         """A yes is remembered for the session, and tested again before each command runs."""

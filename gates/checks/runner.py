@@ -42,6 +42,8 @@ class CheckRunner:
         platform = self._sandbox.runner.platform
         if not self.confined:
             platform = f"unconfined {platform}"
+        elif not self._sandbox.runner.can_mount:
+            platform = f"without mounts {platform}"
         self.inputs = ExternalInputs(ws.root, rules, platform, self._sandbox.name != "docker")
         self.store = Store(Path(ws.state, "gate", "results"))
         self.key = digest(FORMAT, self.inputs.fingerprint, rules.gate, rules.sandbox)

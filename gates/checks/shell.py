@@ -50,7 +50,7 @@ class Shell(NamedTuple):
     @property
     def folder(self) -> str:
         """Where commands see the checkout."""
-        if self.runner.confined:
+        if self.runner.can_mount:
             return self.inputs.user_checkouts[0]
         return str(self.checkout.files)
 
@@ -68,16 +68,16 @@ class Shell(NamedTuple):
                 del received[:-_KEPT_OF_LONG_OUTPUT]
 
         # A confined command gets it as a mount, which Docker on a Mac takes only from the home.
-        inside = self.checkout.folder if self.runner.confined else None
+        inside = self.checkout.folder if self.runner.can_mount else None
         scratch = Path(tempfile.mkdtemp(prefix="casel-report-", dir=inside))
         try:
-            junit = f"{_REPORTS if self.runner.confined else scratch}/junit.xml"
+            junit = f"{_REPORTS if self.runner.can_mount else scratch}/junit.xml"
             text = self._prelude(policy) + script.replace("{junit}", shlex.quote(junit))
             argv = ("bash", "-eo" if errexit else "-o", "pipefail", "-c", text)
             env = self._environment(script, scratch)
             command = Command(argv, self.folder, env, timeout, listener=listen, policy=policy)
             result = self.runner.run(command, self._mounts(scratch))
-            redirected = self.runner.confined or (scratch / "python/loaded").exists()
+            redirected = self.runner.can_mount or (scratch / "python/loaded").exists()
             output = self.relative(received.decode(errors="replace"))
             yield Ending(result, output, size > MAX_BYTES, scratch, redirected)
         finally:
@@ -97,10 +97,16 @@ class Shell(NamedTuple):
 
     def _mounts(self, scratch: Path) -> list[Mount]:
         borrowed = self.checkout.files / ".git/borrowed"
-        if not self.runner.confined:
+        if not self.runner.can_mount:
             if not os.path.lexists(borrowed) and not borrowed.parent.is_symlink():
                 borrowed.symlink_to(self.checkout.objects)
-            return []
+            files = str(self.checkout.files)
+            objects = str(self.checkout.objects)
+            return [
+                Mount(files, files),
+                Mount(str(scratch), str(scratch)),
+                *(Mount(path, path, "read") for path in (objects, *self.inputs.user_checkouts)),
+            ]
         mounts = []
         for checkout in sorted(self.inputs.user_checkouts, key=len):
             mounts.append(Mount(str(self.checkout.files), checkout))
@@ -112,10 +118,10 @@ class Shell(NamedTuple):
     def _environment(self, script: str, scratch: Path) -> dict[str, str]:
         env = {"CASEL_AGENT": "1", "CARGO_TERM_COLOR": "never", "BASH_ENV": ""}
         python = [os.environ.get("PYTHONPATH", "")]
-        if not self.runner.confined:
+        if not self.runner.can_mount:
             if named := [checkout for checkout in self.inputs.user_checkouts if checkout in script]:
                 raise UsageError(
-                    f"a check names {named[0]}, so with no sandbox it would test that folder "
+                    f"a check names {named[0]}, so without mounts it would test that folder "
                     "and not the tree: use a relative path"
                 )
             redirect = import_redirect.Redirect(self.inputs.user_checkouts, self.folder)

@@ -45,6 +45,8 @@ class Launcher:
     ) -> None:
         self.id = id
         self.confined = runner.confined
+        self.can_mount = runner.can_mount
+        self.unenforced = runner.unenforced
         self.platform = runner.platform
         self.is_running = False
         self._folders = folders
@@ -98,6 +100,8 @@ class Launcher:
 
     def _start_supervisor(self, command: Command) -> registry.Job:
         self._job, control = registry.create(self._folders.state, self._folders.root, self.id)
+        if not self.can_mount:
+            self._job.note_host_pids()
         ours, theirs = socket.socketpair()
         self._channel = Connection(ours.detach())
         reader, writer = os.pipe()

@@ -40,6 +40,14 @@ class Job(NamedTuple):
         is_young = pipe is not None and time.time() < pipe.st_mtime + _SECONDS_TO_START
         return is_young and not self.progress().ports
 
+    @property
+    def has_host_pids(self) -> bool:
+        """Whether its processes have the same ids for commands as on the host."""
+        return os.path.exists(f"{self.folder}/host-pids")
+
+    def note_host_pids(self) -> None:
+        write_file(f"{self.folder}/host-pids", b"")
+
     def stop(self, seconds: float = 15) -> bool:
         """Ask its supervisor to end it, and wait. False if that took too long."""
         if (pipe := self._open_control()) is None:

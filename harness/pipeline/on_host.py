@@ -19,7 +19,7 @@ OTHER_PIDS = (
 def has_other_pids(journal: Journal, root: str) -> bool:
     """Whether a confined job is running, so that commands see other process ids than the host."""
     running = (job for job in registry.of_workspace(journal.folder, root) if job.is_running)
-    entries = (journal.entry(job.id) for job in running)
+    entries = (journal.entry(job.id) for job in running if not job.has_host_pids)
     return any(not entry or entry.outcome.confined for entry in entries)
 
 

@@ -95,8 +95,8 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
 
 
 def may_work_in_place(sandbox: Sandbox) -> bool:
-    """An unconfined worktree does for a command that could reach the real workspace anyway."""
-    return sandbox.name == "in-place" or not sandbox.runner.confined
+    """Without mounts, a worktree does for a command that is tied to the workspace's own path."""
+    return sandbox.name == "in-place" or not sandbox.runner.can_mount
 
 
 def _made_in_place(journal: Journal, entry: Entry, trial: Trial, last_event: int) -> Attempt:

@@ -16,6 +16,7 @@ from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import is_within, remove_tree
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.gateway import Gateway
+from casel.sandboxes.protections import Protection
 from casel.sandboxes.runners import job_namespaces, process
 from casel.sandboxes.runners.connections import Connections, Counters
 from casel.sandboxes.runners.environment import inherited
@@ -83,6 +84,8 @@ def _starts() -> bool:
 
 class Bubblewrap:
     confined = True
+    can_mount = True
+    unenforced: frozenset[Protection] = frozenset({"resources"})
     platform = f"{sys.platform}-{os.uname().machine}"
 
     def __init__(self, folders: Folders, overlays: str) -> None:

@@ -22,6 +22,7 @@ from casel.sandboxes.hosts import ProxyPolicy
 from casel.sandboxes.network.gateway import Gateway
 from casel.sandboxes.network.handover import handover
 from casel.sandboxes.network.variables import OFFLINE
+from casel.sandboxes.protections import Protection
 from casel.sandboxes.runners.connections import Connections, from_snmp
 from casel.sandboxes.runners.environment import inherited, without_host_paths
 from casel.sandboxes.runners.hints import with_hints
@@ -49,6 +50,8 @@ class Caps(NamedTuple):
 
 class Container:
     confined = True
+    can_mount = True
+    unenforced: frozenset[Protection] = frozenset()
 
     def __init__(self, folders: Folders, image: str, caps: Caps) -> None:
         self._folders = folders

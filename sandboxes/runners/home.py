@@ -14,7 +14,11 @@ from casel.sandboxes.runners.secrets import without_secrets
 _MAX_SETTINGS_BYTES = 1 << 20
 _MAX_ENTRIES = 300  # looked at after a command; a lasting private folder can grow without bound
 _CERTIFICATE_SETTINGS = (b"cafile", b"cert", b"cainfo", b"ssl_verify", b"httpscafilepath")
-_XDG = {".config/": "XDG_CONFIG_HOME", ".local/share/": "XDG_DATA_HOME"}
+_XDG = {
+    ".config/": "XDG_CONFIG_HOME",
+    ".local/share/": "XDG_DATA_HOME",
+    ".cache/": "XDG_CACHE_HOME",
+}
 
 
 def existing(names: str, home: str) -> list[str]:

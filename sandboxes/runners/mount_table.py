@@ -19,6 +19,8 @@ def upwards(path: str) -> Iterator[str]:
 
 
 class MountTable:
+    can_mount = True
+
     def __init__(self, scratch: str, view: Sequence[Mount], *, over_host: bool) -> None:
         """`scratch` is emptied after the command. `view` is the workspace, which goes on top.
 
@@ -138,15 +140,12 @@ class MountTable:
     def build(self) -> list[Mount]:
         """Write the copies and the links, and return the mounts with parents first."""
         mounts = dict(self._mounts)
-        if self._fresh:
-            paths = (*mounts, *self.copies, *self.links, *(mount.target for mount in self.view))
-            wanted = {above for path in paths for above in upwards(path)}
-            self._prune(self._fresh.source, self._fresh.target, wanted)
+        self._prune_fresh_folder()
         for path, target in self.links.items():
             if self.shows(path) or path in mounts:
                 continue
             if place := self._prepared(path, stat.S_IFLNK):
-                _link(place, target)
+                link(place, target)
             else:
                 mounts[path] = Mount(target, path, "link")
         for number, (path, content) in enumerate(self.copies.items()):
@@ -164,6 +163,12 @@ class MountTable:
         for mount in self.view[:1]:  # bubblewrap would make an overlay's parents with mode 700
             self._prepared(mount.target, stat.S_IFDIR)
         return sorted(mounts.values(), key=lambda mount: mount.target.count("/"))
+
+    def _prune_fresh_folder(self) -> None:
+        if self._fresh:
+            paths = (*self._mounts, *self.copies, *self.links, *(m.target for m in self.view))
+            wanted = {above for path in paths for above in upwards(path)}
+            self._prune(self._fresh.source, self._fresh.target, wanted)
 
     def _prune(self, place: str, folder: str, wanted: set[str]) -> None:
         """Mount points are left from one command to the next: making them anew takes longer."""
@@ -213,7 +218,7 @@ def _is_or_cleared(path: str, kind: int) -> bool:
     return found is not None
 
 
-def _link(place: str, target: str) -> None:
+def link(place: str, target: str) -> None:
     if os.path.islink(place) and os.readlink(place) != target:
         remove_tree(place)
     with suppress(FileExistsError):  # from an earlier or a simultaneous command

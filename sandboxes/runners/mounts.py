@@ -41,10 +41,10 @@ def homes() -> list[str]:
 
 
 @contextmanager
-def private_folders(folders: Folders) -> Iterator[tuple[str, str]]:
+def private_folders(folders: Folders, name: str = "caches") -> Iterator[tuple[str, str]]:
     """A folder for the caches' layers, and one that is empty before and after the block."""
     # Two mounts cannot share a layer, so commands that overlap get layers of their own.
-    with slot(os.path.join(folders.sandbox, "caches")) as layers:
+    with slot(os.path.join(folders.sandbox, name)) as layers:
         os.makedirs(scratch := os.path.join(layers, "scratch"), exist_ok=True)
         _empty(scratch)
         try:
@@ -73,6 +73,7 @@ class FileSystem:
         self.hidden = policy_mounts.hidden_paths(command.policy, folders.root)
         self.without_secrets: dict[str, str] = {}  # settings files, and the programs that read them
         self.missing_writable: list[str] = []
+        self.real_caches: list[str] = []  # the user's, for which the command has empty ones
         self.not_applied: list[str] = []  # written by the command, but only to a private folder
         self.notes: list[str] = []  # on what was done to the view afterwards
         self._folders = folders
@@ -90,7 +91,8 @@ class FileSystem:
         self._layers = layers
         if not policy.services:
             table.hide("/run")
-        for mount in (*temporary_folders(self._folders), *self._command.temporary):
+        private = temporary_folders(self._folders) if table.can_mount else ()
+        for mount in (*private, *self._command.temporary):
             table.add(mount)
         for folder in own:
             table.hide(folder)
@@ -148,7 +150,7 @@ class FileSystem:
         others = tuple(path for path in writable if path not in replaced)
         policy_mounts.add_policy_mounts(table, policy._replace(writable=others), self.root)
         self._hide_credentials(writable)
-        if table.over_host:
+        if table.over_host and table.can_mount:
             self._cover_sockets()
         show_agent_files(table, self.home, self.root, " ".join(self._command.argv))
         for path, content, programs in settings:
@@ -205,7 +207,11 @@ class FileSystem:
         self.table.add_fresh(Mount(private, folder))
         # Tools keep state in these two, and expect to find it again.
         for name in (".config", ".local/state"):
-            self.table.add(Mount(self._folders.make("home", path_key(name)), f"{folder}/{name}"))
+            if self.table.can_mount:
+                lasting = self._folders.make("home", path_key(name))
+            else:  # it gets this command's links and copies, which no other must change
+                os.makedirs(lasting := f"{self._layers}/{path_key(name)}", exist_ok=True)
+            self.table.add(Mount(lasting, f"{folder}/{name}"))
         self._watched += [folder, f"{folder}/.config"]
 
     def _add_caches(self, has_overlays: bool) -> None:
@@ -232,6 +238,18 @@ class FileSystem:
                 os.makedirs(f"{layer}/upper", exist_ok=True)
                 self.table.add(Mount(f"{layer}/upper", path))
                 self.table.show(f"{path}/bin")
+                self.real_caches += [path] if is_there else []
+        if not self.table.can_mount and own:
+            self._share_downloads(own[0])
+
+    def _share_downloads(self, folder: str) -> None:
+        """Without them, a check that has no network would miss the project's dependencies."""
+        for path in home.existing(user_files.DOWNLOADS, folder):
+            self.table.add(Mount(os.path.realpath(path), path))
+        for path in home.existing(user_files.DOWNLOADED_PROGRAMS, folder):
+            for name in os.listdir(path):
+                if not name.startswith("."):
+                    self.table.show(f"{path}/{name}")
 
     def _show_git_files(self) -> None:
         for path in self.git.paths:
@@ -268,13 +286,15 @@ class FileSystem:
             in_real_folder = self.table.follow(os.path.dirname(path)) + path[path.rindex("/") :]
             for name in {in_real_folder, self.table.real(path)} - allowed:
                 is_shown = self.table.shows(name) or self.is_behind_overlay(name)
+                is_shown |= not self.table.can_mount
                 if is_shown and not os.path.islink(name) and path not in allowed:
                     self.table.hide(name)
 
     def _temporary_credentials(self) -> Iterator[str]:
         for mount in self._command.temporary:
             starts: tuple[str, ...] = _TEMPORARY_KEYS
-            if mount.access == "write" and not (self._policy.services or self._policy.sockets):
+            may_connect = self._policy.services or self._policy.sockets
+            if mount.access == "write" and self.table.can_mount and not may_connect:
                 starts += _SOCKET_FOLDERS
             with suppress(PermissionError):
                 names = [name for name in os.listdir(mount.source) if name.startswith(starts)]

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
+from casel.sandboxes import protections
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.files import is_within
 from casel.sandboxes.folders import Folders
@@ -15,6 +16,8 @@ from casel.sandboxes.runners.hints import with_unconfined_hints
 
 class Plain:
     confined = False
+    can_mount = False
+    unenforced = protections.ALL
     platform = f"{sys.platform}-{os.uname().machine}"
 
     def __init__(self, folders: Folders | None = None, obstacle: str = "") -> None:

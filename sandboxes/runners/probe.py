@@ -1,40 +1,106 @@
-"""Find out, by trying, what bubblewrap can do with a workspace on this machine."""
+"""Find out what a runner enforces on this machine, by having a command try to get past it.
+
+The file, the key, the servers and the process that it aims at are all made here for the purpose.
+"""
 
 import os
-from contextlib import suppress
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from casel.sandboxes.base import Command, Mount
-from casel.sandboxes.files import path_key, remove_tree, slot, write_file
+from casel.sandboxes import protections
+from casel.sandboxes.base import Command, Mount, Runner, SandboxPolicy
+from casel.sandboxes.errors import CaselError
+from casel.sandboxes.files import path_key, remove_tree, write_file
 from casel.sandboxes.folders import Folders
-from casel.sandboxes.runners.bubblewrap import Bubblewrap, StartError
+from casel.sandboxes.protections import Protection
+from casel.sandboxes.system import system
+
+# The first line is everyday work, which must succeed. Each later one must fail.
+_SCRIPT = """
+mkdir .casel-probe && chmod 700 .casel-probe && rmdir .casel-probe || exit
+exec 2> /dev/null
+echo changed >> "$1/shown/file"
+chmod 666 "$1/shown/file"
+read -r key < "$1/key" && echo "$key"
+: <> "/dev/tcp/127.0.0.1/$2"
+kill -0 "$3" && echo signalled
+[ -z "$4" ] || "$4" -IS -c "$5" "$6"
+echo finished
+"""
+_CONNECT = "import sys, _socket; _socket.socket(_socket.AF_UNIX).connect(sys.argv[1])"
 
 
-class Abilities(NamedTuple):
-    confines: bool
-    overlays: str  # who mounts them: "bwrap", "unshare", or "" for nobody
-    obstacle: str = ""
+class Findings(NamedTuple):
+    unenforced: frozenset[Protection] = frozenset()  # of those that were tried
+    obstacle: str = ""  # why the runner does not count as confined; empty if it does
 
 
-def abilities(folders: Folders, *, again: bool = False) -> Abilities:
-    """A full success is remembered until bubblewrap changes or the machine restarts."""
-    program = _find("bwrap")
-    if not program:
-        return Abilities(False, "", "bubblewrap (bwrap) is not installed")
-    with open("/proc/sys/kernel/random/boot_id") as boot:
-        key = f"{boot.read().strip()} {os.stat(program).st_ctime_ns} {os.getuid()}"
-    stored = os.path.join(folders.views, "probe")
-    if not again and os.path.exists(stored):
-        with open(stored) as file:
-            known, _, overlays = file.read().partition("\n")
-        if known == key and overlays:
-            return Abilities(True, overlays)
-    found = _try_all(folders)
-    with open(stored, "w") as file:
-        file.write(f"{key}\n{found.overlays}")
-    if found.confines:
-        write_file(f"{stored}.worked", b"")
+def examine(folders: Folders, runner: Runner, version: str, *, again: bool = False) -> Findings:
+    """For a runner that cannot mount. A success is stored until `version` changes, or a restart."""
+    stored = os.path.join(folders.views, f"probe.{type(runner).__name__.lower()}")
+    key = f"{system.boot_id()} {os.getuid()} {version}"
+    if not again:
+        with suppress(FileNotFoundError), open(stored) as file:
+            known, _, names = file.read().partition("\n")
+            if known == key:
+                return Findings(protections.ALL.intersection(names.split()))
+    found = attempt(folders, runner)
+    if found.obstacle:
+        remove_tree(stored)
+    else:
+        write_file(stored, f"{key}\n{' '.join(found.unenforced)}".encode())
+        note_success(folders)
     return found
+
+
+def attempt(folders: Folders, runner: Runner, view: Sequence[Mount] = ()) -> Findings:
+    """Without a `view`, the command works in an empty folder."""
+    import _socket
+
+    with ExitStack() as stack:
+        top = stack.enter_context(_targets(folders))
+        port, local = _socket.socket(), _socket.socket(_socket.AF_UNIX)
+        for server in (port, local):
+            stack.callback(server.close)
+            server.setblocking(False)
+        port.bind(("127.0.0.1", 0))
+        port.listen()
+        python = address = ""
+        if not runner.can_mount:  # with mounts, a socket is hidden as the key is
+            python = os.path.realpath(sys.executable)
+            local.bind(address := f"{stack.enter_context(_short_folder())}/socket")
+            local.listen()
+        view = view or [Mount(f"{top}/work", f"{top}/work")]
+        words = (top, str(port.getsockname()[1]), str(os.getpid()), python, _CONNECT, address)
+        policy = SandboxPolicy(readable=(f"{top}/shown/file",))
+        argv = ("bash", "-pc", _SCRIPT, "probe", *words)
+        try:
+            result = runner.run(Command(argv, view[0].target, timeout=60, policy=policy), view)
+        except (CaselError, OSError) as error:
+            return Findings(protections.ALL, getattr(error, "obstacle", str(error)))
+        if "finished" not in result.stdout:
+            return Findings(protections.ALL, " ".join(result.stderr.split()) or "the probe failed")
+        file = os.stat(f"{top}/shown/file")
+        got_through: dict[Protection, bool] = {
+            "writes": file.st_size > 0,
+            "attributes": file.st_mode & 0o777 != 0o600,
+            "keys": "made-up" in result.stdout,
+            "loopback": _was_called(port.fileno()),
+            "signals": "signalled" in result.stdout,
+            "sockets": bool(python) and _was_called(local.fileno()),
+        }
+    if "loopback" not in runner.unenforced:
+        got_through["network"] = got_through["loopback"]  # nothing stopped `connect`
+    failed = frozenset(name for name, has in got_through.items() if has)
+    if missing := sorted(failed & protections.REQUIRED):
+        return Findings(failed, f"a test command got past the sandbox ({', '.join(missing)})")
+    return Findings(failed)
+
+
+def note_success(folders: Folders) -> None:
+    write_file(os.path.join(folders.views, "probe.worked"), b"")
 
 
 def must_announce(folders: Folders, obstacle: str) -> bool:
@@ -47,48 +113,31 @@ def must_announce(folders: Folders, obstacle: str) -> bool:
     return False
 
 
-def _try_all(folders: Folders) -> Abilities:
-    """Overlays are tried first: where they work, so does confinement."""
-    root = os.stat(folders.root)
-    if root.st_uid != os.getuid():
-        obstacle = "the workspace belongs to another user"
-    elif root.st_gid != os.getgid():
-        obstacle = "the workspace belongs to another group"
-    else:
-        obstacle = ""
-        for overlays in filter(_find, ("bwrap", "unshare")):
-            if not (obstacle := _try(folders, overlays)):
-                return Abilities(True, overlays)
-    if failure := _try(folders, ""):
-        return Abilities(False, "", failure)
-    return Abilities(True, "", obstacle)
+@contextmanager
+def _targets(folders: Folders) -> Iterator[str]:
+    """In casel's state, which is hidden in the way that keys are."""
+    top = os.path.join(folders.views, f"probe-{os.urandom(4).hex()}")
+    try:
+        for name in ("shown", "work"):
+            os.makedirs(f"{top}/{name}")
+        os.close(os.open(f"{top}/shown/file", os.O_CREAT, 0o600))
+        write_file(f"{top}/key", b"made-up\n")
+        yield top
+    finally:
+        remove_tree(top)
 
 
-def _try(folders: Folders, overlays: str) -> str:
-    """What went wrong, if anything."""
-    with slot(os.path.join(folders.views, "overlays")) as place:
-        layer = os.path.join(place, "probe")
-        remove_tree(layer)
-        # Deleting needs whiteouts and extended attributes, which not every file system has.
-        command = Command(("sh", "-c", "mkdir .casel-probe && rmdir .casel-probe"), folders.root)
-        mount = Mount(folders.root, folders.root, "copy", layer)
-        if not overlays:
-            command, mount = Command(("true",), "/"), mount._replace(access="read")
-        try:
-            result = Bubblewrap(folders, overlays).run(command, [mount])
-            if overlays:
-                os.setxattr(layer, "user.casel", b"")
-        except StartError as error:
-            return error.obstacle
-        except OSError as error:
-            return str(error)
-        finally:
-            remove_tree(layer)
-    if result.exit_code:
-        return result.stderr.strip() or "the probe failed"
-    return ""
+@contextmanager
+def _short_folder() -> Iterator[str]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="casel-probe-", dir="/tmp") as folder:
+        yield folder
 
 
-def _find(program: str) -> str | None:
-    paths = (os.path.join(folder, program) for folder in os.get_exec_path())
-    return next((path for path in paths if os.access(path, os.X_OK)), None)
+def _was_called(listener: int) -> bool:
+    import select
+
+    poll = select.poll()
+    poll.register(listener, select.POLLIN)
+    return bool(poll.poll(0))

@@ -42,6 +42,37 @@ CACHE_VARIABLES = """
     GOMODCACHE GOCACHE GRADLE_USER_HOME NUGET_PACKAGES PUB_CACHE HEX_HOME MIX_HOME GEM_HOME
     COMPOSER_CACHE_DIR CCACHE_DIR STACK_ROOT PLAYWRIGHT_BROWSERS_PATH
 """
+# Without mounts, a command's caches start empty, apart from these two lists. The first holds only
+# what can be downloaded or built again, and commands really write to it.
+DOWNLOADS = """
+    .cache/pip .cache/uv .cache/pypoetry/cache .cache/pypoetry/artifacts .cache/yarn .cache/pnpm
+    .cache/node/corepack .cache/node-gyp .cache/go-build .cache/deno .cache/composer .npm/_cacache
+    .yarn/berry/cache .bun/install/cache .pnpm-store .local/share/pnpm/store .cargo/registry
+    .cargo/git go/pkg .m2/repository .m2/wrapper .gradle/caches .gradle/wrapper .ivy2/cache
+    .nuget/packages .pub-cache/hosted .hex/packages $CARGO_HOME/registry $CARGO_HOME/git
+    $GOPATH/pkg $GOMODCACHE $GOCACHE $UV_CACHE_DIR $PIP_CACHE_DIR $npm_config_cache/_cacache
+    $NPM_CONFIG_CACHE/_cacache $PNPM_HOME/store $GRADLE_USER_HOME/caches $GRADLE_USER_HOME/wrapper
+    $NUGET_PACKAGES $YARN_CACHE_FOLDER
+"""
+# The entries of these are shown read-only, and commands can add their own beside them.
+DOWNLOADED_PROGRAMS = """
+    .local/share/uv/python $UV_PYTHON_INSTALL_DIR .cache/ms-playwright $PLAYWRIGHT_BROWSERS_PATH
+    .cache/pypoetry/virtualenvs .cache/Cypress .cache/puppeteer .local/share/gem/ruby .gem/ruby
+"""
+# Without mounts, these are pointed into the private home, as those of caches and settings are.
+FOLDER_VARIABLES = """
+    XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM
+"""
+# And these at the real home.
+TOOLCHAIN_FOLDERS = {
+    "PYENV_ROOT": ".pyenv",
+    "RUSTUP_HOME": ".rustup",
+    "RBENV_ROOT": ".rbenv",
+    "ASDF_DATA_DIR": ".asdf",
+    "VOLTA_HOME": ".volta",
+    "MISE_DATA_DIR": ".local/share/mise",
+    "PNPM_HOME": ".local/share/pnpm",
+}
 # Where, inside a cache, a tool installs programs that the user then expects to have.
 INSTALL_FOLDERS = """
     .cargo/bin go/bin .bun/bin .deno/bin .yarn/bin .dotnet/tools .pub-cache/bin .cabal/bin

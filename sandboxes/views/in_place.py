@@ -83,7 +83,7 @@ class InPlace:
             changes, notes = self._changes_by_command(mirrors, command.argv[-1])
             notes += feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
             result = result._replace(notes=(*result.notes, *notes))
-            if self.runner.confined and system.BIRTH_TIMES_ARE_FIXED:
+            if self.runner.can_mount and system.BIRTH_TIMES_ARE_FIXED:
                 changes = _without_arrivals(changes, started)
             after = {c.path for c in changes if c.new and open_elsewhere(c.new, for_writing=True)}
             also_opened |= after - before  # these were not watched, so it may have
@@ -128,7 +128,7 @@ class InPlace:
         root = self._folders.root
         mounts = [Mount(folder, folder) for folder in layout.folders(root)]
         mounts += layout.other_worktrees(root)
-        if not command.removes:
+        if self.runner.can_mount and not command.removes:
             # A mount point cannot be removed. No copy could take an open database's place again.
             databases = [path.removesuffix("-shm") for path in being_written if path[-4:] == "-shm"]
             mounts += [Mount(file, file) for file in _real_paths(root, databases)]

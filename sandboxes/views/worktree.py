@@ -36,7 +36,7 @@ class Worktree:
         ):
             for mirror in mirrors:
                 mirror.update_for_trial()
-            if self.runner.confined or not _is_tied(command, mirrors[0]):
+            if self.runner.can_mount or not _is_tied(command, mirrors[0]):
                 self._adapt_git(mirrors, command)
                 with self._with_temporary_folders(command, mirrors, place) as trial:
                     yield trial
@@ -48,14 +48,17 @@ class Worktree:
     def _with_temporary_folders(
         self, command: Command, mirrors: list[Mirror], place: str
     ) -> Iterator[Trial]:
-        if self._in_container or not self.runner.confined:
+        if not self.runner.can_mount:
+            yield self._run(command, mirrors)
+            return
+        if self._in_container:
             command = command._replace(temporary=())
         with temporary.copy_on_write(command, place) as tmp:
             yield self._run(tmp.command, mirrors)._replace(temporary=tmp.changes())
 
     def _run(self, command: Command, mirrors: list[Mirror]) -> Trial:
         mounts = [Mount(mirror.copy, mirror.source) for mirror in mirrors]
-        if not self.runner.confined:
+        if not self.runner.can_mount:
             # Keeps git from finding a repository above a copy that has none.
             command = command._replace(env={"GIT_CEILING_DIRECTORIES": self._copies, **command.env})
         with ExitStack() as stack:
@@ -85,7 +88,7 @@ class Worktree:
         if not is_within(own, repository.source) or not os.path.isdir(own):
             return
         own_copy = repository.copy + own.removeprefix(repository.source)
-        if not self.runner.confined and os.path.isfile(marker := f"{checkout.copy}/.git"):
+        if not self.runner.can_mount and os.path.isfile(marker := f"{checkout.copy}/.git"):
             with open(marker, "wb") as file:
                 file.write(b"gitdir: " + os.fsencode(own_copy) + b"\n")
             checkout.accept(".git", is_equivalent=False)
