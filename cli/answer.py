@@ -6,10 +6,9 @@ Example:
 
 import argparse
 
+from casel.cli import worktrees
 from casel.cli.approve import settled
 from casel.cli.output import add_json_flag
-from casel.harness.journal.ids import full_id
-from casel.harness.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +18,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workspace = Workspace.open()
-    args.id = full_id(args.id, workspace.journal, approving=True)
-    workspace.answer(args.id, args.text)
-    return settled(workspace.journal.request(args.id), args.json)
+    (worktree, *_), id = worktrees.waiting_in(args.id, approving=True)
+    worktree.workspace.answer(id, args.text)
+    return settled(worktree.journal.request(id), args.json)

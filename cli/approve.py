@@ -9,14 +9,12 @@ Example:
 
 import argparse
 
-from casel.cli import outcomes
+from casel.cli import outcomes, worktrees
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness import home
 from casel.harness.actions import Request
-from casel.harness.journal.ids import full_id
 from casel.harness.messages import messages_for
 from casel.harness.pipeline.approvals import waiting
-from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE
 
 
@@ -30,8 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     home.require_person("`casel approve`")
-    workspace = Workspace.open()
-    request = waiting(workspace.journal, full_id(args.id, workspace.journal, approving=True))
+    (worktree, *others), id = worktrees.waiting_in(args.id, approving=True)
+    request = waiting(worktree.journal, id)
+    workspace = worktree.workspace if request.kind == "review" else worktrees.existing(worktree)
     if args.dry_run:
         preview = outcomes.preview_of(workspace, request)
         if args.json:
@@ -43,9 +42,13 @@ def run(args: argparse.Namespace) -> int:
         from casel.gates.merging.merge import finish
 
         finish(workspace, request)
+        worktrees.settle(others, id, "approved")
         return settled(workspace.journal.request(request.id), args.json)
     if request.kind == "review":
+        worktrees.settle(others, id, "approved")
         return settled(workspace.journal.settle(request.id, "approved"), args.json)
+    if not worktree.is_here and not args.json:
+        say(f"in {worktree.root}")
     outcome = workspace.approve(request.id, listener=None if args.json else outcomes.pass_through)
     if not args.json and not messages_for(outcome):
         say(f"approved {request.id}")

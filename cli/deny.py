@@ -6,11 +6,10 @@ Example:
 
 import argparse
 
+from casel.cli import worktrees
 from casel.cli.approve import settled
 from casel.cli.output import add_json_flag
-from casel.harness.journal.ids import full_id
 from casel.harness.pipeline.approvals import waiting
-from casel.harness.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,10 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workspace = Workspace.open()
-    args.id = full_id(args.id, workspace.journal)
-    if waiting(workspace.journal, args.id).kind in ("action", "question"):
-        workspace.deny(args.id)
+    holders, id = worktrees.waiting_in(args.id, approving=False)
+    workspace = holders[0].workspace
+    if waiting(workspace.journal, id).kind in ("action", "question"):
+        workspace.deny(id)
     else:
-        workspace.journal.settle(args.id, "denied")
-    return settled(workspace.journal.request(args.id), args.json)
+        worktrees.settle(holders, id, "denied")
+    return settled(workspace.journal.request(id), args.json)

@@ -11,6 +11,7 @@ import argparse
 import os
 from contextlib import suppress
 
+from casel.cli import worktrees
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.gates.checks.checkout import remove_kept
 from casel.harness import home
@@ -19,6 +20,7 @@ from casel.harness.journal import apply, space
 from casel.harness.journal.cleanup import clear_sandboxes
 from casel.harness.journal.database import DiskFullError
 from casel.harness.workspace import Workspace
+from casel.harness.worktrees import removed
 from casel.sandboxes.errors import DONE, FailedError
 from casel.sandboxes.files import remove_tree, tree_size
 
@@ -33,7 +35,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     home.require_person("`casel gc`")
     workspace = Workspace.open()
-    before = tree_size(workspace.state)
+    gone = [each for each in worktrees.everywhere(workspace) if each.is_removed]
+    states = [workspace.state, *(each.workspace.state for each in gone)]
+    before = sum(map(tree_size, states))
     journal = workspace.journal
     try:
         with space.alone(journal):
@@ -52,9 +56,12 @@ def run(args: argparse.Namespace) -> int:
     with suppress(DiskFullError), apply.exclusive(journal):  # which tidies up after a crash
         journal.database.change("VACUUM")
         journal.database.row("PRAGMA wal_checkpoint(TRUNCATE)")
+    checkouts += [checkout for each in gone for checkout in removed.free_caches(each)]
+    if gone:
+        say("the journals of removed worktrees stay; see `casel recover`")
     for checkout in checkouts:
         say(f"{checkout} stays: a command made this repository in /tmp, and it may hold work")
-    after = tree_size(workspace.state)
+    after = sum(map(tree_size, states))
     if args.json:
         emit({"freed_bytes": max(0, before - after), "kept_bytes": after})
     else:

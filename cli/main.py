@@ -18,6 +18,8 @@ COMMANDS = {
     "approve": "let a waiting action, review or merge go ahead",
     "deny": "turn down what waits",
     "answer": "reply to a question",
+    "notify": "try the command that tells you when something waits",
+    "recover": "bring back a linked worktree that was removed",
     "watch": "checkpoint and gate each edit as it is saved",
     "init": "write a casel.toml for this project",
     "gate": "judge the working tree by its build and tests",

@@ -1,4 +1,4 @@
-"""List the actions, questions, reviews and merges that wait for a person.
+"""List the actions, questions, reviews and merges that wait for a person, in every worktree.
 
 Example:
   casel pending
@@ -6,9 +6,10 @@ Example:
 
 import argparse
 
+from casel.cli import worktrees
 from casel.cli.output import add_json_flag, emit, say, show
+from casel.harness.notify.start import failure
 from casel.harness.text import one_line
-from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE
 
 
@@ -17,14 +18,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    waiting = Workspace.open().journal.waiting()
-    for request in waiting:
+    everywhere = worktrees.everywhere()
+    waiting = worktrees.requests_of(everywhere)
+    for worktree, request in waiting:
         if args.json:
-            emit({key: getattr(request, key) for key in ("id", "kind", "summary", "reason")})
-        else:
-            show(f"{request.id}  {request.kind:<9}{one_line(request.summary, 200)}")
-            show(f"{'':<19}{one_line(request.reason, 200)}")
+            fields = {key: getattr(request, key) for key in ("id", "kind", "summary", "reason")}
+            emit({**fields, **worktrees.json_of(worktree)})
+            continue
+        indent = " " * (len(request.id) + 11)
+        show(f"{request.id}  {request.kind:<9}{one_line(request.summary, 200)}")
+        show(f"{indent}{one_line(request.reason, 200)}")
+        if len(everywhere) > 1:
+            show(f"{indent}in {worktrees.place(worktree)}")
     if not args.json:
         next_step = "next: casel show ID, then approve ID, deny ID or answer ID TEXT"
         say(next_step if waiting else "nothing is waiting")
+    if problem := failure():
+        say(problem)
     return DONE

@@ -8,12 +8,11 @@ import argparse
 from collections.abc import Iterator
 
 from casel.agents.hosts.working_folder import without_folder
+from casel.cli import worktrees
 from casel.cli.log import line
 from casel.cli.output import add_json_flag, emit, show
-from casel.harness.journal.ids import full_id
 from casel.harness.journal.timeline import Entry
 from casel.harness.messages import status_text
-from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE, UsageError
 
 
@@ -23,9 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workspace = Workspace.open()
-    journal = workspace.journal
-    args.id = full_id(args.id, journal)
+    worktree, args.id = worktrees.holder_of(args.id)
+    workspace, journal = worktree.workspace, worktree.journal
     entry, request = journal.entry(args.id), journal.request(args.id)
     of_run = list(journal.events(run=args.id))
     events = of_run or list(journal.events(id=args.id))
@@ -34,8 +32,10 @@ def run(args: argparse.Namespace) -> int:
     if entry:
         entry = entry._replace(outcome=workspace.outcome(args.id) or entry.outcome)
     diff = workspace.diff(args.id)
+    if not args.json and not worktree.is_here:
+        show(f"worktree {worktrees.place(worktree)}")
     if args.json:
-        fields: dict[str, object] = {"id": args.id}
+        fields: dict[str, object] = {"id": args.id, **worktrees.json_of(worktree)}
         if entry:
             fields |= {"role": entry.action.role, "summary": entry.action.summary}
             fields |= {**entry.outcome.as_json(), "diff": diff}

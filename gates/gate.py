@@ -17,6 +17,7 @@ from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.results import CheckResult, Finding
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Event, Request
+from casel.harness.notify.start import announce
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Moment
 from casel.harness.settings.run import Milestone
@@ -138,7 +139,7 @@ class Gate:
             return verdict._replace(verdict="pass", approved="person")
         if by_flag:
             return verdict._replace(verdict="pass", approved="flag")
-        if verdict.when != "turn":
+        if verdict.can_be_approved:
             reason = "; ".join(
                 f"{finding.message} ({listing([*finding.tests, *finding.paths]) or finding.kind})"
                 for finding in verdict.findings
@@ -146,6 +147,7 @@ class Gate:
             data = {"tree": verdict.tree, "base": verdict.base, "report": verdict.report()}
             summary = f"review of tree {verdict.tree[:10]}"
             journal.ask(Request(verdict.id, "review", summary, reason, data))
+            announce(journal, self.ws.root, verdict.id)
         return verdict
 
 

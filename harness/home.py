@@ -6,10 +6,22 @@ from casel.sandboxes.errors import RefusedError, UsageError
 from casel.sandboxes.files import is_within, path_key
 from casel.sandboxes.folders import state_home as state_home
 
+OUTER_HOME = (
+    "CASEL_OUTER_HOME"  # the device, inode and path of the state that a person's casel reads
+)
+
+
+def user_settings_file() -> str:
+    return os.path.join(state_home(), "settings.toml")
+
+
+def workspaces_folder() -> str:
+    return os.path.join(state_home(), "workspaces")
+
 
 def state_folder(root: str) -> str:
     """The folder of one workspace's journal, runs and verdicts."""
-    return os.path.join(state_home(), "workspaces", path_key(root))
+    return os.path.join(workspaces_folder(), path_key(root))
 
 
 def find_root(start: str | os.PathLike[str] = ".") -> str:
@@ -39,6 +51,33 @@ def find_root(start: str | os.PathLike[str] = ".") -> str:
 
 def is_agent() -> bool:
     return bool(os.environ.get("CASEL_AGENT"))
+
+
+def can_ask() -> bool:
+    """Whether a person would find a request that is stored now.
+
+    A sandbox hides the state. A casel that is started in there has one of its own, which ends
+    with the command.
+    """
+    if not (outer := os.environ.get(OUTER_HOME)):
+        return True
+    identity, _, path = outer.partition(":/")
+    is_chosen = "CASEL_HOME" in os.environ and state_home() != f"/{path}"  # as by a test suite
+    return is_chosen or identity == _identity_of_state()
+
+
+def outer_home() -> dict[str, str]:
+    """For the environment of a command, which may start casel again."""
+    own = f"{_identity_of_state()}:{state_home()}"
+    return {OUTER_HOME: own if can_ask() else os.environ[OUTER_HOME]}
+
+
+def _identity_of_state() -> str:
+    try:
+        found = os.stat(state_home())
+    except OSError:
+        return ""
+    return f"{found.st_dev}:{found.st_ino}"
 
 
 def require_person(what: str) -> None:

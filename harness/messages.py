@@ -1,6 +1,6 @@
 """What casel tells a person or an agent about how an action ended."""
 
-from casel.harness.actions import Outcome
+from casel.harness.actions import Outcome, Request
 from casel.harness.journal.paths import is_tool_cache
 from casel.harness.text import count, one_line
 
@@ -40,6 +40,12 @@ def _applied(outcome: Outcome, paths: list[str]) -> str:
         names.append("...")
     text = f"applied {count(len(paths), 'change')} ({', '.join(names)}); casel undo {outcome.id}"
     return f"it failed, but casel {text}" if outcome.exit_code else text
+
+
+def next_step(request: Request) -> str:
+    if request.kind == "question":
+        return f"casel answer {request.id} TEXT"
+    return f"casel approve {request.id}" if request.id else "casel pending"
 
 
 def status_text(status: str) -> str:

@@ -141,6 +141,8 @@ class Workspace:
         outcome = self._propose(action, options)
         if outcome.status == "pending" and outcome.mode == "approve":
             outcome = approvals.consult(self.journal, outcome, options)
+        if outcome.status == "pending":
+            outcome = approvals.leave_waiting(self.journal, self.root, outcome)
         if warning := space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6):
             return outcome._replace(notes=(*outcome.notes, warning))
         return outcome

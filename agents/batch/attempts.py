@@ -11,6 +11,7 @@ from casel.agents.batch.worker import ARCHIVE, SCRIPT, Reply
 from casel.agents.runs import archive, store
 from casel.gates.verdicts.ci import describe
 from casel.gates.verdicts.verdict import Verdict
+from casel.harness.notify.start import announce
 from casel.harness.text import count
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
@@ -101,7 +102,9 @@ def check_out_waiting_run(bundle: bytes, folder: Path) -> None:
     """Adopt a waiting run. What a person then approves runs on this machine, and so only once."""
     if not (folder / CHECKOUT).exists():
         worker.check_out(bundle, folder / CHECKOUT)
-    archive.unpack(Workspace.open(str(folder / CHECKOUT)), str(folder / ARCHIVE))
+    archive.unpack(ws := Workspace.open(str(folder / CHECKOUT)), str(folder / ARCHIVE))
+    for request in ws.journal.waiting():
+        announce(ws.journal, ws.root, request.id)
 
 
 def take_answers(record: Record, folder: Path) -> bool:

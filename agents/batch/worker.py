@@ -97,7 +97,7 @@ def _casel(folder: Path, pipe: int, output: str, *arguments: str) -> tuple[int, 
         process = subprocess.Popen(
             ["sh", "-c", _END_WITH_WORKER, "sh", sys.executable, "-Pm", "casel.cli", *arguments],
             cwd=folder / "project",
-            env={**os.environ, "GITHUB_ACTIONS": ""},
+            env={**os.environ, "GITHUB_ACTIONS": "", "CASEL_NOTIFY": "0"},
             stdin=pipe,
             stdout=stdout,
             stderr=stderr,

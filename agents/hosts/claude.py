@@ -76,7 +76,7 @@ def _held(call: Call, what: Ticket, route: Route) -> tuple[str, str] | None:
         # Nothing runs. The request is stored, for a session that cannot prompt.
         outcome = call.ws.execute(action, background=what.background)
         remember(call.session, action, outcome)
-    if outcome is None:
+    if outcome is None or outcome.status == "refused":
         return None
     elsewhere = f"If you cannot be asked here, run `casel approve {outcome.id}` in a terminal."
     return outcome.id, f"{describe(outcome)}\n{elsewhere}"

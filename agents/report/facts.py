@@ -104,12 +104,6 @@ def tokens(turn: Event) -> int:
     return int(turn.data.get("input_tokens", 0) + turn.data.get("output_tokens", 0))
 
 
-def next_step(request: Request) -> str:
-    if request.kind == "question":
-        return f"casel answer {request.id} TEXT"
-    return f"casel approve {request.id}"
-
-
 def clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"

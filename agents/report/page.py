@@ -13,7 +13,7 @@ from casel.agents.report import facts as reading
 from casel.agents.report.facts import Facts
 from casel.agents.report.titles import title
 from casel.harness.actions import Event
-from casel.harness.messages import status_text
+from casel.harness.messages import next_step, status_text
 from casel.harness.text import count, cut_middle, one_line, printable
 from casel.harness.workspace import Workspace
 
@@ -40,7 +40,7 @@ def render(ws: Workspace, facts: Facts) -> str:
     templates.filters.update(
         clock=reading.clock,
         counted=count,
-        next_step=reading.next_step,
+        next_step=next_step,
         one_line=one_line,
         risk=reading.risk,
         status_text=status_text,

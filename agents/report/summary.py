@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from casel.agents.report.facts import Facts, Milestone, clock, next_step
+from casel.agents.report.facts import Facts, Milestone, clock
 from casel.agents.report.titles import title
 from casel.gates.verdicts.ci import describe
 from casel.gates.verdicts.markdown import table, words
 from casel.gates.verdicts.plain_text import listing
+from casel.harness.messages import next_step
 from casel.harness.text import count
 
 LIMIT = 60_000  # GitHub takes 65,536 characters

@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 from casel.agents.runs import budget, dependencies, rollback
 from casel.agents.runs.run import Run
 from casel.agents.state import Answer, Stopped
-from casel.harness.home import state_home
+from casel.harness.home import OUTER_HOME, state_home
 from casel.harness.journal.timeline import Journal
 from casel.harness.text import count, cut_middle, one_line
 from casel.sandboxes.base import Command, Mount, Result
@@ -142,6 +142,7 @@ def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
         "CASEL_AGENT": "1",
         "CASEL_ATTEMPT": str(number),
         "CASEL_HOME": str(clone.home),
+        OUTER_HOME: f"unseen:{os.path.realpath(clone.home)}",  # no person reads that state
         "GIT_CEILING_DIRECTORIES": str(clone.shared),
         "PWD": root,
         **dependencies.activation(run.project.root, root),

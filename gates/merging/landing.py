@@ -62,7 +62,7 @@ def land(root: str, branch: str, old: str, new: str) -> bool:
 
 
 def _checkouts(repository: Repository, branch: str) -> Iterator[str]:
-    for folder, checked_out, is_detached in repository.worktrees.all():
+    for folder, checked_out, is_detached, _ in repository.worktrees.all():
         if checked_out == f"refs/heads/{branch}":
             if not os.path.lexists(os.path.join(folder, ".git")):
                 raise FailedError(

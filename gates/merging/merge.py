@@ -11,6 +11,7 @@ from casel.gates.merging import landing, queue, signing
 from casel.gates.verdicts.plain_text import listing
 from casel.harness import home
 from casel.harness.actions import Event, Request
+from casel.harness.notify.start import announce
 from casel.harness.text import count
 from casel.harness.workspace import Workspace
 from casel.sandboxes import errors
@@ -79,11 +80,15 @@ def merge(
         tested = queue.build(ws, into, old, commits, tell)
         if landing.tip(ws.root, into) != old:
             continue
+        if tested.having("review"):
+            _require_someone_to_ask()
         if tested.new == old:
             return Merge(tested, landed=True)
         request = _ask(ws, tested)
         notes = _notes_on_signing(ws.root, tested)
         if not confirm(request):
+            _require_someone_to_ask()
+            announce(ws.journal, ws.root, request.id)
             return Merge(tested, request=request.id, notes=notes)
         try:
             if new := _land(ws, request):
@@ -103,6 +108,11 @@ def finish(ws: Workspace, request: Request) -> int:
             "merged: run `casel merge` again"
         )
     return errors.DONE
+
+
+def _require_someone_to_ask() -> None:
+    if not home.can_ask():
+        raise errors.RefusedError("this merge needs a person, who cannot be asked from a sandbox")
 
 
 def _ask(ws: Workspace, tested: queue.Queue) -> Request:

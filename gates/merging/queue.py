@@ -7,6 +7,7 @@ from casel.gates.merging import verify
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Request
+from casel.harness.notify.start import announce
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.git.repository import Repository
@@ -77,6 +78,8 @@ def _try(ws: Workspace, into: str, onto: str, branch: str, commit: str) -> Entry
     if verdict.verdict == "fail":
         return entry
     reviews = [request.id for request in requests if request.state != "approved"]
+    for review in reviews:
+        announce(ws.journal, ws.root, review)
     if reviews:
         entry = entry._replace(reason=f"its run left {listing(reviews)} for review\n{entry.reason}")
     if verdict.verdict == "review":

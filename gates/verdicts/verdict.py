@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from casel.gates.verdicts import plain_text
 from casel.gates.verdicts.results import CheckResult, Finding, picked
+from casel.harness import home
 from casel.harness.settings.gate import Moment
 from casel.sandboxes import errors
 
@@ -36,6 +37,11 @@ class Verdict(NamedTuple):
     def exit_status(self) -> int:
         return {"pass": errors.DONE, "fail": errors.FAILED, "review": errors.WAITING}[self.verdict]
 
+    @property
+    def can_be_approved(self) -> bool:
+        """A turn's tree is soon gone, so its review is no request."""
+        return self.verdict == "review" and self.when != "turn" and home.can_ask()
+
     def report(self) -> str:
         """What to do next, for an agent or a person, in a few thousand characters at most."""
         return plain_text.render(
@@ -53,10 +59,15 @@ class Verdict(NamedTuple):
         return f"gate: {self.verdict} ({', '.join(details)})"
 
     def _advice(self) -> str:
-        if self.verdict == "review":
+        if self.can_be_approved:
             return (
                 "If these changes were not meant, take them back. If they were, a person settles "
                 f"the review, for this tree only, with `casel approve {self.id}`."
+            )
+        if self.verdict == "review":
+            return (
+                "If these changes were not meant, take them back. If they were, a person must "
+                "review them before they are merged: `casel gate` asks for that."
             )
         if self.verdict == "fail":
             return "Mend the cause. Deleting, skipping or weakening a test does not pass the gate."

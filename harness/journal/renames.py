@@ -1,70 +1,104 @@
-"""Follow a workspace, or a file in it, that was renamed after an action."""
+"""Follow a workspace that was renamed or replaced, or a file in it that was renamed."""
 
-import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 
 from casel.harness import home
+from casel.harness.journal import marker
 from casel.harness.journal.conflicts import holds
 from casel.harness.journal.database import DiskFullError
 from casel.harness.journal.paths import in_git, is_temporary, looks_built, on_disk
 from casel.harness.journal.store import Edit, Store
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.files import locked, look, remove_tree, walk, write_file
-from casel.sandboxes.git.folders import common_folder
+from casel.sandboxes.git.folders import common_folder, own_folder
 from casel.sandboxes.system import system
-
-_MARKER = "workspace.json"  # in a state folder: the path, inode and birth time of its workspace
 
 
 def open_journal(root: str) -> Journal:
     """The workspace's journal. If the folder was renamed, it is the one that it had before."""
-    folder, inode = home.state_folder(root), os.stat(root).st_ino
-    marker = _read_marker(folder)
-    if marker and marker[:2] == (root, inode):
+    folder = home.state_folder(root)
+    if _is_up_to_date(marker.read(folder), root):
         return Journal(folder)
     os.makedirs(home.state_home(), 0o700, exist_ok=True)
-    os.makedirs(parent := os.path.dirname(folder), 0o700, exist_ok=True)
-    # Inodes are used again, but never with the same birth time.
-    born = system.birth_time(root)
+    os.makedirs(parent := home.workspaces_folder(), 0o700, exist_ok=True)
+    here = marker.identify(root)
     with locked(f"{parent}.lock"):
         _hand_over(folder, root)
-        if born and not _has_journal(folder):
+        if has_journal(folder) and is_replaced(folder, root):
+            _set_aside(folder, root)
+        if here.born and not has_journal(folder):
             for other in (f"{parent}/{name}" for name in os.listdir(parent)):
-                marker = _read_marker(other)
-                if marker and marker[1:] == (inode, born) and not _is_at(marker[0], root):
-                    _move_state(other, folder)
+                was = stored.workspace if (stored := marker.read(other)) else None
+                if was and here.is_same_folder(was) and not _is_at(was.path, root):
+                    move_state(other, folder)
                     break
         os.makedirs(folder, 0o700, exist_ok=True)
         journal = Journal(folder)
         with suppress(OSError, DiskFullError):  # the next command finishes it
-            if (marker := _read_marker(folder)) and marker[0] != root:
-                journal.move(marker[0], root)
-                _reconnect_runs(journal, marker[0], root)
-            text = json.dumps({"root": root, "inode": inode, "born": born})
-            write_file(f"{folder}/{_MARKER}", text.encode())
+            if (stored := marker.read(folder)) and stored.workspace.path != root:
+                journal.move(stored.workspace.path, root)
+                _reconnect_runs(journal, stored.workspace.path, root)
+            marker.write(folder, marker.describe(root, stored))
     return journal
 
 
-def _has_journal(folder: str) -> bool:
+def has_journal(folder: str) -> bool:
     return os.path.exists(f"{folder}/journal.sqlite")
+
+
+def is_replaced(folder: str, root: str) -> bool:
+    """Whether the journal is that of a linked worktree, and another folder has its path now."""
+    stored, linked = marker.read(folder), marker.linked_at(root)
+    if _is_up_to_date(stored, root):
+        return False
+    if not stored:  # the first release wrote none
+        if not linked or own_folder(root) == common_folder(root):
+            return False
+        written = (look(f"{folder}/journal.sqlite{end}") for end in ("", "-wal"))
+        last_used = max(found.st_mtime_ns for found in written if found and found.st_size)
+        return min(linked, system.birth_time(root) or linked) > last_used
+    if stored.workspace.path != root or stored.linked_at == linked:
+        return False  # it is being renamed, or was copied back from a backup
+    if not stored.repository and own_folder(root) == common_folder(root):
+        return False
+    if here := system.birth_time(root):
+        return bool(stored.workspace.born) and here != stored.workspace.born
+    return bool(linked and stored.linked_at)
+
+
+def _is_up_to_date(stored: marker.Marker | None, root: str) -> bool:
+    if not stored or stored.workspace[:2] != (root, os.stat(root).st_ino):
+        return False
+    return stored.linked_at == marker.linked_at(root)
+
+
+def _set_aside(folder: str, root: str) -> None:
+    """The new worktree starts a journal of its own, and the old one's work can be recovered."""
+    stored = marker.read(folder) or marker.Marker(marker.Identity(root, 0, 0))
+    repository = stored.repository or marker.describe(root, None).repository
+    marker.write(folder, stored._replace(repository=repository))
+    os.rename(folder, aside := f"{folder}.{os.urandom(4).hex()}")
+    os.mkdir(folder, 0o700)
+    with suppress(FileNotFoundError):  # an agent's hook may have stored its session already
+        os.rename(f"{aside}/hosts", f"{folder}/hosts")
 
 
 def _hand_over(folder: str, root: str) -> None:
     """After `mv app app.old; git clone`, the journal belongs to the folder beside the new one."""
-    marker = _read_marker(folder)
-    if not marker or not marker[2]:
+    stored = marker.read(folder)
+    if not stored or not stored.workspace.born:
         return
     with suppress(PermissionError), os.scandir(os.path.dirname(root)) as entries:
         for entry in entries:
-            if entry.path != root and entry.inode() == marker[1]:
+            if entry.path != root and entry.inode() == stored.workspace.inode:
                 state = home.state_folder(entry.path)
-                if system.birth_time(entry.path) == marker[2] and not _has_journal(state):
-                    _move_state(folder, state)
+                if system.birth_time(entry.path) == stored.workspace.born and not has_journal(state):
+                    move_state(folder, state)
 
 
-def _move_state(old: str, new: str) -> None:
+def move_state(old: str, new: str) -> None:
     if os.path.isdir(new):  # an agent's hook stores its session before it opens the journal
         import shutil
 
@@ -78,13 +112,13 @@ def _reconnect_runs(journal: Journal, old_root: str, root: str) -> None:
     from glob import glob
 
     common = common_folder(root)
-    for marker in glob("runs/*/*/.git", root_dir=journal.folder):
-        checkout = os.path.dirname(marker)
+    for pointer in glob("runs/*/*/.git", root_dir=journal.folder):
+        checkout = os.path.dirname(pointer)
         own = f"{common}/worktrees/{os.path.basename(checkout)}"
         if os.path.isdir(own):
             before, now = (os.path.realpath(home.state_folder(path)) for path in (old_root, root))
-            write_file(f"{own}/gitdir", os.fsencode(f"{now}/{marker}\n"))
-            write_file(f"{now}/{marker}", os.fsencode(f"gitdir: {own}\n"))
+            write_file(f"{own}/gitdir", os.fsencode(f"{now}/{pointer}\n"))
+            write_file(f"{now}/{pointer}", os.fsencode(f"gitdir: {own}\n"))
             journal.move(f"{before}/{checkout}", f"{now}/{checkout}")
 
 
@@ -92,13 +126,6 @@ def _is_at(path: str, root: str) -> bool:
     """A folder that is mounted twice has not moved. One that left a link behind has."""
     found = look(path) if os.path.realpath(path) == path else None
     return bool(found and os.path.samestat(found, os.stat(root)))
-
-
-def _read_marker(folder: str) -> tuple[str, int, int] | None:
-    with suppress(OSError, ValueError), open(f"{folder}/{_MARKER}") as file:
-        stored = json.load(file)
-        return stored["root"], stored["inode"], stored["born"]
-    return None
 
 
 def follow_files(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from casel.harness import home
 from casel.harness.actions import Assessment, Outcome, Request
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
@@ -15,6 +16,11 @@ from casel.harness.pipeline.conclude import enact, ended, with_attempt, write
 from casel.harness.pipeline.stdin import save_input
 from casel.harness.settings import Settings
 from casel.sandboxes.errors import FailedError, UsageError
+
+_NOBODY_TO_ASK = (
+    "it needs a person, who cannot be asked from inside a sandbox or an outside agent's run; "
+    "if this was `casel exec`, run the command without it"
+)
 
 
 def ask_question(journal: Journal, entry: Entry) -> Outcome:
@@ -72,6 +78,20 @@ def consult(journal: Journal, held: Outcome, options: Options) -> Outcome:
     return approve(journal, held.id, options)
 
 
+def leave_waiting(journal: Journal, root: str, held: Outcome) -> Outcome:
+    """Nobody has decided yet. Tell the person, or refuse it where no person could ever see it."""
+    if not home.can_ask():
+        return deny(journal, held.id, _NOBODY_TO_ASK)
+    from casel.harness.notify.start import announce, failure
+
+    has_failed = failure()
+    announce(journal, root, held.id)
+    if has_failed:
+        note = "the user's notify command failed last time; `casel pending` says why"
+        return held._replace(notes=(*held.notes, note))
+    return held
+
+
 def approve(journal: Journal, id: str, options: Options) -> Outcome:
     request, entry = _waiting(journal, id)
     if request.kind == "question":
@@ -87,14 +107,14 @@ def approve(journal: Journal, id: str, options: Options) -> Outcome:
             return _too_late(journal, entry, error)
 
 
-def deny(journal: Journal, id: str) -> Outcome:
+def deny(journal: Journal, id: str, why: str = "a person denied it") -> Outcome:
     _, entry = _waiting(journal, id)
     temporary.drop_held(journal, id)
     with journal.database.transaction():
         journal.settle(id, "denied")
         journal.mark_failed(id)
         journal.forget("kept", "input", id)
-        reason = f"a person denied it ({entry.outcome.reason})"
+        reason = f"{why} ({entry.outcome.reason})"
         return write(journal, ended(entry, "refused", reason)._replace(state=_final_state(entry)))
 
 

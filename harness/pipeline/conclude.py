@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from casel.harness.actions import Event, Outcome, Request, Status
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
-from casel.harness.journal import refs
+from casel.harness.journal import heads, refs
 from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.conflicts import ConflictError
@@ -47,6 +47,7 @@ def write(journal: Journal, entry: Entry, request: Request | None = None) -> Out
         journal.save(entry)
         if applied:
             refs.remember(journal, entry)
+        heads.note(journal, entry.root)
         journal.log(Event(kind, summary, action.id, action.role, *verdict, action.run, data))
         if request:
             journal.ask(request)

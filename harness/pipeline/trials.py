@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from casel.harness import home
 from casel.harness.actions import Action, Route
 from casel.harness.journal import collect
 from casel.harness.journal.apply import exclusive
@@ -48,6 +49,7 @@ def command_for(root: str, action: Action, options: Options, policy: SandboxPoli
     if not is_within(cwd, root) or not os.path.isdir(cwd):
         raise UsageError(f"{action.cwd} is not a folder of the workspace")
     env = {**(options.env or {}), **({"CASEL_AGENT": "1"} if action.role else {})}
+    env |= home.outer_home()
     # A shell keeps the links by which its folder was reached.
     if (reached := os.environ.get("PWD", cwd)) != cwd and os.path.realpath(reached) == cwd:
         env["PWD"] = os.path.abspath(reached)

@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_typ
 import pydantic
 from pydantic_core import PydanticCustomError
 
+from casel.harness.home import user_settings_file
 from casel.harness.settings.limit import MAX_BYTES
 from casel.sandboxes.errors import UsageError
 
@@ -92,6 +93,11 @@ def _describe(schema: Any, error: Mapping[str, Any]) -> str:
     place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     if error["type"] == "extra_forbidden":
         key, keys = location[-1], _table_at(schema, location[:-1])._fields
+        if key == "notify" and "notify" not in schema._fields:
+            return (
+                "`notify` runs outside the sandbox, so no project may set it: "
+                f"move it to your own settings, {user_settings_file()}"
+            )
         if key in _plain_keys(schema):
             return f"unknown key `{place}`; `{key}` belongs at the top, before any [table]"
         close = difflib.get_close_matches(key, keys, 1) or [k for k in keys if k.startswith(key)]

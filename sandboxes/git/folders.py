@@ -1,6 +1,7 @@
 """Where a checkout's repository is. Reads files only, so it costs no process."""
 
 import os
+from contextlib import suppress
 
 
 def own_folder(checkout: str) -> str:
@@ -17,6 +18,17 @@ def common_folder(checkout: str) -> str:
 def common_folder_of(own: str) -> str:
     marker = os.path.join(own, "commondir")
     return _pointer(marker, "") if os.path.isfile(marker) else own
+
+
+def checkouts(common: str) -> dict[str, str]:
+    """Each that the repository lists, whether or not it still exists, with its own folder."""
+    found = {os.path.dirname(common): common} if os.path.basename(common) == ".git" else {}
+    with suppress(OSError):
+        for name in sorted(os.listdir(f"{common}/worktrees")):
+            with suppress(OSError):
+                own = f"{common}/worktrees/{name}"
+                found[os.path.dirname(_pointer(f"{own}/gitdir", ""))] = own
+    return found
 
 
 def _pointer(file: str, prefix: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from casel.sandboxes.git.objects import differences_in
 from casel.sandboxes.git.process import Git, terminated
 
 
@@ -42,6 +43,16 @@ class History:
         """The commits that descend from the one and lead to the other, which is among them."""
         span = f"{ancestor}..{descendant}"
         return self._git.text("rev-list", "--ancestry-path", span, "--").split()
+
+    def is_on_a_ref(self, commit: str) -> bool:
+        return bool(self._git.text("for-each-ref", "--count=1", "--contains", commit))
+
+    def versions_since(self, tip: str, time: int) -> set[tuple[str, str]]:
+        """The path and blob of each file that a commit of `tip` has written since then."""
+        commits = self._git.output("rev-list", f"--max-age={time}", tip, "--")
+        flags = ("--stdin", "-r", "-z", "--root", "--no-renames", "--no-commit-id")
+        written = differences_in(self._git.records("diff-tree", *flags, data=commits))
+        return {(path, new.id) for path, _, new in written if new}
 
     def unsigned(self, tip: str, since: str) -> list[str]:
         """The commits of `tip`, and not of `since`, that have no signature. None is verified."""

@@ -9,6 +9,7 @@ class Worktree(NamedTuple):
     folder: str
     branch: str  # as `refs/heads/NAME`; empty where HEAD is detached or there are no files
     is_detached: bool
+    commit: str = ""
 
 
 class Worktrees:
@@ -20,11 +21,14 @@ class Worktrees:
         found = []
         for block in self._git.text("worktree", "list", "--porcelain", "-z").split("\0\0")[:-1]:
             fields = dict(line.partition(" ")[::2] for line in block.split("\0"))
-            found.append(
-                Worktree(fields["worktree"], fields.get("branch", ""), "detached" in fields)
-            )
+            branch, commit = fields.get("branch", ""), fields.get("HEAD", "")
+            found.append(Worktree(fields["worktree"], branch, "detached" in fields, commit))
         return found
 
-    def add_empty(self, folder: str, branch: str) -> None:
-        """A new worktree on an existing branch, with no files yet."""
-        self._git.output("worktree", "add", "--no-checkout", folder, branch)
+    def add_empty(self, folder: str, start: str, *, force: bool = False) -> None:
+        """A new worktree on an existing branch, or at a commit, with no files yet.
+
+        With `force`, a worktree that git still lists may have had that folder or branch.
+        """
+        flags = ["--force"] if force else []
+        self._git.output("worktree", "add", "--no-checkout", *flags, folder, start)
