@@ -13,6 +13,7 @@ from casel.agents.batch.plan import Plan
 from casel.cli.dispatch import parser_for
 from casel.cli.main import COMMANDS
 from casel.harness.settings import Settings
+from casel.harness.settings.user import UserSettings
 from casel.harness.settings.validate import read_toml
 from runs import CALC, COMPLETE, DONE, FIX, TESTS, reply, server, told
 from support import casel, need_overlay, repository, sh
@@ -90,7 +91,9 @@ def test_each_documented_toml_file_is_valid():
     assert len(texts) >= 5
     for text in texts:
         tables = tomllib.loads(text)
-        if "mcp_servers" not in tables:  # Codex's own file
+        if "notify" in tables:
+            read_toml(UserSettings, text.encode(), "the example")
+        elif "mcp_servers" not in tables:  # Codex's own file
             read_toml(Plan if "job" in tables else Settings, text.encode(), "the example")
 
 
