@@ -21,6 +21,7 @@ class Comparison:
         self.new_digests = {edit.new.digest for edit in edits.edits if edit.new}
         self._stack = stack
         self._rebuilt: dict[str, str] = {}
+        self._states: dict[tuple[str, str], GitState] = {}
 
     @cached_property
     def git_edits(self) -> dict[str, dict[str, Edit]]:
@@ -36,7 +37,11 @@ class Comparison:
         real = os.path.normpath(os.path.join(self.root, repository))
         if repository not in self._rebuilt:
             self._rebuilt[repository] = self._rebuild(repository, real)
-        on_disk, other = GitState(real, worktree), GitState(self._rebuilt[repository], worktree)
+        on_disk, other = (
+            # A state remembers what git told it.
+            self._states.setdefault((folder, worktree), GitState(folder, worktree))
+            for folder in (real, self._rebuilt[repository])
+        )
         return (other, on_disk) if self.edits.in_place else (on_disk, other)
 
     def text(self, version: Version | None) -> bytes | None:

@@ -94,7 +94,9 @@ def _hand_over(folder: str, root: str) -> None:
         for entry in entries:
             if entry.path != root and entry.inode() == stored.workspace.inode:
                 state = home.state_folder(entry.path)
-                if system.birth_time(entry.path) == stored.workspace.born and not has_journal(state):
+                if system.birth_time(entry.path) == stored.workspace.born and not has_journal(
+                    state
+                ):
                     move_state(folder, state)
 
 

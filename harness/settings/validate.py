@@ -7,6 +7,7 @@ Numbers are never negative.
 import difflib
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -31,6 +32,8 @@ def _as_one_error(value: Any, validate: Callable[[Any], Any]) -> Any:
 
 _SHOULD = "Input should be "
 _ONE_ERROR = pydantic.WrapValidator(_as_one_error)
+# pydantic reads a validator's signature at each use, which is slow for a built-in.
+_AS_TUPLE = pydantic.AfterValidator(lambda items: tuple(items))
 
 
 def read_toml(schema: type[T], content: bytes, name: str) -> T:
@@ -45,7 +48,7 @@ def read_toml(schema: type[T], content: bytes, name: str) -> T:
     except RecursionError:
         raise UsageError(f"{name} is nested too deeply") from None
     try:
-        checked: T = pydantic.TypeAdapter(_checked(schema)).validate_python(document, strict=True)
+        checked: T = _validator(schema).validate_python(document, strict=True)
     except pydantic.ValidationError as error:
         # A mistyped key also leaves the right one missing; the typo is the cause.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
@@ -53,11 +56,17 @@ def read_toml(schema: type[T], content: bytes, name: str) -> T:
     return checked
 
 
+@cache
+def _validator(schema: Any) -> pydantic.TypeAdapter[Any]:
+    """Building it takes hundreds of times longer than using it, and a gate reads several files."""
+    return pydantic.TypeAdapter(_checked(schema))
+
+
 def _checked(kind: Any) -> Any:
     """The pydantic type that accepts the TOML form of `kind` and returns a `kind`."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is tuple:
-        return Annotated[list[_checked(arguments[0])], pydantic.AfterValidator(tuple)]  # type: ignore[misc]
+        return Annotated[list[_checked(arguments[0])], _AS_TUPLE]  # type: ignore[misc]
     if origin is Mapping:
         return dict[str, _checked(arguments[1])]  # type: ignore[misc]
     if origin in (Union, UnionType):

@@ -5,6 +5,7 @@ nothing and reach nothing. Where that cannot be done it fails, and git fails wit
 filter, a file would be stored in the wrong form.
 """
 
+import functools
 import os
 import re
 import shlex
@@ -40,6 +41,7 @@ class Confinement:
         self._folder = folder
         self._editable = editable
         self._path = path
+        self._which = functools.cache(shutil.which)  # a filter names its program three times
         # A repository's own settings are within a command's reach, so they cannot grant trust.
         self._trusted = {
             setting.value
@@ -113,7 +115,7 @@ class Confinement:
             return False
         if "/" in program:
             return not is_in_any(os.path.join(self._folder, program), self._editable)
-        found = shutil.which(program)  # on the user's own PATH
+        found = self._which(program)  # on the user's own PATH
         return not (found and is_in_any(os.path.abspath(found), self._editable))
 
     def _filter(self, setting: Setting, in_force: Mapping[str, Setting]) -> list[tuple[str, str]]:

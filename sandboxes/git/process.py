@@ -174,7 +174,7 @@ def terminated(words: Sequence[str], end: str) -> bytes:
 
 
 def _stamps(files: Iterable[str]) -> dict[str, Stamp | None]:
-    return {file: stamp_at(os.path.realpath(file)) for file in files}
+    return {f: stamp_at(os.path.realpath(f) if os.path.islink(f) else f) for f in files}
 
 
 @contextmanager
