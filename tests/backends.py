@@ -9,7 +9,7 @@ import pytest
 
 from casel.harness.workspace import Workspace
 from checkouts import MID_WORK
-from support import IMAGE, need_docker, need_overlay, sh
+from support import GIT_IDENTITY, IMAGE, need_docker, need_overlay, sh
 
 CONFINED = ("overlay", "old-bubblewrap", "worktree", "docker")
 PRIVATE = (*CONFINED, "no-bubblewrap")
@@ -71,12 +71,22 @@ def path_without_bubblewrap(tmp_path_factory):
     return ":".join(folders)
 
 
-@pytest.fixture
-def checkout(tmp_path):
-    """Edits, staged work, a stash, an unmerged branch, ignored data and a nested repository."""
-    (root := tmp_path / "a project").mkdir()
-    sh(root, MID_WORK)
+@pytest.fixture(scope="session")
+def mid_work(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mid-work")
+    (folder / ".gitconfig").write_text(GIT_IDENTITY)
+    (root := folder / "project").mkdir()
+    sh(root, f"export HOME='{folder}' XDG_CONFIG_HOME=\n{MID_WORK}")
     return root
+
+
+@pytest.fixture
+def checkout(tmp_path, mid_work):
+    """Edits, staged work, a stash, an unmerged branch, ignored data and a nested repository."""
+    # An index knows its files by their inodes, which are others in a copy.
+    refresh = "for r in . third/party; do git -C $r update-index -q --refresh; done"
+    sh(tmp_path, f"cp -a '{mid_work}' 'a project'; cd 'a project'; {refresh}")
+    return tmp_path / "a project"
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ head -c 20000 /dev/zero | tr '\0' x > local.db
 mkdir -p dist node_modules/tiny hollow
 echo built > dist/app.js && echo 1 > node_modules/tiny/i.js
 git init -q -b main third/party
+rm -f .git/hooks/* third/party/.git/hooks/*
 cd third/party && echo 'their code' > party.c && git add -A && git commit -qm party
 """
 

@@ -1,4 +1,7 @@
+import gc
+import itertools
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -12,6 +15,10 @@ os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 # As on most users' machines. Without bytecode, each start of casel would also compile it anew.
 for variable in ("PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX"):
     os.environ.pop(variable, None)
+sys.dont_write_bytecode = False
+# Such as GIT_DIR, when the tests are started by a hook.
+for variable in [name for name in os.environ if name.startswith("GIT_")]:
+    del os.environ[variable]
 # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Toolchains must stay findable after HOME is replaced.
@@ -20,6 +27,17 @@ for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
         os.environ.setdefault(variable, str(Path.home() / folder))
 # The fixture `resident` turns it on.
 os.environ["CASEL_RESIDENT"] = "0"
+
+_TESTS = itertools.count()
+
+
+def pytest_sessionstart():
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """What was imported stays to the end, so the garbage collector need not look at it."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -37,12 +55,27 @@ def without_plugins():
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
 
+@pytest.fixture
+def tmp_path(request, tmp_path_factory):
+    """Removed at once unless the test fails: on the disk, a run's files take minutes to remove.
+
+    pytest's own setting for that would give the next test the same path.
+    """
+    folder = tmp_path_factory.mktemp(f"t{next(_TESTS)}", numbered=False)
+    failed = request.session.testsfailed
+    yield folder
+    if request.session.testsfailed == failed:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Every test has a home and a state folder of its own."""
+    from support import GIT_IDENTITY  # only now that the variables are set
+
     folder = tmp_path / "home"
     folder.mkdir()
-    (folder / ".gitconfig").write_text("[user]\nname = Dev\nemail = dev@example.com\n")
+    (folder / ".gitconfig").write_text(GIT_IDENTITY)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("CASEL_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")

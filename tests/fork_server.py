@@ -23,7 +23,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 _PACKAGES = ("cli", "agents", "gates", "harness", "sandboxes")
 # These act when they are imported, or bring in a large library that few calls need.
-_NOT_PRELOADED = ("__main__", "lab", "calibrate", "simulate", "mcp", "mini", "cluster", "chat")
+_NOT_PRELOADED = ["__main__", "lab", "calibrate", "simulate", "mcp", "mcp_server", "mini", "cluster", "chat"]
 _LIBRARIES = ("docker", "git", "jinja2", "pathspec", "psutil", "rich.console", "tomlkit")
 
 
@@ -118,6 +118,16 @@ def _preload(name):
                 _preload(f"{name}.{found.name}")
 
 
+def _read_what_never_changes():
+    from casel.harness.catalogue import load as catalogue
+    from casel.harness.settings import load as settings
+
+    settings.parse(b"")
+    with tempfile.TemporaryDirectory() as os.environ["CASEL_HOME"]:
+        catalogue.Catalogue(()).find("git")
+        catalogue.package_tools()
+
+
 def _serve(requests):
     """Returns only in a fork, with the descriptors of its call."""
     callers = {}
@@ -193,6 +203,7 @@ def _main():
         importlib.import_module(library)
     from casel.cli.main import main
 
+    _read_what_never_changes()
     gc.freeze()
     gc.enable()
     _become(*_serve(socket.socket(fileno=int(sys.argv[1]))))

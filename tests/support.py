@@ -16,6 +16,9 @@ from fork_server import ForkServer
 
 CASEL = str(Path(sys.executable).with_name("casel"))
 IMAGE = os.environ.get("CASEL_TEST_IMAGE", "casel-test")
+GIT_IDENTITY = "[user]\nname = Dev\nemail = dev@example.com\n"
+# git's own template, without its sample hooks: they would be half the files of a small project.
+GIT_INIT = "git init -q --template= -b main && mkdir .git/{hooks,info} && : > .git/info/exclude"
 _SERVER = ForkServer()
 
 
@@ -83,7 +86,7 @@ def repository(path, files):
     for name, text in files.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         (path / name).write_text(text)
-    sh(path, "git init -q -b main && git add -A && git commit -qm start")
+    sh(path, f"{GIT_INIT} && git add -A && git commit -qm start")
     return path
 
 

@@ -52,7 +52,7 @@ def test_a_damaged_cache_is_rebuilt(tmp_path):
     project = repository(tmp_path / "project", {"a.txt": "a\n"})
     (tmp_path / "state").mkdir()
     (tmp_path / "state/catalogue.cache").write_bytes(b"\xff\0 damaged")
-    assert casel_json(project, "explain", "-c", "git push")[1]["mode"] == "approve"
+    assert casel_json(project, "explain", "-c", "git push", fresh=True)[1]["mode"] == "approve"
     assert (tmp_path / "state/catalogue.cache").stat().st_size > 10_000
 
 
