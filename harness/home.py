@@ -5,6 +5,7 @@ import os
 from casel.sandboxes.errors import RefusedError, UsageError
 from casel.sandboxes.files import is_within, path_key
 from casel.sandboxes.folders import state_home as state_home
+from casel.sandboxes.names import real_path
 
 OUTER_HOME = (
     "CASEL_OUTER_HOME"  # the device, inode and path of the state that a person's casel reads
@@ -27,7 +28,7 @@ def state_folder(root: str) -> str:
 def find_root(start: str | os.PathLike[str] = ".") -> str:
     """The nearest folder that has a journal or a repository; so undo outlives `rm -rf .git`."""
     try:
-        folder = first = os.path.realpath(start)
+        folder = first = real_path(os.fspath(start))
     except FileNotFoundError:  # an action deleted the shell's folder, and undo is to return it
         if not os.path.isabs(folder := os.environ.get("PWD", "")):
             raise UsageError("the current folder no longer exists: `cd` to the workspace") from None

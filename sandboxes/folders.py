@@ -1,6 +1,7 @@
 """A workspace, and the folders in which casel keeps its sandboxes."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from casel.sandboxes.files import path_key
@@ -24,6 +25,12 @@ class Folders(NamedTuple):
     @property
     def views(self) -> str:
         return self.make("views", path_key(self.root))
+
+    def is_first_time(self, topic: str) -> bool:
+        """For a note that is given once in a workspace."""
+        with suppress(OSError), open(os.path.join(self.views, f"noted.{topic}"), "x"):
+            return True
+        return False
 
     def make(self, *names: str) -> str:
         """A folder under `sandbox`."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["backends", "live"]
+pytest_plugins = ["backends", "folding_disk", "live"]
 
 # Commands may write to /tmp, which tests of the other protections must not meet.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")

@@ -20,6 +20,7 @@ from casel.harness.settings import Settings
 from casel.harness.settings.load import load
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import real_path
 
 if TYPE_CHECKING:
     from casel.harness.workspace import Workspace
@@ -70,7 +71,7 @@ class Call:
     def __init__(self, host: str, payload: dict[str, Any]) -> None:
         self.host = host
         self.payload = payload
-        self.cwd = os.path.realpath(text_of(payload, "cwd", "."))
+        self.cwd = real_path(text_of(payload, "cwd", "."))
         self.root = _root_for(host, self.cwd)
         for folder in (state_home(), state_folder(self.root)):
             os.makedirs(folder, 0o700, exist_ok=True)

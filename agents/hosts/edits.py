@@ -10,6 +10,7 @@ from casel.harness.journal.temporary import note_own
 from casel.harness.text import one_line
 from casel.sandboxes.errors import RefusedError
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import as_listed
 from casel.sandboxes.views.temporary import user_folders
 
 
@@ -17,7 +18,9 @@ def before(call: Call, names: Sequence[str]) -> str:
     """Save the files' present versions. Returns why a person must agree, if one must."""
     named = [os.path.join(call.cwd, os.path.expanduser(name)) for name in names]
     # A host may replace a link, or write through it.
-    paths = sorted({form(path) for path in named for form in (_resolve_folder, os.path.realpath)})
+    paths = sorted(
+        {as_listed(form(path)) for path in named for form in (_resolve_folder, os.path.realpath)}
+    )
     if any(is_within(path, state_home()) for path in paths):
         raise RefusedError("casel's own state is not for an agent to edit")
     inside = [os.path.relpath(path, call.root) for path in paths if is_within(path, call.root)]

@@ -16,6 +16,7 @@ from casel.harness.text import count
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within
 from casel.sandboxes.git.folders import common_folder, own_folder
+from casel.sandboxes.names import folded, ignores_case
 
 FOUNDER = "founder"
 Permit = Callable[[Action, Sequence[str]], str | None]
@@ -67,17 +68,23 @@ def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(patterns)
 
 
-def why_not(role: Role, team: Iterable[Role], path: str) -> str | None:
+def why_not(role: Role, team: Iterable[Role], path: str, any_case: bool = False) -> str | None:
     """Why the role may not change a file of the project, if it may not."""
-    if path.lower() == load.FILE:
+
+    def matches(patterns: tuple[str, ...]) -> bool:
+        if any_case:
+            return _spec(tuple(map(folded, patterns))).match_file(folded(path))
+        return _spec(patterns).match_file(path)
+
+    if folded(path) == load.FILE:
         return f"{load.FILE} holds the run's rules, and no role may change it"
-    if _spec(role.owns).match_file(path):
+    if matches(role.owns):
         return None
-    if not _spec(role.writes).match_file(path):
+    if not matches(role.writes):
         allowed = ", ".join(role.writes + role.owns) or "nothing"
         return f"the {role.name} may not change {path} (may write: {allowed})"
     for other in team:
-        if _spec(other.owns).match_file(path):
+        if matches(other.owns):
             return f"{path} is for the {other.name} role to write, in its own pass"
     return None
 
@@ -85,6 +92,7 @@ def why_not(role: Role, team: Iterable[Role], path: str) -> str | None:
 def permit_for(role: Role, team: Sequence[Role], root: str, branch: str) -> Permit:
     """The pipeline's `permit`. It judges paths, so a command is held to what it really did."""
     git_folders = (own_folder(root), common_folder(root))
+    any_case = ignores_case(root)
     # What a push of the run's own branch writes.
     harmless = (*_GIT_SCRATCH, f"refs/remotes/*/{branch}", f"logs/refs/remotes/*/{branch}")
 
@@ -98,7 +106,7 @@ def permit_for(role: Role, team: Sequence[Role], root: str, branch: str) -> Perm
                 return f"it changes git's {name}; casel makes the commits, and moves no other ref"
         if not is_within(absolute, root):
             return f"{path} is outside the project"
-        return why_not(role, team, os.path.relpath(absolute, root))
+        return why_not(role, team, os.path.relpath(absolute, root), any_case)
 
     def permit(_action: Action, paths: Sequence[str]) -> str | None:
         reasons = [reason for path in paths if (reason := judge(path))]

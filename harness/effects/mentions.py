@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from casel.harness.effects.edit_set import EditSet
 from casel.harness.journal.paths import in_git, is_git_object, is_incidental, parent_of
+from casel.sandboxes.names import folded, ignores_case
 
 _WORD = re.compile(r"[^\s'\"`;|&<>(),=]+")
 SCRIPTS = (".sh", ".py", ".js")
@@ -25,6 +26,9 @@ def names_in(root: str, command: str, cwd: str) -> set[str]:
 def unexplained_path(effects: EditSet, command: str, cwd: str) -> str | None:
     """A changed path that neither the command nor a script in it names. It may be a person's."""
     names = names_in(effects.root, command, cwd)
+    if ignores_case(effects.root):
+        typed = set(map(folded, names))
+        names |= {n for n in map(os.path.basename, effects.by_path) if folded(n) in typed}
     for path, _, _ in effects.work:
         # A folder that is made, moved or deleted takes its files along.
         while os.path.basename(path) not in names and parent_of(path) in effects.by_path:

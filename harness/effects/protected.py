@@ -15,6 +15,7 @@ from casel.harness.journal.paths import in_git, is_installed
 from casel.harness.journal.store import Edit, Version
 from casel.sandboxes import git
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import folded
 
 # Any other key of git's settings might name a program, so it is held.
 _INERT_KEYS = (
@@ -76,7 +77,7 @@ def _is_link(version: Version | None) -> bool:
 
 
 def _of_gits_own_file(effects: EditSet, edit: Edit) -> Iterator[Risk]:
-    found = in_git(edit.path.lower())
+    found = in_git(folded(edit.path))
     assert found
     if not found.name.startswith("config"):
         if edit.new and (edit.old or _names_other_folder(effects, edit.path, edit.new)):

@@ -1,6 +1,7 @@
 """The files that run or rule outside the sandbox, going by their names alone."""
 
 from casel.harness.journal.paths import in_git
+from casel.sandboxes.names import folded
 
 # What a file controls. Each completes the sentence "it changes ...".
 RULES = "casel's own rules"
@@ -26,7 +27,7 @@ _HOOK_STARTS = tuple(f"/{name}/" for name in HOOK_FOLDERS)
 
 def controlled_by_name(path: str) -> str | None:
     """For a path from the workspace's root. Case may not matter on disk."""
-    slashed = f"/{path.lower()}"
+    slashed = f"/{folded(path)}"
     if found := in_git(slashed[1:]):
         if found.name.startswith("hooks") and not found.name.endswith(".sample"):
             return GIT_HOOK

@@ -13,6 +13,7 @@ from casel.sandboxes.files import is_within
 from casel.sandboxes.git import scripts
 from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.git.settings import Setting, source_files
+from casel.sandboxes.names import folded
 
 _HOOKS = (
     *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit"),
@@ -58,7 +59,7 @@ class Search:
 
     @property
     def found(self) -> dict[str, Any]:
-        """Paths are absolute, and as keys in lower case."""
+        """Paths are absolute, and as keys `folded`."""
         return {
             "checkouts": self._checkouts,
             "files": self._files,
@@ -134,7 +135,7 @@ class Search:
             else:
                 self._note(self._folders if parts else self._files, step, what)
                 real = step
-        if real.lower() in self._files:
+        if folded(real) in self._files:
             self._spelled.add(real)
         with suppress(OSError, ValueError):
             found = os.lstat(real)
@@ -144,9 +145,9 @@ class Search:
 
     def _note(self, table: dict[str, str], path: str, what: str) -> None:
         # Of git's settings, some keys may change. A file that is anything else too may not.
-        is_new = table.get(path.lower(), names.GIT_SETTINGS) == names.GIT_SETTINGS
+        is_new = table.get(folded(path), names.GIT_SETTINGS) == names.GIT_SETTINGS
         if is_new and any(is_within(path, folder) for folder in self._editable):
-            table[path.lower()] = what
+            table[folded(path)] = what
 
     def _stamp(self, path: str, whole: bool = False) -> list[int] | None:
         if (path, whole) not in self._stamps:

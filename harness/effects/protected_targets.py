@@ -10,8 +10,9 @@ from typing import Any
 from casel.harness.journal.paths import looks_built
 from casel.sandboxes import debug
 from casel.sandboxes.files import stamp_of, write_file
+from casel.sandboxes.names import folded
 
-_FORMAT = 3
+_FORMAT = 4
 # These say where the user's own settings and programs are.
 _VARIABLES = (
     *("HOME", "PATH", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"),
@@ -48,7 +49,7 @@ class Targets:
 
     def controlled_by(self, path: str) -> str | None:
         full = self._full(path)
-        if what := self._files.get(full.lower()):
+        if what := self._files.get(folded(full)):
             return what
         if self._inodes:
             with suppress(OSError):
@@ -58,11 +59,11 @@ class Targets:
 
     def controlled_under(self, path: str) -> str | None:
         """What a link at this folder's path would redirect."""
-        return self._folders.get(self._full(path).lower())
+        return self._folders.get(folded(self._full(path)))
 
     def serves_the_workspace(self, path: str) -> bool:
         """Whether the workspace's own hooks or settings lead to it, and not only nested ones."""
-        return self._full(path).lower() in self._of_root
+        return folded(self._full(path)) in self._of_root
 
     def _full(self, path: str) -> str:
         if path.startswith(("/", "../")):

@@ -26,6 +26,7 @@ from casel.harness.journal.writer import (
 from casel.sandboxes import debug
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import Stamp, locked
+from casel.sandboxes.names import unlisted_twins
 
 
 @contextmanager
@@ -173,10 +174,12 @@ def _applied_part(store: Store, root: str, intent: Intent, folders: set[str]) ->
     """The edits that lead back, by path. `folders` are the real ones."""
     back: dict[str, Edit] = {}
     written_through = set(intent.written_through)
+    unlisted = unlisted_twins(root, (edit.path for edit in intent.edits))
+    folders = folders - unlisted
     for edit in sorted(intent.edits, reverse=True):
         path, old, new = edit
         full = on_disk(root, path)
-        now = store.identify(full) if parent_of(path) in folders else None
+        now = store.identify(full) if parent_of(path) in folders and path not in unlisted else None
         if same(now, old):
             continue
         if now and now.is_folder:

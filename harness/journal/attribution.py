@@ -49,7 +49,7 @@ def _shared_note(path: str) -> str:
 
 
 def _add_database(found: Attribution, store: Store, root: str, path: str, files: OpenFiles) -> None:
-    if not os.path.exists(before := f"{files.checkpoint}/{path}"):
+    if not os.path.exists(before := files.checkpoint(path)):
         return
     is_current = path not in map(snapshots.database_of, files.outdated)
     old = snapshots.snapshot(store, before, keep=True) if is_current else None

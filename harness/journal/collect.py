@@ -37,6 +37,7 @@ from casel.sandboxes.files import (
     write_sparse,
 )
 from casel.sandboxes.git.folders import own_folder
+from casel.sandboxes.names import unlisted_twins
 from casel.sandboxes.views.base import Change
 
 _MANY = 1000  # paths; of a change with more, only a sample is stored at once, for its diff
@@ -88,7 +89,7 @@ def from_trial(
     store: Store, root: str, changes: Sequence[Change], first_index: BinaryIO | None, started: int
 ) -> Collected:
     """`first_index` is git's index as it was when the trial `started`, in nanoseconds."""
-    collector = _Collector(store, root, first_index, started, len(changes))
+    collector = _Collector(store, root, first_index, started, changes)
     for change in sorted(changes):
         collector.add(change)
     return collector.finish()
@@ -144,14 +145,20 @@ class _Reader:
 
 class _Collector:
     def __init__(
-        self, store: Store, root: str, first_index: BinaryIO | None, started: int, changes: int
+        self,
+        store: Store,
+        root: str,
+        first_index: BinaryIO | None,
+        started: int,
+        changes: Sequence[Change],
     ) -> None:
         self._store = store
         self._root = root
         self._first_index = first_index
         self._started = started
         self._while_it_ran = range(started - _TICK_NS, time.time_ns() + _TICK_NS)
-        self._reader = _Reader(store, root, changes)
+        self._reader = _Reader(store, root, len(changes))
+        self._unlisted = unlisted_twins(root, (change.path for change in changes))
         self._borrowed = store.scratch.borrowed
         self._is_real: dict[str, bool] = {}
         self._edits: list[Edit] = []
@@ -173,7 +180,8 @@ class _Collector:
         folder = parent_of(path)
         if folder not in self._is_real:
             self._is_real[folder] = is_real_folder(self._root, folder)
-        now = stamp_at(on_disk(self._root, path)) if self._is_real[folder] else None
+        can_exist = self._is_real[folder] and path not in self._unlisted
+        now = stamp_at(on_disk(self._root, path)) if can_exist else None
         if now != change.stamp and not self._was_only_refreshed(edit):
             self._add_raced(edit, change)
             return

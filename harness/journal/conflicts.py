@@ -9,6 +9,7 @@ from casel.harness.journal.paths import is_git_index, on_disk, parent_of
 from casel.harness.journal.store import Edit, Store, Version, same
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import Stamp, is_content, look, open_elsewhere, stamp_at
+from casel.sandboxes.names import folded, unlisted_twins
 
 
 class ConflictError(FailedError):
@@ -30,6 +31,9 @@ def check(
     seen: dict[str, Stamp] = {}
     conflicts = []
     sound_folders: set[str] = set()
+    unlisted = unlisted_twins(root, by_path)
+    # A name that goes makes room for another spelling of it.
+    leaving = {folded(edit.path) for edit in edits if not edit.new} if unlisted else set()
     for edit in edits:
         path, old, new = edit
         folder = parent_of(path)
@@ -42,6 +46,9 @@ def check(
                 continue
             sound_folders.add(folder)
         if not (stamp := stamp_at(on_disk(root, path))):
+            conflicts += [path] if old else []
+            continue
+        if path in unlisted and (old or folded(path) in leaving):
             conflicts += [path] if old else []
             continue
         seen[path] = stamp

@@ -8,6 +8,7 @@ from contextlib import suppress
 from casel.harness.journal.conflicts import InUseError
 from casel.harness.journal.paths import in_git, on_disk, parent_of
 from casel.harness.journal.store import Edit
+from casel.sandboxes.names import folded
 
 _LOCKED = ("index", "HEAD", "config", "packed-refs", "shallow", "reftable/tables.list")
 _PATIENCE = 2.0  # seconds; an editor's `git status` is over by then, a commit message is not
@@ -25,9 +26,10 @@ def needed(root: str, edits: Sequence[Edit]) -> list[str]:
             if is_ref and not edit.new:  # or `git pack-refs` could bring it back
                 locks.add(f"{found.repository}/packed-refs.lock")
     # None where the edits themselves make or remove the lock, or its folder.
+    # One will do for two spellings of a ref, which on some disks have the same lock.
     return [
         on_disk(root, lock)
-        for lock in sorted(locks - of_git.keys())
+        for lock in {folded(lock): lock for lock in sorted(locks - of_git.keys())}.values()
         if parent_of(lock) not in of_git and os.path.isdir(on_disk(root, parent_of(lock)))
     ]
 

@@ -13,6 +13,7 @@ from casel.harness.journal.store import Edit, Store
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.files import locked, look, remove_tree, walk, write_file
 from casel.sandboxes.git.folders import common_folder, own_folder
+from casel.sandboxes.names import real_path
 from casel.sandboxes.system import system
 
 
@@ -126,7 +127,7 @@ def _reconnect_runs(journal: Journal, old_root: str, root: str) -> None:
 
 def _is_at(path: str, root: str) -> bool:
     """A folder that is mounted twice has not moved. One that left a link behind has."""
-    found = look(path) if os.path.realpath(path) == path else None
+    found = look(path) if real_path(path) == path else None
     return bool(found and os.path.samestat(found, os.stat(root)))
 
 

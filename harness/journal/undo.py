@@ -23,6 +23,7 @@ from casel.harness.journal.timeline import INCIDENTAL, TEMPORARY, Entry, Journal
 from casel.harness.text import count, one_line
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.git.refs import head
+from casel.sandboxes.names import unlisted_twins
 
 
 class Reversal(NamedTuple):
@@ -185,10 +186,14 @@ def possible(store: Store, root: str, edits: list[Edit], notes: list[str]) -> li
         if not edit.new and (found := in_git(edit.path)) and found.is_main_head
     }
     kept: dict[str, Edit] = {}
+    unlisted = unlisted_twins(root, (edit.path for edit in edits))
     for edit in sorted(edits, reverse=True):
         path, old, new = edit
         found = in_git(path)
-        if found and found.repository in vanishing and os.path.lexists(on_disk(root, path)):
+        if path in unlisted and os.path.lexists(on_disk(root, path)):
+            if new:  # what the disk finds under this name is the other spelling
+                kept[path] = edit
+        elif found and found.repository in vanishing and os.path.lexists(on_disk(root, path)):
             kept[path] = edit  # a repository goes whole, or not at all
         elif _is_needless_object(store, edit) or _is_done(store, root, edit):
             continue

@@ -14,6 +14,7 @@ from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline.conclude import write
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import as_listed
 
 
 def capture(journal: Journal, root: str, paths: Iterable[str]) -> dict[str, str | None]:
@@ -64,7 +65,7 @@ def _with_folders(edits: list[Edit]) -> list[Edit]:
 
 
 def _relative(root: str, path: str) -> str:
-    full = os.path.normpath(os.path.join(root, path))
+    full = as_listed(os.path.normpath(os.path.join(root, path)))
     if not is_within(full, root):
         raise UsageError(f"{path} is outside the workspace")
     return os.path.relpath(full, root)

@@ -11,6 +11,7 @@ from casel.harness.journal.timeline import Journal
 from casel.harness.pipeline import Attempt
 from casel.sandboxes.base import Result
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import real_path
 from casel.sandboxes.runners.output import CHUNK, Output
 
 MAX_BYTES = 20_000_000
@@ -29,7 +30,7 @@ def resolved(root: str, action: Action) -> Action | None:
         inside = all(is_within(os.path.normpath(os.path.join(root, p)), root) for p in paths)
         relative = not any(path == "." or os.path.isabs(path) for path in paths)
         return action._replace(paths=paths) if inside and relative else None
-    real = os.path.realpath(os.path.join(root, action.path))
+    real = real_path(os.path.join(root, action.path))
     return action._replace(path=os.path.relpath(real, root)) if is_within(real, root) else None
 
 

@@ -6,6 +6,7 @@ from casel.harness.settings import Settings
 from casel.sandboxes.base import SandboxPolicy
 from casel.sandboxes.files import is_within
 from casel.sandboxes.hosts import ProxyPolicy
+from casel.sandboxes.names import as_listed
 from casel.sandboxes.runners.policy_mounts import hidden_paths
 
 
@@ -56,6 +57,6 @@ def hidden_refusal(settings: Settings, root: str, action: Action) -> str | None:
     """Why a file tool may not act, if `hide` lists one of its paths. Links are already resolved."""
     hidden = hidden_paths(policy_of(settings), root)
     for path in filter(None, (action.path, *action.paths)):
-        if any(is_within(f"{root}/{path}", folder) for folder in hidden):
+        if any(is_within(as_listed(f"{root}/{path}"), folder) for folder in hidden):
             return f"{path} can be neither read nor changed: `hide` under [sandbox] lists it"
     return None

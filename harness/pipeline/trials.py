@@ -21,6 +21,7 @@ from casel.sandboxes.base import Command, Result, Runner, SandboxPolicy
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within, locked, path_key
 from casel.sandboxes.git.folders import own_folder
+from casel.sandboxes.names import real_path
 from casel.sandboxes.views.base import Sandbox, Trial
 from casel.sandboxes.views.overlay import has_other_owner
 
@@ -45,7 +46,7 @@ def routed_command(
 
 
 def command_for(root: str, action: Action, options: Options, policy: SandboxPolicy) -> Command:
-    cwd = os.path.realpath(os.path.join(root, action.cwd))
+    cwd = real_path(os.path.join(root, action.cwd))
     if not is_within(cwd, root) or not os.path.isdir(cwd):
         raise UsageError(f"{action.cwd} is not a folder of the workspace")
     env = {**(options.env or {}), **({"CASEL_AGENT": "1"} if action.role else {})}

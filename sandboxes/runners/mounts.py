@@ -70,7 +70,8 @@ class FileSystem:
         self.home = os.path.expanduser("~")
         self.private_tmp = os.path.join(folders.sandbox, "tmp", path_key("/tmp"))
         self.git = GitSettings(folders)
-        self.hidden = policy_mounts.hidden_paths(command.policy, folders.root)
+        hidden = policy_mounts.hidden_paths(command.policy, folders.root)
+        self.hidden = policy_mounts.with_spellings_in(command, hidden)
         self.without_secrets: dict[str, str] = {}  # settings files, and the programs that read them
         self.missing_writable: list[str] = []
         self.real_caches: list[str] = []  # the user's, for which the command has empty ones

@@ -1,15 +1,17 @@
 """The mounts for the paths in a policy: `readable`, `writable`, `sockets`, `devices` and `hide`."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from casel.sandboxes.base import Mount, SandboxPolicy
+from casel.sandboxes.base import Command, Mount, SandboxPolicy
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import as_listed, folded, ignores_case, real_path
 from casel.sandboxes.runners.mount_table import MountTable
 
 
-def expanded(patterns: Iterable[str], root: str) -> list[str]:
+def expanded(patterns: Iterable[str], root: str, *, any_case: bool = False) -> list[str]:
     """Absolute paths. A pattern may use `~`, variables and wildcards, or start from `root`."""
     paths = []
     for pattern in patterns:
@@ -18,10 +20,30 @@ def expanded(patterns: Iterable[str], root: str) -> list[str]:
         if any(c in path for c in "*?[") and not os.path.lexists(os.path.join(root, path)):
             import glob
 
-            matches = glob.glob(path, root_dir=root, recursive=True, include_hidden=True)
+            matches = [
+                match
+                for form in (_in_any_spelling(path) if any_case else [path])
+                for match in glob.glob(form, root_dir=root, recursive=True, include_hidden=True)
+            ]
         # With a variable that is not set, it names nothing.
         paths += [os.path.normpath(os.path.join(root, p)) for p in matches if p[:1] not in "$"]
     return paths
+
+
+def _in_any_spelling(pattern: str) -> set[str]:
+    """Patterns that together match it in any case and in either normal form."""
+    from unicodedata import normalize
+
+    def in_both_cases(found: re.Match[str]) -> str:
+        return f"[{found[1]}{found[1].swapcase()}]" if found[1] else found[0]
+
+    def widened(name: str) -> str:
+        if not any(c in name for c in "*?["):
+            return name  # the disk looks it up
+        return re.sub(r"\[[^\]]+\]|([^\W\d_])", in_both_cases, name)
+
+    forms = (pattern, normalize("NFC", pattern), normalize("NFD", pattern))
+    return {"/".join(map(widened, form.split("/"))) for form in forms}
 
 
 def add_policy_mounts(table: MountTable, policy: SandboxPolicy, root: str) -> None:
@@ -57,8 +79,23 @@ def make_writable_folders(table: MountTable, policy: SandboxPolicy, root: str) -
 
 def hidden_paths(policy: SandboxPolicy, root: str) -> list[str]:
     """What `hide` covers now, with links resolved."""
-    found = {os.path.realpath(path) for path in expanded(policy.hide, root) if os.path.exists(path)}
+    if not policy.hide:
+        return []
+    named = expanded(policy.hide, root, any_case=ignores_case(root))
+    found = {real_path(path) for path in named if os.path.exists(path)}
     return sorted(p for p in found if not any(p != o and is_within(p, o) for o in found))
+
+
+def with_spellings_in(command: Command, hidden: list[str]) -> list[str]:
+    """On FUSE and network disks that ignore case, a mount covers only one spelling of a name."""
+    spellings = set()
+    for word in re.findall(r"[^\s'\"`;|&<>()=]+", command.argv[-1]) if hidden else ():
+        path = os.path.normpath(os.path.join(command.cwd, word))
+        for top in hidden:
+            typed = "/".join(path.split("/")[: top.count("/") + 1])
+            if typed != top and folded(typed) == folded(top) and as_listed(typed) == top:
+                spellings.add(typed)
+    return [*hidden, *sorted(spellings)]
 
 
 def hiding_mounts(table: MountTable, hidden: Sequence[str], root: str) -> list[Mount]:

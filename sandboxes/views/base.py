@@ -33,7 +33,7 @@ class OpenFiles(NamedTuple):
 
     being_written: Set[str] = frozenset()  # by some other process, before it or after it
     also_opened: Set[str] = frozenset()  # those of them that it may have written to as well
-    checkpoint: str = ""  # a folder that holds the workspace as it was before
+    checkpoint: Callable[[str], str] = lambda path: ""  # where a path lies as it was before
     outdated: Set[str] = frozenset()  # large ones, of which that holds an earlier version
     # For a file and a number of bytes: whether those who have it open may have written as many.
     others_wrote: Callable[[str, int], bool] = lambda file, least: True

@@ -18,7 +18,6 @@ import socket
 import sys
 import time
 import zlib
-from contextlib import suppress
 from typing import NamedTuple
 
 from casel.sandboxes import daemon, debug
@@ -65,7 +64,7 @@ def advice(folders: Folders, low_limits: set[str]) -> list[str]:
     """Notes on how to raise these limits. Each is given once for a workspace."""
     notes = []
     for limit in sorted(low_limits & _AMPLE.keys()):
-        with suppress(OSError), open(f"{folders.views}/advised.{limit}", "x"):
+        if folders.is_first_time(limit):
             with open(f"/proc/sys/fs/inotify/{limit}") as file:
                 value = max(_AMPLE[limit], 2 * int(file.read()))
             notes.append(

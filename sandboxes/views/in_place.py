@@ -87,7 +87,7 @@ class InPlace:
                 changes = _without_arrivals(changes, started)
             after = {c.path for c in changes if c.new and open_elsewhere(c.new, for_writing=True)}
             also_opened |= after - before  # these were not watched, so it may have
-            copy, outdated = mirrors[0].copy, mirrors[0].outdated
+            copy, outdated = mirrors[0].place_of, mirrors[0].outdated
             files = OpenFiles(before | after, also_opened, copy, outdated, others.may_have_written)
             yield Trial(result, changes, self.name, True, files)
             _forget_command(mirrors)
@@ -155,7 +155,7 @@ class InPlace:
             for path, known, now in found.paths:
                 if known.source and not known.copy:
                     continue  # there is no old version; undo must not take it for a new file
-                old = f"{mirror.copy}/{path}" if known.source else None
+                old = mirror.place_of(path) if known.source else None
                 new = f"{mirror.source}/{path}" if now else None
                 if new and now and stat.S_ISREG(now[0]) and not _can_be_read(new):
                     continue

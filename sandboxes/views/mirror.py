@@ -5,7 +5,6 @@ Commands are tried on it, or it is the checkpoint of those that run in place.
 
 import json
 import os
-import shutil
 import sqlite3
 import stat
 import sys
@@ -15,11 +14,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import NamedTuple
 
 from casel.sandboxes import debug, files
-from casel.sandboxes.errors import FailedError
-from casel.sandboxes.files import Stamp, look, remove_tree, stamp_at
+from casel.sandboxes.errors import FailedError, UsageError
+from casel.sandboxes.files import Stamp, remove_tree, stamp_at
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.names import merges_names
 from casel.sandboxes.system import system
 from casel.sandboxes.views import feed, layout
+from casel.sandboxes.views.copier import Copier
 from casel.sandboxes.views.listing import Entry, Listing, scan, scan_paths, topmost
 
 # File times advance in ticks, so a change within this long of a look at the file can go unseen.
@@ -69,10 +70,18 @@ class Mirror:
         self._last_write = 0
         self.low_limits: set[str] = set()  # the kernel's settings that made a scan necessary
         self.outdated: set[str] = set()  # the files that the last checkpoint did not copy again
+        self._is_encoded = merges_names(self.source, folders.make())  # then only a checkpoint
+        self._copier = Copier(self.source, self.copy, encodes_names=self._is_encoded)
+        # A listing holds for one format, and until the machine is restarted.
+        self._validity = f"{_FORMAT} {self._is_encoded} {system.boot_id()}"
         self.listing = self._open(f"{place}.sqlite")
 
     def close(self) -> None:
         self.listing.close()
+
+    def place_of(self, path: str) -> str:
+        """Where the copy has a path of the source."""
+        return self._copier.place_of(path)
 
     def is_platform_specific(self, path: str) -> bool:
         marker = _PLATFORM_SPECIFIC.get(os.path.basename(path))
@@ -84,14 +93,14 @@ class Mirror:
         # The listing is not written durably, so a restart of the machine may have damaged it.
         with suppress(sqlite3.DatabaseError):
             listing = Listing(file)
-            if listing.fact("valid") == _validity() and os.path.isdir(self.copy):
+            if listing.fact("valid") == self._validity and os.path.isdir(self.copy):
                 return listing
             listing.close()
         for path in (file, f"{file}-journal", self.copy):
             remove_tree(path)
         os.makedirs(self.copy)
         listing = Listing(file)
-        listing.save({}, valid=_validity())
+        listing.save({}, valid=self._validity)
         return listing
 
     def source_differences(self, *, scans: bool = False) -> Differences:
@@ -147,6 +156,11 @@ class Mirror:
 
     def update_for_trial(self) -> None:
         """What changed in the copy since the last command is mended, not taken for the next's."""
+        if self._is_encoded:
+            raise UsageError(
+                "no copy of the workspace can be made for a trial, as CASEL_HOME's disk takes "
+                "names for the same that the workspace's does not: put both on one disk"
+            )
         changed = self._ask_feed(self.copy, "copy_position")
         if changed.position:  # without a feed, that is not worth a third scan
             self._distrust(self._copy_differences(changed.paths), copy_position=changed.position)
@@ -173,33 +187,14 @@ class Mirror:
             is_large = path in being_written and now and now[1] > _LARGE_LOG
             if not (is_large and now and known.source and known.copy and known.source[4] == now[4]):
                 to_copy.append(difference)
-            elif self._copy_new_lines(path):
-                entries[path] = Entry(now, stamp_at(f"{self.copy}/{path}"), True)
+            elif self._copier.copy_new_lines(path):
+                entries[path] = Entry(now, stamp_at(self.place_of(path)), True)
             else:
                 entries[path] = known._replace(recheck=True)
                 self.outdated.add(path)
         self.listing.save(entries, being_written=json.dumps(sorted(being_written)))
         self.update(differences._replace(paths=to_copy), checkpoint_of)
         return being_written
-
-    def _copy_new_lines(self, path: str) -> bool:
-        """False unless it is text that has only grown, going by both ends of the copy."""
-        with (
-            suppress(FileNotFoundError, PermissionError),
-            open(f"{self.source}/{path}", "rb") as source,
-            open(os.open(f"{self.copy}/{path}", os.O_RDWR | os.O_NOFOLLOW), "r+b") as copy,
-        ):
-            if os.fstat(copy.fileno()).st_nlink > 1:
-                return False  # the journal has taken it as a version
-            size = copy.seek(0, os.SEEK_END)
-            for offset in (0, max(0, size - files.PAGE)):
-                page = os.pread(copy.fileno(), files.PAGE, offset)
-                if b"\0" in page or page != os.pread(source.fileno(), len(page), offset):
-                    return False
-            source.seek(size)
-            shutil.copyfileobj(source, copy)
-            return True
-        return False
 
     def update(self, differences: Differences, checkpoint_of: str = "") -> None:
         """Copy them."""
@@ -211,20 +206,22 @@ class Mirror:
         in_doubt |= {path: entry._replace(recheck=True) for path, entry in folders.items()}
         self.listing.save(in_doubt, checkpoint_of="")
         entries: dict[str, Entry | None] = {**folders}
-        with self._opened_folders(differences.paths) as modes:
-            for path, _, now in differences.paths:
+        # Removals go first: where case is ignored, the name that goes finds the file that comes.
+        in_order = sorted(differences.paths, key=lambda difference: bool(difference.now))
+        with self._copier.opened_folders(path for path, _, _ in in_order) as modes:
+            for path, _, now in in_order:
                 modes.pop(path, None)
                 if os.path.dirname(path) not in modes:
                     entries[path] = None  # it went with its folder
                     continue
-                is_copied = self._copy(path, now)
+                is_copied = self._copier.copy(path, now)
                 if now and stat.S_ISDIR(now[0]):
-                    modes[path] = self._folder_mode(path, now)
+                    modes[path] = self._copier.folder_mode(path, now)
                     entries[path] = Entry(now, (stat.S_IFDIR | modes[path], 0, 0, 0, 0))
                     continue
                 if now and is_copied:
                     recheck = now[3] > started - TICK_NS
-                    entries[path] = Entry(now, stamp_at(f"{self.copy}/{path}"), recheck)
+                    entries[path] = Entry(now, stamp_at(self.place_of(path)), recheck)
                 else:
                     entries[path] = Entry(now, None, True) if now else None
         self.listing.add_ties(p for p, _, now in differences.paths if now and self._may_tie(p, now))
@@ -239,7 +236,7 @@ class Mirror:
         if not stat.S_ISLNK(stamp[0]):
             return os.path.basename(path) in _HOLD_ABSOLUTE_PATHS
         try:
-            target = os.readlink(f"{self.copy}/{path}")
+            target = os.readlink(self.place_of(path))
         except OSError:
             return True
         # Where `..` follows a name, that name may be another link.
@@ -259,63 +256,11 @@ class Mirror:
         for path, _, now in found:
             if now and stat.S_ISDIR(now[0]) and now[0] & 0o500 != 0o500 and os.geteuid():
                 raise FailedError(f"it made {path}/ unreadable, so nothing was applied")
-        self._distrust(found, valid=_validity(), copy_position=changed.position)
+        self._distrust(found, valid=self._validity, copy_position=changed.position)
 
     def accept(self, path: str, *, is_equivalent: bool = True) -> None:
         """A file of the copy was adapted. Unless `is_equivalent`, the next update replaces it."""
         if entry := self.listing.at([path]).get(path):
             recheck = entry.recheck or not is_equivalent
-            self.listing.save({path: Entry(entry.source, stamp_at(f"{self.copy}/{path}"), recheck)})
+            self.listing.save({path: Entry(entry.source, stamp_at(self.place_of(path)), recheck)})
             self._last_write = time.time_ns()
-
-    @contextmanager
-    def _opened_folders(self, differences: list[Difference]) -> Iterator[dict[str, int]]:
-        """Make their parents writable. The block keeps the modes that the folders end with."""
-        modes = {"": stat.S_IMODE(os.stat(self.source).st_mode) | 0o700}
-        os.chmod(self.copy, 0o700)
-        for folder in sorted({os.path.dirname(path) for path, _, _ in differences} - {""}):
-            full = f"{self.copy}/{folder}"
-            # A command may have left a link in a folder's place.
-            if os.path.isdir(full) and os.path.realpath(full) == full:
-                modes[folder] = stat.S_IMODE(os.stat(full).st_mode)
-                os.chmod(full, 0o700)
-        yield modes
-        for folder in sorted(modes, reverse=True):
-            os.chmod(f"{self.copy}/{folder}", modes[folder])
-
-    def _folder_mode(self, path: str, stamp: Stamp) -> int:
-        if os.access(f"{self.source}/{path}", os.R_OK):
-            return stat.S_IMODE(stamp[0]) | 0o500
-        return 0o500
-
-    def _copy(self, path: str, wanted: Stamp | None) -> bool:
-        """False if it has vanished or cannot be read; a command then does not see it."""
-        source, target = f"{self.source}/{path}", f"{self.copy}/{path}"
-        present = look(target)
-        if wanted and stat.S_ISDIR(wanted[0]) and present and stat.S_ISDIR(present.st_mode):
-            os.chmod(target, 0o700)
-            return True
-        if present:
-            remove_tree(target)
-        if not wanted:
-            return False
-        mode, _, mtime, _, _ = wanted
-        try:
-            if stat.S_ISDIR(mode):
-                os.mkdir(target, 0o700)
-            elif stat.S_ISLNK(mode):
-                os.symlink(os.readlink(source), target)
-            elif stat.S_ISFIFO(mode):
-                os.mkfifo(target, stat.S_IMODE(mode))
-            else:
-                files.copy_file(source, target)
-                os.chmod(target, stat.S_IMODE(mode))
-                os.utime(target, ns=(mtime, mtime))
-        except (FileNotFoundError, PermissionError, IsADirectoryError):
-            return False
-        return True
-
-
-def _validity() -> str:
-    """A listing holds for one format and until the machine is restarted."""
-    return f"{_FORMAT} {system.boot_id()}"

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.names import ignores_case
 from casel.sandboxes.runners.output import WithoutRepeats
 from casel.sandboxes.views import layout, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial
@@ -43,7 +44,8 @@ class Overlay:
             yield self._read_only(command)
             return
         limit, output = None, WithoutRepeats(command.listener)
-        if not command.needs_copy:
+        # An overlay would take `rm README.MD` for the removal of another file than Readme.md.
+        if not (command.needs_copy or ignores_case(self._root)):
             with self._overlaid(command._replace(listener=output.first)) as trial:
                 if not (limit := _limit_met(trial.result)):
                     yield trial

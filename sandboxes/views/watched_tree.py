@@ -12,10 +12,13 @@ import os
 import re
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from casel.sandboxes import inotify
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import has_other_spellings
 
 _ENTRIES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO
 # A write through a memory map has no event but the file's closing.
@@ -149,11 +152,17 @@ class WatchedTree:
             raise OSError("not a local file system")
         self._inotify = self._inotify or inotify.Inotify()
         folders, self._unwatched = self._unwatched, set()
+        self._require_one_spelling(folders - {""} | self._written)
         self._unwatch(self._inotify, folders)
         for folder in sorted(folders):
             if folder not in self._watches:
                 self._watch(self._inotify, folder)
         self._note_hard_links()
+
+    def _require_one_spelling(self, paths: Iterable[str]) -> None:
+        """An event spells a name as its caller did, and so might match nothing that is recorded."""
+        if any(has_other_spellings(os.path.join(self._root, path)) for path in paths):
+            raise OSError("the disk ignores case or normal form")
 
     def _unwatch(self, watcher: inotify.Inotify, folders: set[str]) -> None:
         """Their watches may have moved elsewhere, along with the folders."""
@@ -180,8 +189,11 @@ class WatchedTree:
             path = os.path.join(self._root, folder)
             try:
                 self._add(watcher.add(path, _MASK), folder)
-                with os.scandir(path) as entries:
-                    names = [one.name for one in entries if one.is_dir(follow_symlinks=False)]
+                with os.scandir(path) as listing:
+                    entries = list(listing)
+                names = [one.name for one in entries if one.is_dir(follow_symlinks=False)]
+                cased = (one.name for one in entries if one.name != one.name.swapcase())
+                self._require_one_spelling(os.path.join(folder, one) for one in islice(cased, 1))
             except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
                 if not folder:
                     raise
