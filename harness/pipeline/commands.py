@@ -17,6 +17,7 @@ from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Command, Runner
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_locked, open_elsewhere
+from casel.sandboxes.names import can_mirror
 from casel.sandboxes.network.gateway import is_served
 from casel.sandboxes.runners.output import WithoutRepeats
 from casel.sandboxes.system import system
@@ -51,6 +52,8 @@ class CommandRun:
             sandbox = backends.open_host(folders_of(self._journal, self._root))
         if options.dry_run:
             return self._try(sandbox, command)
+        if not can_mirror(self._root, folders_of(self._journal, self._root).make()):
+            sandbox = trials.in_place(self._journal, self._root, sandbox.runner)
         if sandbox.name == "docker":
             if options.background:
                 raise UsageError("the docker backend cannot run jobs: choose another backend")

@@ -19,6 +19,7 @@ from casel.sandboxes.files import (
     remove_tree,
 )
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.names import can_mirror
 from casel.sandboxes.system import system
 from casel.sandboxes.views import feed, layout
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
@@ -81,7 +82,7 @@ class InPlace:
             with _closed_after_writing(self._folders.root, before) as also_opened:
                 result = self._run(command, before)
             changes, notes = self._changes_by_command(mirrors, command.argv[-1])
-            notes += feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
+            notes += self._advice(mirrors)
             result = result._replace(notes=(*result.notes, *notes))
             if self.runner.can_mount and system.BIRTH_TIMES_ARE_FIXED:
                 changes = _without_arrivals(changes, started)
@@ -108,6 +109,17 @@ class InPlace:
             stack.enter_context(self.reserved())
             stack.enter_context(locked(f"{self._folders.views}/checkpoint.lock"))
             yield stack.enter_context(mirrors_in(self._place, self._folders))
+
+    def _advice(self, mirrors: list[Mirror]) -> list[str]:
+        folders = self._folders
+        notes = feed.advice(folders, {limit for one in mirrors for limit in one.low_limits})
+        lacks_trials = self.runner.confined and not can_mirror(folders.root, folders.make())
+        if lacks_trials and folders.is_first_time("other-names"):
+            notes.append(
+                "commands work in place, with no trial, as this disk and CASEL_HOME's differ in "
+                "ignoring case or normal form; a CASEL_HOME on the workspace's disk mends that"
+            )
+        return notes
 
     def _update(self, mirrors: list[Mirror], checkpoint_of: str) -> set[str]:
         """Returns the files that are open for writing."""
