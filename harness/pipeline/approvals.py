@@ -169,6 +169,8 @@ def _apply_trial(journal: Journal, request: Request, entry: Entry) -> Outcome:
     for risk in effects.risks:
         if not risk.path and risk[:2] not in shown:  # the check itself failed, as on a full disk
             raise FailedError(f"it {risk.what}. {request.id} is still waiting")
+    if any(not path for path, _ in shown):  # the person knew that any work might be lost
+        shown |= {risk[:2] for risk in effects.findings.risks}
     # A copy that made some loss harmless may be gone by now.
     if new := [risk.path for risk in effects.risks if risk[:2] not in shown]:
         raise ConflictError(new)

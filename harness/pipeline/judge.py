@@ -63,7 +63,8 @@ def decide(action: Action, attempt: Attempt, effects: Effects, options: Options)
         return Decision("discarded", why, rejected=True)
     if risks := _risks(attempt, effects):
         return Decision("pending", describe(risks), edits, risks)
-    if result.exit_code and (edits or attempt.temporary.has_changes):
+    has_touched = any(not in_git(time.path) for time in attempt.times)
+    if result.exit_code and (edits or has_touched or attempt.temporary.has_changes):
         return Decision("committed", f"{failed}; its changes were applied", edits)
     if result.exit_code:
         return Decision("discarded", f"{failed} and changed nothing")

@@ -95,3 +95,20 @@ def test_an_approval_whose_check_fails_is_still_waiting(root):
         workspace.approve(held.id)
     scratch.unlink()
     assert workspace.approve(held.id).status == "committed"
+
+
+def test_an_action_that_could_not_be_checked_can_be_approved(root):
+    workspace = Workspace.open(root)
+    sh(root, "echo 'the only copy' > draft")
+    sh(root, "mv .git/index index; echo damaged > .git/index")
+    held = workspace.execute("rm draft")
+    assert "could not be checked" in held.reason
+    sh(root, "mv index .git/index")
+    assert workspace.approve(held.id).status == "committed"
+    workspace.undo()
+    assert (root / "draft").read_text() == "the only copy\n"
+
+
+def test_a_failed_command_whose_changes_are_applied_may_have_set_only_a_time(root):
+    Workspace.open(root).execute("touch -d @1000000000 a; false", keep_on_failure=True)
+    assert (root / "a").stat().st_mtime == 1_000_000_000
