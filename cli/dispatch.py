@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from casel.cli import diagnostics
 from casel.cli.output import say
@@ -19,6 +19,15 @@ _VERBOSE = ("-v", "--verbose")
 
 
 class Parser(argparse.ArgumentParser):
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A command with `paths` takes them after `--`, which argparse would pass over."""
+        if self.get_default("paths") is None or "--" not in args:
+            return super().parse_args(args, namespace)
+        end = args.index("--")
+        if not args[end + 1 :]:  # an empty list from a script must not come to mean all paths
+            self.error("no path follows `--`")
+        return super().parse_args(args[:end], argparse.Namespace(paths=args[end + 1 :]))
+
     def error(self, message: str) -> NoReturn:
         raise errors.UsageError(f"{message}; see `{self.prog} --help`")
 

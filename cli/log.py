@@ -1,5 +1,7 @@
 """Print the timeline: who proposed what, in which mode and why, and what became of it.
 
+Under Claude Code and Codex, actions stand under the prompt that led to them.
+
 Examples:
   casel log -n 20
   casel log --json --run 3fa9c1d2
@@ -8,10 +10,13 @@ Examples:
 import argparse
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness.actions import Event
+from casel.harness.journal import prompts
+from casel.harness.journal.ids import full_id
+from casel.harness.journal.timeline import Journal
 from casel.harness.messages import status_text
 from casel.harness.text import one_line
 from casel.harness.workspace import Workspace
@@ -28,14 +33,17 @@ def run(args: argparse.Namespace) -> int:
     if args.n is not None and args.n < 1:
         raise UsageError("-n must be at least 1")
     journal = Workspace.open().journal
-    events: Iterable[Event] = journal.events(run=args.run)
+    run_id = full_id(args.run, journal)
+    events: Iterable[Event] = journal.events(run=run_id)
+    if args.n:
+        events = deque(events, args.n)
     seen = False
-    for event in deque(events, args.n) if args.n else events:
+    for one in map(as_json, events) if args.json else lines(journal, events):
         seen = True
-        if args.json:
-            emit({key: value for key, value in event._asdict().items() if value != ""})
+        if isinstance(one, str):
+            show(one)
         else:
-            show(line(event))
+            emit(one)
     if not seen and args.run:
         raise UsageError(f"there is no run {args.run!r}")
     if not seen and not args.json:
@@ -43,8 +51,34 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
+def as_json(event: Event) -> dict[str, object]:
+    fields = {**event._asdict(), "prompt": prompts.id_of(event)}
+    return {key: value for key, value in fields.items() if value != ""}
+
+
+def lines(journal: Journal, events: Iterable[Event]) -> Iterator[str]:
+    """In the order of time, so a prompt is named again where another session came between."""
+    heading = ""
+    for event in events:
+        id = prompts.id_of(event)
+        if event.kind == prompts.KIND:
+            heading = id
+            yield line(event)
+        elif id and (id == heading or (prompt := prompts.find(journal, id))):
+            if id != heading and prompt:
+                yield line(prompt._replace(time=event.time, reason="continued"))
+            heading = id
+            yield f"  {line(event)}"
+        else:
+            yield line(event)
+
+
 def line(event: Event) -> str:
     clock = time.strftime("%m-%d %H:%M:%S", time.localtime(event.time))
+    if event.kind == prompts.KIND:
+        text = one_line(event.summary, 120) or f"[`casel install {event.role}` records prompts]"
+        remark = f"  ({event.reason})" if event.reason else ""
+        return f"{clock} {event.id:<14} {event.role:<9} prompt    {text}{remark}"
     what = event.mode if event.kind == "action" else event.kind
     head = f"{clock} {event.id:<12} {event.role or '-':<9} {what:<9}"
     text = f"{head} {status_text(event.status):<11} {one_line(event.summary, 100)}"

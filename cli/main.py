@@ -10,8 +10,10 @@ from casel.cli.resident import client
 COMMANDS = {
     "exec": "try a command in a sandbox, and apply what it did",
     "explain": "show how a command would be routed; runs nothing",
-    "undo": "take back an action, a turn, a milestone or a run",
-    "redo": "bring back what was last undone",
+    "status": "list what changed through casel, what waits, and what runs",
+    "diff": "print those changes as a patch, without your own edits",
+    "undo": "take back an action, a prompt, a run, or all after a point",
+    "redo": "bring back what was undone, or apply a failed command's changes",
     "log": "print the timeline",
     "show": "print one entry of the timeline in full",
     "pending": "list what waits for a person",

@@ -1,20 +1,23 @@
-"""Bring back what was last undone.
+"""Bring back what was last undone, or apply the changes of a command that failed.
 
-Example:
+Those wait for approval if they would have, had the command succeeded.
+
+Examples:
   casel redo
+  casel redo 3fa9
 """
 
 import argparse
 
-from casel.cli.output import add_json_flag
-from casel.cli.undo import report
+from casel.cli.undo import add_shared_flags, report
 from casel.harness.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", nargs="?", metavar="ID", help="one action that was taken back")
-    add_json_flag(parser)
+    parser.add_argument("id", nargs="?", metavar="ID", help="what was undone, or not applied")
+    add_shared_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    return report("redid", Workspace.open().redo(args.id), args.json)
+    reversal = Workspace.open().redo(args.id, merge=args.merge, dry_run=args.dry_run)
+    return report("would redo" if args.dry_run else "redid", reversal, args)

@@ -48,7 +48,7 @@ from casel.sandboxes.views.base import Sandbox
 
 if TYPE_CHECKING:
     from casel.harness.jobs.follower import Follower
-    from casel.harness.journal.undo import Reversal
+    from casel.harness.rewind import Reversal, Selection
 
 
 class Workspace:
@@ -271,22 +271,34 @@ class Workspace:
         home.require_person("answering")
         return approvals.answer(self.journal, id, text)
 
-    def undo(self, id: str | None = None) -> Reversal:
-        """Take back an action, a milestone or a run; by default the latest action or turn."""
-        from casel.harness.journal.undo import undo
+    def undo(
+        self, id: str | Selection | None = None, *, merge: bool = False, dry_run: bool = False
+    ) -> Reversal:
+        """Take back an action, a prompt, a milestone or a run; by default the latest turn."""
+        from casel.harness.rewind import Selection
+        from casel.harness.rewind.undo import undo
 
-        if any(job.id == id for job in registry.of_workspace(self.state, self.root)):
+        wanted = id if isinstance(id, Selection) else Selection(id or "")
+        jobs = registry.of_workspace(self.state, self.root)
+        if wanted.id and any(job.id.startswith(wanted.id) for job in jobs):
             from casel.harness.jobs.records import in_place
 
             in_place(self.journal, self.folders).checkpoint()  # finds its latest losses
-        return undo(self.journal, self.root, id)
+        return undo(self.journal, self.root, wanted, merge=merge, dry_run=dry_run)
 
-    def redo(self, id: str | None = None) -> Reversal:
-        from casel.harness.journal.undo import redo
+    def redo(
+        self, id: str | None = None, *, merge: bool = False, dry_run: bool = False
+    ) -> Reversal:
+        """Bring back what was undone, or apply a trial that was not applied."""
+        from casel.harness.rewind import selection, unapplied, undo
 
-        if id and (entry := self.journal.entry(id)) and entry.state == "reversed":
+        id = selection.resolved(self.journal, id) if id else ""
+        entry = self.journal.entry(id)
+        if entry and unapplied.is_unjudged(entry):
+            return unapplied.apply(self.journal, id, self.settings, merge=merge, dry_run=dry_run)
+        if entry and entry.state == "reversed":
             home.require_person("bringing back what was not accepted")
-        return redo(self.journal, self.root, id)
+        return undo.redo(self.journal, self.root, id, merge=merge, dry_run=dry_run)
 
     def capture(self, paths: Iterable[str]) -> dict[str, str | None]:
         """Make the files' present versions safe, before another program changes them."""

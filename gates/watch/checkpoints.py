@@ -6,7 +6,7 @@ from casel.gates import trees
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.watch.scan import Scan
 from casel.harness.actions import Action
-from casel.harness.journal import space
+from casel.harness.journal import history, space
 from casel.harness.pipeline.external_edits import token
 from casel.harness.workspace import Workspace
 
@@ -60,13 +60,9 @@ class Checkpoints:
             self._seen = event.number
             if not event.data.get("paths") or (event.kind, event.id) == ("action", self._recorded):
                 continue
-            ids = event.data.get("ids", [event.id])
-            entries = [e for e in map(self.ws.journal.entry, ids) if e and e.root == self.ws.root]
-            edits = [edit for entry in entries for edit in entry.edits if edit.path in old]
-            if not edits:
+            made = history.edits_in(self.ws.journal, self.ws.root, event)
+            if not (edits := [edit for edit in made if edit.path in old]):
                 continue
-            if event.kind == "undo":
-                edits = [edit.reversed() for edit in reversed(edits)]
             if event.kind != "action" or event.run:
                 reason_to_keep = f"it came from `casel {'run' if event.run else event.kind}`"
             actions.append(event.id)

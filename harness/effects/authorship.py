@@ -13,6 +13,8 @@ from casel.harness.journal.paths import in_git
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.git.folders import common_folder
 
+JOB_OUTPUT = "job-output"  # a kind of fact
+
 
 def origin(edits: EditSet, path: str, digest: str) -> str | None:
     """None for a version that casel did not make."""
@@ -40,11 +42,11 @@ def is_own_output(edits: EditSet, path: str, digest: str) -> bool:
 
 def is_job_output(edits: EditSet, path: str) -> bool:
     """A job's command created the file, as its log, so all its versions are casel's."""
-    return edits.journal.fact("job-output", edits.root, path) is not None
+    return edits.journal.fact(JOB_OUTPUT, edits.root, path) is not None
 
 
 def note_job_output(journal: Journal, root: str, paths: Collection[str]) -> None:
-    journal.learn("job-output", {(root, path): "" for path in paths})
+    journal.learn(JOB_OUTPUT, {(root, path): "" for path in paths})
 
 
 def note_own_versions(journal: Journal, root: str, digests: Mapping[str, str]) -> None:

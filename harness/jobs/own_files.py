@@ -10,6 +10,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from casel.harness.actions import Action
+from casel.harness.effects.authorship import JOB_OUTPUT
 from casel.harness.effects.mentions import SCRIPTS, names_in
 from casel.harness.jobs import registry
 from casel.harness.journal import attribution, snapshots
@@ -30,6 +31,11 @@ def note_changes(journal: Journal, root: str, changes: Sequence[Change], since: 
     if 0 < len(paths) <= _MOST_CHANGES:
         paths -= {path for path, _, _ in attribution.results_of_actions(journal, root, since)}
         journal.learn(_CHANGED, {(root, path): str(journal.last_number()) for path in paths})
+
+
+def is_of_a_job(journal: Journal, root: str, path: str) -> bool:
+    """Whether a job's command made the file, or a job was seen to write to it."""
+    return any(journal.fact(kind, root, path) is not None for kind in (JOB_OUTPUT, _OF_A_JOB))
 
 
 def without_those_of_jobs(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from casel.harness.journal import collect, snapshots
+from casel.harness.journal import collect, history, snapshots
 from casel.harness.journal.store import Edit, Store, Version
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.files import look, starts_with
@@ -102,18 +102,11 @@ def without_other_actions(
 
 def results_of_actions(journal: Journal, root: str, since: int) -> Iterator[tuple[str, int, str]]:
     for event in list(journal.events(after=since)):
-        if event.kind not in ("action", "undo", "redo"):
-            continue
-        for id in event.data.get("ids", [event.id]):
-            entry = journal.entry(id)
-            if not entry or entry.root != root:
-                continue
-            was_applied = event.kind == "redo" or bool(event.data.get("applied"))
-            was_taken_back = not was_applied and entry.outcome.backend in ("host", "in-place")
-            if was_applied:
-                yield from (_state(edit.path, edit.new) for edit in entry.edits)
-            elif event.kind == "undo" or was_taken_back:
-                yield from (_state(edit.path, edit.old) for edit in entry.edits)
+        yield from (_state(path, new) for path, _, new in history.edits_in(journal, root, event))
+        if event.kind == "action" and not event.data.get("applied"):
+            entry = journal.entry(event.id)
+            if entry and entry.root == root and entry.outcome.backend in ("host", "in-place"):
+                yield from (_state(edit.path, edit.old) for edit in entry.edits)  # taken back
 
 
 def _state(path: str, version: Version | None) -> tuple[str, int, str]:

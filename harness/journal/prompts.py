@@ -27,3 +27,9 @@ def find(journal: Journal, id: str) -> Event | None:
     """None too for a turn from before prompts were recorded."""
     events = journal.events(id=id) if id else ()
     return next((event for event in events if event.kind == KIND), None)
+
+
+def turn_of(journal: Journal, id: str) -> str:
+    """Empty unless the id is a prompt's."""
+    event = find(journal, id)
+    return str(event.data["turn"]) if event else ""

@@ -161,6 +161,14 @@ def read_times(text: str) -> list[Time]:
     ]
 
 
+def write_paths(paths: Iterable[str]) -> str:
+    return json.dumps(sorted(paths))
+
+
+def read_paths(text: str) -> frozenset[str]:
+    return frozenset(json.loads(text))
+
+
 def write_ref_moves(moves: RefMoves) -> str:
     return json.dumps(moves)
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from casel.harness.journal.conflicts import ConflictError, holds
 from casel.harness.journal.git_states import GitState, rebuild
+from casel.harness.journal.history import Part
 from casel.harness.journal.paths import in_git, looks_built, on_disk
 from casel.harness.journal.records import RefMoves, read_ref_moves, write_ref_moves
 from casel.harness.journal.store import Edit, Store, Version, same
@@ -52,30 +53,33 @@ def keep_objects(journal: Journal, ids: Sequence[str], root: str, edits: Sequenc
 
 def restore_objects(journal: Journal, root: str, ids: Iterable[str]) -> None:
     """Give git back those that it has pruned since."""
+    packs: dict[str, set[str]] = {}
     for id in ids:
         for (_, _, repository, _), digest in journal.facts("kept", "objects", id).items():
-            state = GitState(os.path.normpath(on_disk(root, repository)))
+            packs.setdefault(repository, set()).add(digest)
+    for repository, digests in packs.items():
+        state = GitState(os.path.normpath(on_disk(root, repository)))
+        for digest in digests if state.exists else ():
             with suppress(GitError, FileNotFoundError):  # a ref to what is missing is refused later
-                if state.exists:
-                    state.git.objects.unpack(journal.store.read(digest))
+                state.git.objects.unpack(journal.store.read(digest))
 
 
-def translated(
-    journal: Journal, entries: Sequence[Entry], steps: list[Edit], *, backwards: bool
-) -> list[Edit]:
-    """The steps, with those of ref files replaced by what moves the same refs today."""
-    store, root = journal.store, entries[0].root
+def translated(journal: Journal, root: str, parts: Sequence[Part]) -> list[Edit]:
+    """The parts' steps, with those of ref files replaced by what moves the same refs today."""
+    store, steps = journal.store, [step for part in parts for step in part.steps]
     for repository in {r for step in steps if (r := _ref_storage(step.path))}:
         state = GitState(os.path.normpath(on_disk(root, repository)))
-        each = [_moves(journal, entry, repository) for entry in entries]
+        each = [_moves(journal, part.entry, repository) for part in parts]
         of_refs = [step for step in steps if _ref_storage(step.path) == repository]
         if not state.exists or None in each:
             continue
         if state.has_reftable and all(holds(store, root, s.path, s.old) for s in of_refs):
             continue  # the tables themselves also restore the logs and the stash
-        known = [moves for moves in each if moves]
-        if backwards:
-            known = [{ref: (new, old) for ref, (old, new) in m.items()} for m in reversed(known)]
+        known = [
+            {ref: (new, old) for ref, (old, new) in moves.items()} if part.backwards else moves
+            for part, moves in zip(parts, each, strict=True)
+            if moves
+        ]
         steps = [step for step in steps if _ref_storage(step.path) != repository]
         steps += _edits_for(store, repository, state, _still_to_move(state, _net(known)))
     return steps

@@ -17,6 +17,7 @@ _OLD_AND_ORDINARY = (
     f"state = 'applied' AND weight < {PRECIOUS} AND number <"
     f" (SELECT max(number) FROM actions WHERE state = 'applied' AND weight > {INCIDENTAL})"
 )
+_OF_AN_ACTION = ("objects", "merged")  # what is kept until the action expires
 _TEXT = "length(step) + length(action) + length(outcome) + length(edits)"
 
 
@@ -99,7 +100,7 @@ def _expire(journal: Journal, id: str) -> int:
         )
         journal.forget("times", id)
         journal.forget("refs", id)
-        for key in journal.facts("kept", "objects", id):
+        for key in [key for kind in _OF_AN_ACTION for key in journal.facts("kept", kind, id)]:
             journal.forget("kept", *key)
     sizes = (v.size + 2048 for edit in entry.edits for v in (edit.old, edit.new) if v)
     return sum(sizes) + len(outcome.stdout) + len(outcome.stderr)
@@ -125,7 +126,7 @@ def _delete_unneeded(journal: Journal, expiring: set[str]) -> tuple[dict[str, in
     database, store = journal.database, journal.store
     of_history, of_others = set[str](), set[str]()
     for key, digest in journal.facts("kept").items():
-        if key[0] != "objects":
+        if key[0] not in _OF_AN_ACTION:
             of_others.add(digest)
         elif key[1] not in expiring:
             of_history.add(digest)

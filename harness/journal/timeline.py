@@ -134,6 +134,15 @@ class Journal:
     def entry(self, id: str) -> Entry | None:
         return next(self.entries("id = ?", id), None)
 
+    def entries_by_id(self, ids: Iterable[str]) -> dict[str, Entry]:
+        """Those that exist."""
+        wanted, found = list(ids), {}
+        for start in range(0, len(wanted), 500):  # a statement takes only so many values
+            some = wanted[start : start + 500]
+            entries = self.entries(f"id IN ({', '.join('?' * len(some))})", *some)
+            found.update({entry.action.id: entry for entry in entries})
+        return found
+
     def entries(self, where: str, *values: object) -> Iterator[Entry]:
         """Oldest first."""
         columns = "id, root, action, outcome, state, edits, weight, step"

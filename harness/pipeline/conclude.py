@@ -19,6 +19,8 @@ from casel.sandboxes import debug
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import is_within
 
+RACED = "raced"  # the kind of fact: its edits lack the paths that someone changed while it ran
+
 
 def write(journal: Journal, entry: Entry, request: Request | None = None) -> Outcome:
     """Record an action's outcome, with the request that it now waits on."""
@@ -110,6 +112,8 @@ def enact(
             entry = entry._replace(edits=[*entry.edits, *attempt.temporary.edits])
             write(journal, entry, _bound(entry, request))
         else:
+            if attempt.conflicts:
+                journal.learn(RACED, {(entry.action.id,): ""})
             write(journal, entry := _with_notes(entry, temporary.left_unapplied(attempt.temporary)))
     except ConflictError as error:
         lost = judge.conflict(error)
@@ -174,7 +178,7 @@ def take_back(
     journal: Journal, entry: Entry, request: Request | None, effects: Effects | None = None
 ) -> Outcome:
     """Reverse what a command did in the workspace itself."""
-    from casel.harness.journal.undo import possible
+    from casel.harness.journal.net import possible
 
     if not entry.edits:
         return write(journal, entry, _bound(entry, request))

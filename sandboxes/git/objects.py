@@ -76,6 +76,13 @@ class Objects:
     def write_blob(self, data: bytes) -> str:
         return self._git.text("hash-object", "-w", "--stdin", data=data)
 
+    def write_files(self, files: Sequence[str]) -> list[str]:
+        """The ids of their bytes, which no filter has changed. The names have no line ends."""
+        data = terminated(files, "\n")
+        return self._git.text(
+            "hash-object", "-w", "--no-filters", "--stdin-paths", data=data
+        ).split()
+
     def id_if_added(self, file: str, path: str) -> str:
         """The id that `file` would get at `path`, after git's filters; empty if they fail."""
         return self._git.text_or_empty("hash-object", f"--path={path}", file)
@@ -107,9 +114,10 @@ class Objects:
         style = "--stat" if with_summary else "-M"
         return self._git.output("diff-tree", "-r", "-p", style, old, new)
 
-    def binary_patch(self, old: str, new: str) -> bytes:
+    def binary_patch(self, old: str, new: str, *, with_renames: bool = False) -> bytes:
         """For `Index.apply`: it holds every byte."""
-        return self._git.output("diff-tree", "-r", "-p", "--binary", old, new)
+        renames = "-M" if with_renames else "--no-renames"
+        return self._git.output("diff-tree", "-r", "-p", "--binary", renames, old, new)
 
     def commit(self, tree: str, parents: Sequence[str], message: str, time: int = 0) -> str:
         """No ref is moved. With a `time`, the same arguments always give the same commit."""

@@ -1,0 +1,75 @@
+"""List the net changes made through casel, without your own edits; and what waits or runs.
+
+By default they are those of the last day of work, and of all before it since the last commit.
+
+Examples:
+  casel status
+  casel status --since 3fa9
+"""
+
+import argparse
+from collections.abc import Iterator
+
+from casel.cli.output import add_json_flag, emit, say, show
+from casel.cli.selection import add_selection, change_lines, name_of, selection_of
+from casel.harness.rewind.status import RefChange, Status, status
+from casel.harness.text import count, one_line
+from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import DONE
+
+_MAX_LISTED = 200
+_MAX_LEFT_OUT = 5
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_status_selection(parser)
+    add_json_flag(parser)
+
+
+def add_status_selection(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser, "--since", "everything after this action; 'ID^' is with it")
+
+
+def run(args: argparse.Namespace) -> int:
+    workspace = Workspace.open()
+    found = status(workspace.journal, workspace.root, selection_of(args, workspace.root))
+    if args.json:
+        emit(found.as_json())
+        return DONE
+    show("\n".join(lines(found)))
+    for note in found.summary.notes:
+        say(note)
+    return DONE
+
+
+def lines(found: Status) -> Iterator[str]:
+    summary, changes = found.summary, found.summary.changes
+    yield f"{count(len(changes), 'file')} changed by {summary.title}"
+    shared = set(summary.also_edited)
+    for change, line in zip(changes, change_lines(changes[:_MAX_LISTED]), strict=False):
+        yield f"{line}  (also edited outside casel)" if change.path in shared else line
+    if len(changes) > _MAX_LISTED:
+        yield f"  and {len(changes) - _MAX_LISTED:,} more, which --json lists"
+    yield from map(_ref_line, summary.refs)
+    if summary.left_out:
+        largest = sorted(summary.left_out, key=lambda top: -summary.left_out[top])
+        names = [*map(name_of, largest[:_MAX_LEFT_OUT]), *["..."] * (len(largest) > _MAX_LEFT_OUT)]
+        files = count(sum(summary.left_out.values()), "file")
+        yield f"  not listed: {files} of packages and builds ({', '.join(names)})"
+    if found.pending:
+        yield "waiting for you (casel show|approve|deny ID)"
+    for request in found.pending:
+        yield f"  {request.id}  {one_line(request.summary, 60)}  ({one_line(request.reason, 100)})"
+    if found.jobs:
+        yield "running (casel show|stop ID)"
+    for job in found.jobs:
+        ports = f"  (port {', '.join(map(str, job.ports))})" if job.ports else ""
+        yield f"  {job.id}  {one_line(job.command, 80)}{ports}"
+
+
+def _ref_line(change: RefChange) -> str:
+    name = change.ref.removeprefix("refs/").removeprefix("heads/")
+    old, new = (value if value.startswith("ref: ") else value[:7] for value in change[1:])
+    if not old or not new:
+        return f"  {'git':<9}{name} was {f'made at {new}' if new else f'deleted at {old}'}"
+    return f"  {'git':<9}{name} moved from {old} to {new}"
