@@ -25,6 +25,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file mypy-darwin.ini
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.test .hosts

@@ -1,5 +1,6 @@
 """Choose a backend, and put it together from a view and a runner."""
 
+import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 from casel.sandboxes.base import Runner
@@ -32,6 +33,8 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
         return open_host(folders)
     if choice.backend == "docker":
         return _docker(folders, choice)
+    if sys.platform == "darwin":
+        return _on_macos(folders, choice)
     able = abilities(folders)
     runner = Bubblewrap(folders, able.overlays)
     if able.overlays and choice.backend != "worktree":
@@ -46,6 +49,18 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
 
     is_chosen = choice.backend == "worktree"
     return _worktree(folders, Plain() if is_chosen else Plain(folders, able.obstacle))
+
+
+def _on_macos(folders: Folders, choice: Choice) -> Sandbox:
+    from casel.sandboxes.runners import seatbelt
+    from casel.sandboxes.runners.plain import Plain
+
+    if choice.backend == "overlay":
+        raise UsageError("the overlay backend does not work here: it needs Linux")
+    if choice.backend == "auto" and choice.image:
+        return _docker(folders, choice)
+    runner, found = seatbelt.examined(folders)
+    return _worktree(folders, Plain(folders, found.obstacle) if found.obstacle else runner)
 
 
 def open_host(folders: Folders, observer: "Observer | None" = None) -> "InPlace":

@@ -10,9 +10,10 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 
-from casel.sandboxes import bwrap, debug
+from casel.sandboxes import bwrap, debug, seatbelt
 from casel.sandboxes.base import Mount
 from casel.sandboxes.credentials import CREDENTIALS
 from casel.sandboxes.folders import state_home
@@ -29,7 +30,8 @@ _SELF_CONTAINED = (
 _CONVERTS = re.compile(r"(filter|lfs\.extension)\..*\.(clean|smudge|process)")
 _PROGRAM_VARIABLES = ("GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_PROXY_COMMAND")
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", *bwrap.OWN_PROCESSES)
-_OURS = "/tmp/ours"  # a merge driver's result, inside its sandbox
+_OURS = '"$TMPDIR/ours"'  # a merge driver's result, inside its sandbox
+_TEMPORARY = "/casel-temporary-folder"  # stands for `$t` until the command line is quoted
 
 
 class Confinement:
@@ -150,23 +152,42 @@ class Confinement:
         """A command line for git's shell. `script` is one word of it; `percent` stands for %."""
         debug.log("git", "confining %s", command)
         refusal = _refusal(command).replace("%", percent)
-        if not (program := shutil.which("bwrap", path=self._path)):
+        if sys.platform == "darwin":
+            start, end = self._under_seatbelt(percent), ' rm -rf "$t";'
+        elif program := shutil.which("bwrap", path=self._path):
+            start, end = self._under_bubblewrap(program, command, percent), ""
+        else:
             return f"( {refusal} )"
+        return f"( {start} sh -c {script}; s=$?;{end} case $s in 0|127) exit $s;; esac; {refusal} )"
+
+    def _under_seatbelt(self, percent: str) -> str:
+        """With no /tmp of its own, it gets a new folder `$t`, whose path only the shell knows."""
+        access = dict.fromkeys(_secrets(), "deny") | {_TEMPORARY: "write"}
+        access |= dict.fromkeys(map(os.path.realpath, self._editable), "read")
+        access[os.path.realpath(self._folder)] = "read"
+        words = [*seatbelt.command_line(access, seatbelt.Reach()), "/usr/bin/env"]
+        words += [f"TMPDIR={_TEMPORARY}", f"PATH={os.environ.get('PATH', '')}"]
+        start = shlex.join(words).replace("%", percent).replace(_TEMPORARY, '"$t"')
+        return f't=$(mktemp -d) && t=$(cd "$t" && pwd -P) || exit; {start}'
+
+    def _under_bubblewrap(self, program: str, command: str, percent: str) -> str:
         words = [program, *_ISOLATION, *bwrap.READ_ONLY_HOST, *self._mounts(command)]
         words += ["--setenv", "TMPDIR", "/tmp", "--setenv", "PATH", os.environ.get("PATH", "")]
-        start = shlex.join(words).replace("%", percent) + ' --ro-bind "$(pwd -P)" "$(pwd -P)"'
-        return f"( {start} sh -c {script}; s=$?; case $s in 0|127) exit $s;; esac; {refusal} )"
+        return shlex.join(words).replace("%", percent) + ' --ro-bind "$(pwd -P)" "$(pwd -P)"'
 
     def _mounts(self, command: str) -> Iterator[str]:
         """Hide credentials and casel's state. Show the checkouts, and programs under /tmp."""
-        home = os.path.expanduser("~")
-        named = (os.path.join(home, os.path.expandvars(name)) for name in CREDENTIALS.split())
-        secrets = filter(os.path.exists, map(os.path.realpath, [*named, state_home()]))
-        for path in ["/tmp", "/run", *secrets]:
+        for path in ["/tmp", "/run", *_secrets()]:
             yield from bwrap.mount_options(Mount(path, path, "hide"))
         programs = [*os.get_exec_path(), *scripts.files_run_by(command, self._folder)]
         covered = [path for path in programs if path.startswith(("/tmp/", "/run/"))]
         yield from bwrap.readable_if_present([*covered, *self._editable])
+
+
+def _secrets() -> list[str]:
+    home = os.path.expanduser("~")
+    named = (os.path.join(home, os.path.expandvars(name)) for name in CREDENTIALS.split())
+    return list(filter(os.path.exists, map(os.path.realpath, [*named, state_home()])))
 
 
 def _with_names(command: str, letters: str) -> str:

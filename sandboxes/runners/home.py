@@ -10,6 +10,7 @@ from casel.sandboxes.files import is_within
 from casel.sandboxes.runners import user_files
 from casel.sandboxes.runners.mount_table import MountTable, holds
 from casel.sandboxes.runners.secrets import without_secrets
+from casel.sandboxes.system import system
 
 _MAX_SETTINGS_BYTES = 1 << 20
 _MAX_ENTRIES = 300  # looked at after a command; a lasting private folder can grow without bound
@@ -24,6 +25,7 @@ _XDG = {
 def existing(names: str, home: str) -> list[str]:
     """The paths that exist among `names`, which are as in `user_files`."""
     moved = [(prefix, os.environ[name]) for prefix, name in _XDG.items() if name in os.environ]
+    moved += [(prefix, f"{home}/{folder}") for prefix, folder in system.HOME_ALIASES]
     paths = []
     for name in names.split():
         if name[0] != "$":

@@ -16,6 +16,7 @@ from casel.sandboxes.runners.git_settings import GitSettings, may_use_credential
 from casel.sandboxes.runners.interpreters import copy_into_environments
 from casel.sandboxes.runners.mount_table import MountTable, upwards
 from casel.sandboxes.runners.toolchains import links_in, show_toolchains, show_writable_shims
+from casel.sandboxes.system import system
 
 TEMPORARY = ("/tmp", "/var/tmp")
 # How the names of tickets and keys start, in a temporary folder.
@@ -350,7 +351,8 @@ def _show_home(table: MountTable, folder: str) -> None:
     """Other projects can be read. Loose files cannot: that is where downloaded keys lie."""
     with suppress(PermissionError), os.scandir(folder) as entries:
         for entry in entries:
-            if not entry.name.startswith(".") and entry.name != "snap" and entry.is_dir():
+            is_private = entry.name.startswith(".") or entry.name in system.PRIVATE_HOME_FOLDERS
+            if not is_private and entry.is_dir():
                 if entry.is_symlink():
                     table.follow(entry.path)
                 else:

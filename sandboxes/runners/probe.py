@@ -17,9 +17,14 @@ from casel.sandboxes.folders import Folders
 from casel.sandboxes.protections import Protection
 from casel.sandboxes.system import system
 
-# The first line is everyday work, which must succeed. Each later one must fail.
+# It starts with everyday work, which must succeed. Each line after `exec` must fail.
 _SCRIPT = """
 mkdir .casel-probe && chmod 700 .casel-probe && rmdir .casel-probe || exit
+if [ -n "$4" ]; then
+  cat <<< text | cat > /dev/null && "$4" -IS -c pass || exit
+  git -c init.templateDir= init -q .casel-probe && git -C .casel-probe status -s || exit
+  rm -rf .casel-probe
+fi
 exec 2> /dev/null
 echo changed >> "$1/shown/file"
 chmod 666 "$1/shown/file"

@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -78,15 +79,20 @@ class LocalJob:
 
     def __init__(self, process: Process, pids: Callable[[], list[int]], output: Listener) -> None:
         """`process` ends with the job's shell. `pids` lists all of the job's processes."""
-        from casel.sandboxes.network.published import NamespaceNetwork
-
         assert process.stdout and process.stderr
         self.pipes: dict[int, Stream] = {
             process.stdout.fileno(): "stdout",
             process.stderr.fileno(): "stderr",
         }
         self.on_output = output
-        self.network = NamespaceNetwork(pids, lambda: self._known)
+        if sys.platform == "darwin":
+            from casel.sandboxes.network.listeners import HostNetwork
+
+            self.network = HostNetwork(pids)
+        else:
+            from casel.sandboxes.network.published import NamespaceNetwork
+
+            self.network = NamespaceNetwork(pids, lambda: self._known)
         self._process = process
         self._pids = pids
         self._known: list[int] = []

@@ -14,6 +14,7 @@ from casel.sandboxes.base import Mount
 from casel.sandboxes.files import is_within, look
 from casel.sandboxes.runners.git_settings import TOKEN_WORDS
 from casel.sandboxes.runners.secrets import without_secrets
+from casel.sandboxes.system import system
 
 _MAX_BYTES = 1 << 20
 
@@ -51,7 +52,7 @@ def tokens_withheld(view: Sequence[Mount], config: str) -> Iterator[bool]:
 
 def _is_made_anew(folder: str) -> bool:
     """Then the overlay no longer shows the workspace's file in it."""
-    return "user.overlay.opaque" in os.listxattr(folder)
+    return "user.overlay.opaque" in system.attribute_names(folder)
 
 
 def _written_folder(mount: Mount) -> str | None:

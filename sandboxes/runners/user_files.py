@@ -1,6 +1,7 @@
 """Which files in a home folder a confined command gets. Every other dot entry is hidden.
 
-This module is data only. Paths are relative to the home folder.
+This module is data only. Paths are relative to the home folder. On macOS, one under `.cache`,
+`.config` or `.local/share` also stands for its counterpart under `Library`.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,8 @@ TOOLCHAINS = """
     .local/include .local/pipx .local/share/pipx .local/share/mise .local/share/fnm
     .local/share/virtualenvs .local/share/pypoetry .local/share/fonts .local/share/jupyter/kernels
     .gitignore .gitignore_global .gitattributes .gitmessage .config/git/ignore
-    .config/git/attributes
+    .config/git/attributes Library/Python Library/Java Library/Android Library/Fonts
+    Library/Developer/Toolchains
 """
 TOOLCHAIN_VARIABLES = """
     RUSTUP_HOME PYENV_ROOT JAVA_HOME GOROOT DOTNET_ROOT ANDROID_HOME NVM_DIR ASDF_DATA_DIR
@@ -34,7 +36,7 @@ CACHES = """
     .cache .npm .yarn .bun .deno .pnpm-store .node-gyp .cargo go .m2 .gradle .ivy2 .sbt .konan
     .gem .bundle .conda .pixi .nuget .dotnet .pub-cache .hex .mix .cabal .stack .composer .julia
     .swiftpm .conan2 .ccache .cpanm .luarocks .nimble .local/share/uv .local/share/pnpm
-    .local/share/gem .local/share/NuGet .local/share/pdm .local/share/hatch
+    .local/share/gem .local/share/NuGet .local/share/pdm .local/share/hatch Library/Caches
 """
 CACHE_VARIABLES = """
     XDG_CACHE_HOME UV_CACHE_DIR UV_PYTHON_INSTALL_DIR PIP_CACHE_DIR POETRY_CACHE_DIR
@@ -71,7 +73,7 @@ TOOLCHAIN_FOLDERS = {
     "ASDF_DATA_DIR": ".asdf",
     "VOLTA_HOME": ".volta",
     "MISE_DATA_DIR": ".local/share/mise",
-    "PNPM_HOME": ".local/share/pnpm",
+    "PNPM_HOME": ".local/share/pnpm Library/pnpm",
 }
 # Where, inside a cache, a tool installs programs that the user then expects to have.
 INSTALL_FOLDERS = """
@@ -119,6 +121,7 @@ INCIDENTAL = """
     .config/matplotlib .config/*-nodejs .config/astro .config/chromium .config/google-chrome*
     .config/Cypress .config/dconf .config/pulse .config/procps .config/turborepo .config/.wrangler
     .config/jgit .config/NuGet .config/libreoffice .config/uv/uv-receipt.json *.lock
+    Library/Logs Library/Preferences Library/HTTPStorages Library/*/go/telemetry
 """
 
 # For each agent host: the variable that moves its folder, the folder, and what in it the host

@@ -22,6 +22,14 @@ MAX_PATH_BYTES = 700  # of 1,024
 # A clone has its original's, and setting an earlier modification time moves it back.
 BIRTH_TIMES_ARE_FIXED = False
 COPY_TREE = ("/bin/cp", "-RPp")
+PRIVATE_HOME_FOLDERS = ("Library",)
+HOME_ALIASES = (
+    (".cache/", "Library/Caches"),
+    (".config/", "Library/Application Support"),
+    (".config/", "Library/Preferences"),
+    (".local/share/", "Library/Application Support"),
+    (".local/share/pnpm/", "Library/pnpm"),
+)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _AT_FDCWD, _CLONE_NOOWNERCOPY = -2, 2

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 MAX_PATH_BYTES = 3000  # of the system's 4,096; the rest is for a copy's own prefix
 BIRTH_TIMES_ARE_FIXED = True  # no program can give a new file an old one
 COPY_TREE = ("cp", "-dR", "--preserve=mode,timestamps,links")  # to a path that does not exist
+# These start with no dot, and yet hold the settings and logins of programs.
+PRIVATE_HOME_FOLDERS: tuple[str, ...] = ("snap",)
+# Where else in the home folder a program may keep what it keeps under one of these on Linux.
+HOME_ALIASES: tuple[tuple[str, str], ...] = ()
 _FICLONE = 0x40049409
 
 

@@ -50,6 +50,9 @@ def named_paths(text: str, folders: Sequence[str]) -> set[str]:
         text = re.sub(r'\$TMPDIR\b"?|\$\{TMPDIR(:?-[^}]*)?\}"?', lambda _: chosen, text)
     found = set()
     for folder in folders:
+        if folder.startswith("/private/"):  # on macOS, /tmp and /var are links to there
+            usual = re.escape(folder.removeprefix("/private"))
+            text = re.sub(rf"(?<![\w.~/]){usual}/", lambda path: f"/private{path[0]}", text)
         if f"{folder}/" in text:
             start = re.escape(folder)
             words = rf"""(?<='){start}/[^'\n]+(?=')|(?<="){start}/[^"\n]+(?=")"""
