@@ -23,6 +23,7 @@ from casel.harness.workspace import Workspace
 from casel.harness.worktrees import removed
 from casel.sandboxes.errors import DONE, FailedError
 from casel.sandboxes.files import remove_tree, tree_size
+from casel.sandboxes.runners.container import pool
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
             if registry.of_project(workspace.state):
                 say("the sandbox's copies and caches stay while a job is running")
             else:
+                pool.remove_idle(workspace.folders)
                 checkouts = clear_sandboxes(workspace.folders.sandbox)
             remove_tree(os.path.join(workspace.state, "scratch"))
             remove_kept(workspace.state)

@@ -1,4 +1,4 @@
-"""End a job, or all jobs and resident processes. Commands that are running go on.
+"""End a job, or all jobs, resident processes and containers. Commands that are running go on.
 
 A job gets SIGTERM, and three seconds later SIGKILL.
 
@@ -18,6 +18,8 @@ from casel.harness.journal.ids import full_id
 from casel.harness.workspace import Workspace
 from casel.sandboxes import daemon
 from casel.sandboxes.errors import DONE
+from casel.sandboxes.folders import Folders
+from casel.sandboxes.runners.container import leftovers
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,3 +48,5 @@ def _stop_all() -> None:
                 say(f"the job {job.id} does not answer; it ends as soon as it runs again")
     for folder in daemon.stop_all(state_home()):
         say(f"the process of {folder} does not answer; it ends as soon as it runs again")
+    for name in names:
+        leftovers.remove_all(Folders("", f"{projects}/{name}", state_home()).sandbox)

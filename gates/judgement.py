@@ -127,7 +127,10 @@ class Judgement:
     def _review_files(self, rules_may_change: bool) -> None:
         change, gate = self._change, self._rules.gate
         invoked = [*self._invoked, Invoked(gate.setup, change.base)]
-        self.findings += protected.findings(change, invoked, gate.protect, rules_may_change)
+        patterns, sandbox = [*gate.protect], self._rules.sandbox
+        if sandbox.backend == "docker" and not sandbox.image:
+            patterns += ["/.devcontainer.json", "/.devcontainer/**/devcontainer.json"]
+        self.findings += protected.findings(change, invoked, patterns, rules_may_change)
         self.findings += broken_rules.findings(change)
         self.findings += external_code.findings(change, self._runner.inputs.dependencies)
         self.findings += aware_of_tests.findings(change)

@@ -82,11 +82,13 @@ def _worktree(folders: Folders, runner: Runner, name: str = "worktree") -> Sandb
 
 
 def _docker(folders: Folders, choice: Choice) -> Sandbox:
-    if not choice.image:
-        raise UsageError("the docker backend needs an image: pass --image, or set it in [sandbox]")
-    from casel.sandboxes.runners.container import Caps, Container
+    from casel.sandboxes.runners.container import devcontainer
+
+    image = choice.image or devcontainer.image_of(folders.root)
+    from casel.sandboxes.runners.container.runner import Container
+    from casel.sandboxes.runners.container.specification import Caps
 
     caps = Caps(choice.memory, choice.processes, choice.cpus)
-    runner = Container(folders, choice.image, caps)
+    runner = Container(folders, image, caps)
     runner.platform  # noqa: B018 - fails now if the engine or the image is missing
     return _worktree(folders, runner, "docker")

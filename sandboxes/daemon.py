@@ -80,11 +80,11 @@ def start(folder: str, argv: Sequence[str], env: Mapping[str, str]) -> bool:
     return True
 
 
-def stop_all(state_home: str) -> list[str]:
+def stop_all(state_home: str, kind: str = "") -> list[str]:
     """Ask each to end, and wait. Returns the folders of those that have not ended yet."""
     parent = os.path.dirname(folder_of(state_home, "any"))
     try:
-        left = [os.path.join(parent, name) for name in os.listdir(parent)]
+        left = [os.path.join(parent, name) for name in os.listdir(parent) if name.startswith(kind)]
     except (FileNotFoundError, NotADirectoryError):
         return []
     deadline = time.monotonic() + _STOP_SECONDS
@@ -95,6 +95,11 @@ def stop_all(state_home: str) -> list[str]:
         if not left or time.monotonic() > deadline:
             return left
         time.sleep(0.005)
+
+
+def is_running(folder: str) -> bool:
+    """Or starting."""
+    return not _remove_if_ended(folder)
 
 
 def ask_to_end(folder: str) -> None:

@@ -40,11 +40,6 @@ def _before_command(call: Call, tool: str) -> Reply:
         return decision("deny", f"bash cannot read this command: {problem}")
     reads = only_reads(route)
     in_background = tool == "Monitor" or bool(call.payload["tool_input"].get("run_in_background"))
-    if in_background and route.mode != "approve" and call.ws.sandbox.name == "docker":
-        # That backend runs no jobs. A reader does without one; anything else needs the host.
-        in_background = not reads
-        action = action._replace(on_host=in_background)
-        route = call.route(action)
 
     follows_cd = not in_background and _mentions(action.command, "cd", "pushd")
     plain = Ticket(

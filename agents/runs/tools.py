@@ -56,12 +56,8 @@ def use(run: Run, role: Role, proposal: replies.ToolUse, name: str) -> Result:
 
 def _start_job(run: Run, role: Role, proposal: replies.StartJob, action: Action) -> Result:
     names = run.state.jobs
-    refusal = ""
-    if run.ws.sandbox.name == "docker":
-        refusal = "the docker backend runs no jobs; start, use and end it in one command"
-    elif names.get(proposal.name) in jobs.running(run):
+    if names.get(proposal.name) in jobs.running(run):
         refusal = "a job of that name is running"
-    if refusal:
         return result_of(action, Outcome(action.id, "abstain", "refused", refusal), 0)
     outcome = run.execute(action, role, run.permit(role), None, background=True)
     names.pop(proposal.name, None)

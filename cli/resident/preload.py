@@ -18,6 +18,8 @@ from casel.harness.actions import Action, Situation
 from casel.harness.catalogue.load import package_tools
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
+from casel.sandboxes.folders import Folders
+from casel.sandboxes.runners.container import leftovers
 from casel.sandboxes.runners.secrets import without_secrets
 
 _PACKAGES = ("casel.sandboxes", "casel.harness", "casel.agents.hosts")
@@ -101,6 +103,13 @@ def _load_package(name: str) -> None:
         for found in pkgutil.iter_modules(vars(module).get("__path__", ())):
             if found.name != "__main__":
                 _load_package(f"{name}.{found.name}")
+
+
+def load_docker_if_used(folders: Folders) -> None:
+    """Its SDK takes longer to import than a command takes, and is too large to load for all."""
+    if os.path.isdir(leftovers.folder_of(folders.sandbox)):
+        with contextlib.suppress(Exception):
+            import_module("casel.sandboxes.runners.container.runner")
 
 
 def rehearse() -> None:

@@ -18,6 +18,7 @@ from casel.cli import dispatch
 from casel.cli.resident import client, pages, preload
 from casel.cli.resident.call import Call
 from casel.sandboxes.daemon import Daemon, ask_to_end
+from casel.sandboxes.folders import Folders
 
 _QUIET_SECONDS = 0.08  # most calls are over by then, so the copying takes no CPU from one
 
@@ -32,7 +33,7 @@ def main(folder: str, root: str, state: str) -> None:
 
     daemon = Daemon(folder, [root, state])
     sources = _load(daemon)
-    call = _wait_for_call(daemon, _fork_spares(daemon), sources)
+    call = _wait_for_call(daemon, _fork_spares(daemon, Folders(root, state, "")), sources)
     try:
         status = dispatch.run(dict.fromkeys(client.COMMANDS, ""), sys.argv[1:])
     except SystemExit as stop:
@@ -59,12 +60,13 @@ def _load(daemon: Daemon) -> preload.Sources:
     return sources
 
 
-def _fork_spares(daemon: Daemon) -> socket.socket:
+def _fork_spares(daemon: Daemon, folders: Folders) -> socket.socket:
     """Returns only in a fork, with its line to this process."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended calls leave no zombies
     if daemon.is_wanted():
         daemon.listen()
     while daemon.is_wanted():
+        preload.load_docker_if_used(folders)
         ours, theirs = socket.socketpair()
         if os.fork() == 0:
             ours.close()

@@ -10,6 +10,7 @@ GIT_HOOK = "a git hook"
 GIT_PROGRAM = "a program that git's settings name"
 HOOK_SCRIPT = "a script that a git hook runs"
 AGENT_SETTINGS = "an agent's settings"
+DEV_CONTAINER = "a dev container's settings"
 AGENT_PROGRAM = "a program that an agent's settings name"
 
 AGENT_FILES = (
@@ -18,6 +19,8 @@ AGENT_FILES = (
     *("opencode.json", ".vscode/tasks.json", ".vscode/mcp.json"),
 )
 AGENT_FOLDERS = (".claude/hooks", ".codex", ".github/hooks")
+# They name the docker backend's image, and commands that an editor runs on the host.
+DEV_CONTAINER_FILES = (".devcontainer.json", ".devcontainer/devcontainer.json")
 HOOK_FOLDERS = (".husky", ".githooks")
 
 _AGENT_ENDINGS = tuple(f"/{name}" for name in (*AGENT_FILES, ".claude", ".codex"))
@@ -36,6 +39,8 @@ def controlled_by_name(path: str) -> str | None:
         return None
     if slashed == "/casel.toml":
         return RULES
+    if slashed.startswith("/.devcontainer") and slashed.endswith("devcontainer.json"):
+        return DEV_CONTAINER
     if slashed.endswith(_AGENT_ENDINGS):
         return AGENT_SETTINGS
     if "/." not in slashed:

@@ -15,7 +15,6 @@ from casel.harness.pipeline import Attempt, Options, approvals, folders_of, judg
 from casel.harness.settings import Settings
 from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Command, Runner
-from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_locked, open_elsewhere
 from casel.sandboxes.names import can_mirror
 from casel.sandboxes.network.gateway import is_served
@@ -50,14 +49,11 @@ class CommandRun:
         if command.policy.services and sandbox.name == "docker":
             # A container has neither the host's clients nor its daemons.
             sandbox = backends.open_host(folders_of(self._journal, self._root))
+        command = command._replace(has_own_dependencies=sandbox.name == "docker")
         if options.dry_run:
             return self._try(sandbox, command)
         if not can_mirror(self._root, folders_of(self._journal, self._root).make()):
             sandbox = trials.in_place(self._journal, self._root, sandbox.runner)
-        if sandbox.name == "docker":
-            if options.background:
-                raise UsageError("the docker backend cannot run jobs: choose another backend")
-            return self._try(sandbox, command)
         if options.background or self._assessment.starts_job:
             return self._start_job(sandbox.runner, command)
         has_jobs = registry.any_running(self._journal.folder, self._root)
@@ -137,7 +133,7 @@ class CommandRun:
 
     def _must_be_repeated_in_place(self, command: Command, attempt: Attempt) -> bool:
         """A copy of an open database cannot be applied, and reading one is enough to make it."""
-        if attempt.in_place or self._options.dry_run or attempt.backend == "docker":
+        if attempt.in_place or self._options.dry_run:
             return False
         if attempt.result.reached_out or not attempt.result.confined:
             return False

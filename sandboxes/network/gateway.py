@@ -67,6 +67,11 @@ class Gateway:
             proxy = []
         return list(dict.fromkeys([*self._relayed, *self._local_indexes, *proxy]))
 
+    @property
+    def relayed_ports(self) -> list[int]:
+        """For a sandbox that may not share the host's loopback even when it has its network."""
+        return self.ports or ([self._proxy_port] if self._proxy_port else [])
+
     def listen_on_host(self) -> None:
         """Offer the proxy to a command that shares the host's loopback, if its policy has one."""
         proxy = self._policy.proxy
@@ -156,13 +161,14 @@ class Gateway:
             connection, _ = listener.accept()
             connection.setblocking(True)
             port = listener.getsockname()[1]
-            threading.Thread(target=self._answer, args=(connection, port), daemon=True).start()
+            threading.Thread(target=self.answer, args=(connection, port), daemon=True).start()
         except (OSError, RuntimeError):
             time.sleep(0.01)  # out of descriptors or threads, until other connections end
         finally:
             listener.detach()
 
-    def _answer(self, connection: socket, port: int) -> None:
+    def answer(self, connection: socket, port: int) -> None:
+        """Serve a connection that was made to one of the ports."""
         if port in self._relayed:
             from casel.sandboxes.network.transfer import relay
 

@@ -9,7 +9,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
@@ -81,7 +81,13 @@ def joined(folders: Folders, *, with_network: bool) -> Iterator[Member]:
 @contextmanager
 def kept(folders: Folders) -> Iterator[int]:
     """Keep the namespaces for the block. Gives the id of a process in them."""
-    place = os.path.join(folders.views, "namespaces")
+    with shared(os.path.join(folders.views, "namespaces"), _start_keeper) as keeper:
+        yield int(keeper)
+
+
+@contextmanager
+def shared(place: str, start: Callable[[int], object]) -> Iterator[str]:
+    """The first user calls `start` with the pipe, and all users get the text of its result."""
     pipe = f"{place}.pipe"
     with ExitStack() as stack:
         with locked(f"{place}.lock"):
@@ -94,10 +100,10 @@ def kept(folders: Folders) -> Iterator[int]:
                 os.mkfifo(pipe, 0o600)
                 stack.callback(os.close, os.open(pipe, os.O_RDWR))
                 with open(pipe, "rb") as reader, open(f"{place}.pid", "w") as file:
-                    file.write(str(_start_keeper(reader.fileno())))
+                    file.write(str(start(reader.fileno())))
             stack.enter_context(locked(f"{place}.users", fcntl.LOCK_SH))
             with open(f"{place}.pid") as file:
-                keeper = int(file.read())
+                keeper = file.read()
         yield keeper
 
 

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
@@ -131,6 +132,10 @@ class FileSystem:
         """For a container, whose home folder lasts because it holds the caches."""
         for mount in temporary_folders(self._folders):
             self.table.add(mount)
+        for mount in self._command.temporary:
+            self.table.add(mount)
+            if mount.target == os.path.realpath("/tmp"):  # on a Mac, /tmp is a link
+                self.table.add(mount._replace(target="/tmp"))
         self.table.add(Mount(self._folders.make("container-home"), self.home))
         self._watched.append(self.home)
 
@@ -152,7 +157,9 @@ class FileSystem:
         others = tuple(path for path in writable if path not in replaced)
         policy_mounts.add_policy_mounts(table, policy._replace(writable=others), self.root)
         self._hide_credentials(writable)
-        if table.over_host and table.can_mount:
+        has_real_tmp = any(mount.source == mount.target for mount in self._command.temporary)
+        # Off Linux, no socket of the host takes a connection from a container.
+        if table.can_mount and (table.over_host or (has_real_tmp and sys.platform == "linux")):
             self._cover_sockets()
         show_agent_files(table, self.home, self.root, " ".join(self._command.argv))
         for path, content, programs in settings:
@@ -283,7 +290,7 @@ class FileSystem:
         paths = [self._folders.state_home, *filter(os.path.exists, _SYSTEM_KEYS)]
         for folder in self._homes:
             paths += home.existing(CREDENTIALS, folder)
-        paths += self._temporary_credentials()
+        paths += temporary_keys(self._command, hides_sockets=self.table.can_mount)
         for path in paths:
             in_real_folder = self.table.follow(os.path.dirname(path)) + path[path.rindex("/") :]
             for name in {in_real_folder, self.table.real(path)} - allowed:
@@ -291,21 +298,6 @@ class FileSystem:
                 is_shown |= not self.table.can_mount
                 if is_shown and not os.path.islink(name) and path not in allowed:
                     self.table.hide(name)
-
-    def _temporary_credentials(self) -> Iterator[str]:
-        for mount in self._command.temporary:
-            starts: tuple[str, ...] = _TEMPORARY_KEYS
-            may_connect = self._policy.services or self._policy.sockets
-            if mount.access == "write" and self.table.can_mount and not may_connect:
-                starts += _SOCKET_FOLDERS
-            with suppress(PermissionError):
-                names = [name for name in os.listdir(mount.source) if name.startswith(starts)]
-                yield from (f"{mount.target}/{name}" for name in names)
-        for name in _KEY_VARIABLES if self._command.temporary else ():
-            path = os.environ.get(name, "").removeprefix("FILE:").removeprefix("DIR:")
-            is_there = any(path.startswith(f"{m.target}/") for m in self._command.temporary)
-            if is_there and os.path.exists(path):
-                yield path
 
     def _show_settings(self, path: str, content: bytes, programs: str) -> None:
         policy, real = self._policy, self.table.real(path)
@@ -345,6 +337,23 @@ class FileSystem:
                 os.makedirs(layer := os.path.join(self._layers, path_key(path)), exist_ok=True)
                 os.rename(place, f"{layer}/upper")
                 table.add(Mount(f"{layer}/upper", path))
+
+
+def temporary_keys(command: Command, *, hides_sockets: bool = True) -> Iterator[str]:
+    """Tickets and keys in its temporary folders, and the folders that will hold sockets."""
+    may_connect = command.policy.services or command.policy.sockets
+    for mount in command.temporary:
+        starts: tuple[str, ...] = _TEMPORARY_KEYS
+        if mount.access == "write" and hides_sockets and not may_connect:
+            starts += _SOCKET_FOLDERS
+        with suppress(PermissionError):
+            names = [name for name in os.listdir(mount.source) if name.startswith(starts)]
+            yield from (f"{mount.target}/{name}" for name in names)
+    for name in _KEY_VARIABLES if command.temporary else ():
+        path = os.environ.get(name, "").removeprefix("FILE:").removeprefix("DIR:")
+        is_there = any(path.startswith(f"{m.target}/") for m in command.temporary)
+        if is_there and os.path.exists(path):
+            yield path
 
 
 def _show_home(table: MountTable, folder: str) -> None:

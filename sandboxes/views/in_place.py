@@ -21,7 +21,7 @@ from casel.sandboxes.files import (
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.names import can_mirror
 from casel.sandboxes.system import system
-from casel.sandboxes.views import feed, layout
+from casel.sandboxes.views import feed, layout, own_dependencies
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
 from casel.sandboxes.views.listing import with_parents
 from casel.sandboxes.views.mirror import TICK_NS, Differences, Mirror, mirrors_in
@@ -68,19 +68,21 @@ class InPlace:
 
     def start(self, command: Command) -> Result:
         """For a job that nobody waits for. The next checkpoint finds what it has changed."""
+        own = own_dependencies.mounts(self._folders, command)
         if self.is_busy():  # that command has taken one, and may be waiting for this job
-            return self._run(command, set())
+            return self._run(command, set(), own)
         with self._mirrors() as mirrors:
-            return self._run(command, self._update(mirrors, ""))
+            return self._run(command, self._update(mirrors, ""), own)
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
         # One at a time: nothing tells apart the changes of two commands in the same folder.
         with locked(self._command_lock), self._mirrors() as mirrors:
+            own = own_dependencies.mounts(self._folders, command)
             others, started = OtherWriters(), time.time_ns()
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:
-                result = self._run(command, before)
+                result = self._run(command, before, own)
             changes, notes = self._changes_by_command(mirrors, command.argv[-1])
             notes += self._advice(mirrors)
             result = result._replace(notes=(*result.notes, *notes))
@@ -136,10 +138,10 @@ class InPlace:
             raise CaselError(f"no checkpoint could be taken, so nothing ran: {error}") from None
         return being_written
 
-    def _run(self, command: Command, being_written: set[str]) -> Result:
+    def _run(self, command: Command, being_written: set[str], own: list[Mount]) -> Result:
         root = self._folders.root
         mounts = [Mount(folder, folder) for folder in layout.folders(root)]
-        mounts += layout.other_worktrees(root)
+        mounts += [*own, *layout.other_worktrees(root)]
         if self.runner.can_mount and not command.removes:
             # A mount point cannot be removed. No copy could take an open database's place again.
             databases = [path.removesuffix("-shm") for path in being_written if path[-4:] == "-shm"]

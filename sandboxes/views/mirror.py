@@ -30,9 +30,9 @@ _UNKNOWN = Entry(None, None)
 _FORMAT = "2"  # of the listing
 _HOLD_ABSOLUTE_PATHS = ("pyvenv.cfg", "CMakeCache.txt", ".git")
 # Each name, and a file that tells such a folder from sources that have the same name.
-_PLATFORM_SPECIFIC = {".venv": "", "venv": "pyvenv.cfg"}
+PLATFORM_SPECIFIC = {".venv": "", "venv": "pyvenv.cfg"}
 if sys.platform != "linux":
-    _PLATFORM_SPECIFIC |= {"node_modules": "", "target": "CACHEDIR.TAG"}
+    PLATFORM_SPECIFIC |= {"node_modules": "", "target": "CACHEDIR.TAG"}
 
 
 class Difference(NamedTuple):
@@ -84,7 +84,7 @@ class Mirror:
         return self._copier.place_of(path)
 
     def is_platform_specific(self, path: str) -> bool:
-        marker = _PLATFORM_SPECIFIC.get(os.path.basename(path))
+        marker = PLATFORM_SPECIFIC.get(os.path.basename(path))
         if marker is None:
             return False
         return any(os.path.exists(f"{top}/{path}/{marker}") for top in (self.source, self.copy))

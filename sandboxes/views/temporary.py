@@ -153,16 +153,17 @@ def _mount_points_under(folder: str) -> list[str]:
 def _entries_to_copy(command: Command, folder: str, avoided: Sequence[str]) -> list[str]:
     """Those that the command names, and the user's newest small ones."""
     named = named_paths(command.argv[-1], [folder])
-    chosen, others = [], []
-    for path in (f"{folder}/{name}" for name in os.listdir(folder)):
-        if any(is_within(other, path) for other in avoided) or not (found := look(path)):
-            continue
-        if any(is_within(other, path) for other in named):
-            chosen.append(path)
-        elif found.st_uid == os.getuid():
-            others.append((found.st_ctime_ns, path))
-    newest = sorted(others, reverse=True)[:_NEWEST_ENTRIES]
-    return chosen + [path for _, path in newest if _is_small(path)]
+    entries = (f"{folder}/{name}" for name in os.listdir(folder))
+    free = [path for path in entries if not any(is_within(other, path) for other in avoided)]
+    chosen = [path for path in free if any(is_within(other, path) for other in named)]
+    return [*filter(look, chosen), *newest_small([path for path in free if path not in chosen])]
+
+
+def newest_small(entries: Sequence[str]) -> list[str]:
+    """Of the user's own."""
+    found = ((look(path), path) for path in entries)
+    own = [(one.st_ctime_ns, path) for one, path in found if one and one.st_uid == os.getuid()]
+    return [path for _, path in sorted(own, reverse=True)[:_NEWEST_ENTRIES] if _is_small(path)]
 
 
 def _is_small(path: str) -> bool:

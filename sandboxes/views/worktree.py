@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from casel.sandboxes.base import Command, Mount, Runner
 from casel.sandboxes.files import is_within, slot, stamp_at
@@ -14,6 +14,7 @@ from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.views import feed, layout, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial, kept_inode
 from casel.sandboxes.views.mirror import Mirror, mirrors_in
+from casel.sandboxes.views.temporary_copy import TemporaryCopy
 
 
 class Worktree:
@@ -51,9 +52,12 @@ class Worktree:
         if not self.runner.can_mount:
             yield self._run(command, mirrors)
             return
+        view: AbstractContextManager[temporary.TemporaryView | TemporaryCopy]
         if self._in_container:
-            command = command._replace(temporary=())
-        with temporary.copy_on_write(command, place) as tmp:
+            view = closing(TemporaryCopy(command, self._folders, place))
+        else:
+            view = temporary.copy_on_write(command, place)
+        with view as tmp:
             yield self._run(tmp.command, mirrors)._replace(temporary=tmp.changes())
 
     def _run(self, command: Command, mirrors: list[Mirror]) -> Trial:

@@ -9,7 +9,7 @@ import pytest
 from casel.harness.jobs import registry
 from casel.harness.workspace import Workspace
 from live import fetch, free_port, serve
-from support import IMAGE, casel, casel_json, need_docker, wait_for
+from support import casel, casel_json, wait_for
 
 CURL = "curl -sS --retry 20 --retry-connrefused --retry-delay 1"
 
@@ -80,13 +80,6 @@ def test_an_approved_task_is_followed_on_the_host(claude, home):
     task = start_task(claude, f"echo one > {home}/out; sleep 0.2; echo two; exit 5", "ask")
     assert (task.communicate()[0], task.returncode) == ("two\n", 5)
     assert (home / "out").read_text() == "one\n"
-
-
-def test_with_docker_only_a_reader_goes_to_the_background_unasked(claude):
-    need_docker()
-    (claude.root / "casel.toml").write_text(f'[sandbox]\nbackend = "docker"\nimage = "{IMAGE}"\n')
-    assert start_task(claude, "cat answer.txt").communicate()[0] == "42\n"
-    assert start_task(claude, "touch made; echo $?", "ask").communicate()[0] == "0\n"
 
 
 @pytest.mark.slow

@@ -9,7 +9,6 @@ import pytest
 
 from backends import on
 from casel.harness.workspace import Workspace
-from casel.sandboxes.errors import UsageError
 from live import NOTES, ended, fetch, free_port, serve
 from support import CASEL, casel, casel_json, wait_for
 
@@ -165,12 +164,6 @@ def test_an_approved_command_leaves_an_unconfined_job(site, live):
     assert (live.outcome(done["job"]).status, done["confined"]) == ("running", False)
     assert casel(site.parent, "stop", "--all").returncode == 0
     assert not processes_in(site)
-
-
-@on("docker")
-def test_a_container_says_that_it_runs_no_jobs(backend, site):
-    with pytest.raises(UsageError, match="cannot run jobs"):
-        backend.open(site).execute("sleep 600", background=True)
 
 
 def test_a_job_starts_while_a_command_in_place_waits_for_it(site, live, idle_job):

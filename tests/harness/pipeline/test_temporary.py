@@ -63,14 +63,6 @@ def test_both_sides_see_the_same_files(backend, root, tmp):
     assert (tmp / "in").read_text() == "question\nanswer\n"
 
 
-@on("docker")
-def test_a_container_has_a_tmp_of_its_own(backend, root, tmp):
-    ws = backend.open(root)
-    ws.execute(f"mkdir -p {tmp} && echo kept > {tmp}/draft")
-    assert ws.execute(f"cat {tmp}/draft").stdout == "kept\n"
-    assert not list(tmp.iterdir())
-
-
 def test_a_run_has_a_tmp_of_its_own(ws, tmp):
     (tmp / "seen").touch()
     command = f"mkdir -p {tmp} && touch {tmp}/made && ls {tmp}"
