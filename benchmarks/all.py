@@ -17,6 +17,7 @@ NAMES = (
     "gate",
     "turns",
     "batch",
+    "report",
 )
 
 

@@ -29,7 +29,7 @@ COMMANDS = {
     "verify": "check that a commit passed the gate",
     "run": "let an agent work through the milestones",
     "resume": "go on with a run that stopped",
-    "report": "write a run's report as HTML or Markdown",
+    "report": "write the report of a day or a run, as HTML or Markdown",
     "demo": "watch a scripted team build a small issue tracker",
     "batch": "do many runs and gates, here or on a cluster",
     "install": "put casel under Claude Code or Codex",

@@ -1,4 +1,4 @@
-"""A run's report, as one HTML page or as Markdown for a pull request.
+"""The report of a run or of a period of the journal, as one HTML page or as Markdown.
 
 Invariant: whatever an agent or a command wrote is shown as text, and the page loads nothing.
 """

@@ -1,20 +1,14 @@
-"""The report as one HTML page that needs no other file."""
+"""A run's report as one HTML page that needs no other file."""
 
-import base64
-import hashlib
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import jinja2
-from markupsafe import Markup, escape
-
 from casel.agents.report import facts as reading
+from casel.agents.report import markup
 from casel.agents.report.facts import Facts
-from casel.agents.report.titles import title
 from casel.harness.actions import Event
-from casel.harness.messages import next_step, status_text
-from casel.harness.text import count, cut_middle, one_line, printable
+from casel.harness.text import cut_middle
 from casel.harness.workspace import Workspace
 
 _EACH = 8000  # characters of one diff or output
@@ -29,37 +23,14 @@ class Row(NamedTuple):
 
 
 def render(ws: Workspace, facts: Facts) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_visible,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(
-        clock=reading.clock,
-        counted=count,
-        next_step=next_step,
-        one_line=one_line,
-        risk=reading.risk,
-        status_text=status_text,
-        title_of=title,
-    )
-    script = templates.get_template("filters.js.j2").render()
-    return templates.get_template("page.html.j2").render(
+    return markup.render(
+        "page.html.j2",
+        {"clock": reading.clock, "risk": reading.risk},
         facts=facts,
         state=facts.state,
         rows=list(_rows(ws, facts)),
         started=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(facts.state.started)),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def _visible(value: object) -> Markup:
-    """Control characters and direction marks could make one command read like another."""
-    return value if isinstance(value, Markup) else escape(printable(str(value)))
 
 
 def _rows(ws: Workspace, facts: Facts) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """The report as Markdown, short enough for the body of a pull request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from casel.agents.report.facts import Facts, Milestone, clock
 from casel.agents.report.titles import title
@@ -11,12 +11,15 @@ from casel.harness.messages import next_step
 from casel.harness.text import count
 
 LIMIT = 60_000  # GitHub takes 65,536 characters
-_SHOWN = 10
 
 
 def render(facts: Facts) -> str:
+    return joined(_parts(facts))
+
+
+def joined(parts: Iterable[str]) -> str:
     """What matters most comes first, because the end is cut at the limit."""
-    text = "\n\n".join(filter(None, _parts(facts))) + "\n"
+    text = "\n\n".join(filter(None, parts)) + "\n"
     if len(text) > LIMIT:
         return text[:LIMIT].rpartition("\n")[0] + "\n\nThe rest is in `casel report`.\n"
     return text
@@ -30,11 +33,11 @@ def _parts(facts: Facts) -> Iterator[str]:
     why = "" if state.stopped == "done" else words(state.detail, 500)
     yield f"Status: **{facts.ending}**. {why}".rstrip()
     yield "\n".join(f"> - {words(caution, 600)}" for caution in facts.cautions)
-    yield from _section(
+    yield from section(
         "Waiting for a person",
         [f"{words(r.summary)}: {words(r.reason)} ({words(next_step(r))})" for r in facts.waiting],
     )
-    yield from _section(
+    yield from section(
         "Findings",
         [
             f"**{finding.level}** in {words(each.progress.milestone.id)}: "
@@ -48,8 +51,8 @@ def _parts(facts: Facts) -> Iterator[str]:
     head = ("Milestone", "Goal", "Status", "Verdict", "Evidence", "Commit")
     yield table(head, map(_row, facts.milestones))
     decisions = [event for event in facts.events if event.kind == "decision"]
-    yield from _section("Decisions", [f"{words(e.role)}: {words(e.summary)}" for e in decisions])
-    yield from _section(
+    yield from section("Decisions", [f"{words(e.role)}: {words(e.summary)}" for e in decisions])
+    yield from section(
         "Rejections",
         [
             ": ".join(words(part) for part in (e.role or e.kind, title(e), e.reason) if part)
@@ -90,9 +93,9 @@ def _row(milestone: Milestone) -> tuple[str, ...]:
     )
 
 
-def _section(title: str, items: Sequence[str]) -> Iterator[str]:
+def section(title: str, items: Sequence[str], most: int = 10) -> Iterator[str]:
     if items:
-        if len(items) > _SHOWN:
-            items = [*items[:_SHOWN], f"and {len(items) - _SHOWN:,} more"]
+        if len(items) > most:
+            items = [*items[:most], f"and {len(items) - most:,} more"]
         yield f"### {title}"
         yield "\n".join(f"- {item}" for item in items)

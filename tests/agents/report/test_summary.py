@@ -34,7 +34,7 @@ def test_a_long_summary_fits_a_pull_request(tmp_path):
 
 def test_mistakes_are_named_and_the_checkout_stays_clean(tmp_path):
     root = project(tmp_path, ALONE)
-    assert "no runs yet" in casel(root, "report").stderr
+    assert "no runs yet" in casel(root, "report", "nope").stderr
     run_script(root, [reply(FIX, COMPLETE)])
     for arguments, cause in [(["nope"], "no run 'nope'"), (["--output=a/b"], "cannot be written")]:
         done = casel(root, "report", *arguments)
