@@ -104,7 +104,8 @@ def browser(folder: Path) -> Iterator[Callable[..., Any]]:
         session: dict[str, str] = {}
 
         def call(method: str, **params: object) -> Any:
-            assert child.stdin and (stdout := child.stdout)
+            stdout = child.stdout
+            assert child.stdin and stdout
             message = {"id": 1, "method": method, "params": params, **session}
             child.stdin.write(json.dumps(message).encode() + b"\0")
             child.stdin.flush()
