@@ -95,7 +95,9 @@ def _list(repository: Repository, gone: Sequence[Worktree], as_json: bool) -> in
         else:
             clock = time.strftime("%m-%d %H:%M", time.localtime(_last_used(worktree)))
             show(f"{worktree.name}  {worktree.root}")
-            show(f"  last used {clock}, on {branch or 'no branch'}; it left {remains.summary}")
+            show(
+                f"  last used {clock}, on {branch or 'no known branch'}; it left {remains.summary}"
+            )
     if not as_json:
         say("next: casel recover NAME" if gone else "no worktree that used casel was removed")
     return DONE
