@@ -5,6 +5,7 @@ are left in it.
 """
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -12,10 +13,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from timing import CASEL, GIT, medians, process, scratch_folder
+from timing import CASEL, GIT, process, scratch_folder
 
 from casel.harness.actions import Action, Outcome, Request
 from casel.harness.journal import new_id, prompts
@@ -32,13 +34,8 @@ PROMPTS = (
     "Push it and open a pull request",
     "Make the checkout page load faster.\nDo not add a dependency.",
 )
-FILTER = """(async () => {
-  const start = performance.now();
-  filters.elements.text.value = %s;
-  filters.dispatchEvent(new Event("input"));
-  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-  return performance.now() - start;
-})()"""
+DRAWN = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+TYPE = "filters.elements.text.value = %s; filters.dispatchEvent(new Event('input')); " + DRAWN
 
 
 def fill(root: Path, actions: int) -> None:
@@ -123,18 +120,32 @@ def browser(folder: Path) -> Iterator[Callable[..., Any]]:
 
 
 def in_browser(page: Path) -> dict[str, float]:
+    """The CPU time of the page's main thread, until what it shows is drawn."""
     with browser(page.parent) as call:
 
         def evaluate(text: str) -> Any:
             answer = call("Runtime.evaluate", expression=text, awaitPromise=True)
             return answer.get("result", {}).get("value")
 
+        def spent() -> float:
+            metrics = call("Performance.getMetrics")["metrics"]
+            return 1000 * next(float(m["value"]) for m in metrics if m["name"] == "ThreadTime")
+
+        call("Performance.enable")
         call("Page.navigate", url=page.as_uri())
-        loaded = "performance.getEntriesByType('navigation')[0].loadEventEnd"
-        while not (load := evaluate(f"location.protocol == 'file:' && {loaded}")):
-            time.sleep(0.05)
-        typed = [evaluate(FILTER % json.dumps("coupon(12"[:end])) for end in (*range(1, 10), 0)]
-    return {"Load, ms": load, "Slowest key of a search, ms": max(typed)}
+        while not evaluate("location.protocol == 'file:' && document.readyState == 'complete'"):
+            time.sleep(0.1)
+        evaluate(DRAWN)
+        totals = [spent()]
+        for end in (*range(1, 10), 0):
+            evaluate(TYPE % json.dumps("coupon(12"[:end]))
+            totals.append(spent())
+    keys = [after - before for before, after in pairwise(totals)]
+    return {"Load, CPU ms": totals[0], "Slowest key of a search, CPU ms": max(keys)}
+
+
+def children_ms() -> float:
+    return 1000 * (os.times().children_user + os.times().children_system)
 
 
 def main() -> None:
@@ -146,7 +157,10 @@ def main() -> None:
             fill(root, actions)
             page = folder / f"{actions}.html"
             work = process(root, CASEL, "report", "--since=9h", f"--output={page}")
-            found[actions] = medians({"Write, ms": work}, 1)
+            work()
+            before = children_ms()
+            work()
+            found[actions] = {"Write, CPU ms": children_ms() - before}
             found[actions]["Size, kB"] = page.stat().st_size / 1000
             if shutil.which("chromium"):
                 found[actions] |= in_browser(page)

@@ -23,7 +23,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 _PACKAGES = ("cli", "agents", "gates", "harness", "sandboxes")
 # These act when they are imported, or bring in a large library that few calls need.
-_NOT_PRELOADED = ["__main__", "lab", "calibrate", "simulate", "mcp", "mcp_server", "mini", "cluster", "chat"]
+_NOT_PRELOADED = [
+    "__main__",
+    "lab",
+    "calibrate",
+    "simulate",
+    "mcp",
+    "mcp_server",
+    "mini",
+    "cluster",
+    "chat",
+]
 _LIBRARIES = ("docker", "git", "jinja2", "pathspec", "psutil", "rich.console", "tomlkit")
 
 

@@ -39,7 +39,7 @@ def render(template: str, filters: Mapping[str, Callable[..., Any]], **values: o
 
 
 def kinds_of_lines(diff: str) -> Iterator[tuple[str, str]]:
-    """Each line, after "added", "removed", "file", "hunk" or nothing."""
+    """Each line, after "added", "removed", "path", "hunk" or nothing."""
     lines = diff.split("\n")
     names = {
         number + offset
@@ -49,7 +49,7 @@ def kinds_of_lines(diff: str) -> Iterator[tuple[str, str]]:
     }
     kinds = {"+": "added", "-": "removed", "@": "hunk"}
     for number, line in enumerate(lines):
-        yield "file" if number in names else kinds.get(line[:1], ""), line
+        yield "path" if number in names else kinds.get(line[:1], ""), line
 
 
 def _coloured(diff: str) -> Markup:
