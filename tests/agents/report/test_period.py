@@ -123,6 +123,10 @@ def test_the_page_filters_in_a_browser_and_its_command_rewinds(day, tmp_path):
         assert shown("text.value = 'SECOND thing'") == ["committed", "undone"]
         assert shown("text.value = '+oops'") == shown("status.value = 'undone'") == ["undone"]
         assert shown("held.checked = true") == shown("worktree.value = 'other one'") == ["waiting"]
+        page("filters.reset(); filters.dispatchEvent(new Event('input'))")
+        page("document.querySelectorAll('.group').forEach((group) => (group.open = false))")
+        page("document.querySelector('#holds a').click()")
+        assert page("document.querySelector('[data-held]').checkVisibility() && scrollY > 0")
         command = page("document.querySelectorAll('.about .command')[1].textContent")
     sh(tmp_path, command)
     assert sh(ws.root, "head -1 a.txt; tail -1 a.txt") == "my-own-secret\nlast\n"
