@@ -11,6 +11,7 @@ Examples:
 import argparse
 import sys
 
+from casel.cli import worktrees
 from casel.cli.output import say
 from casel.cli.selection import selection_of
 from casel.cli.status import add_status_selection
@@ -18,7 +19,6 @@ from casel.harness.journal import space
 from casel.harness.rewind.patch import patch
 from casel.harness.rewind.status import summary
 from casel.harness.text import printable
-from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE
 
 _STYLES = {"d": "bold", "@": "cyan", "+": "green", "-": "red"}
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workspace = Workspace.open()
+    workspace = worktrees.here_with(args.id or args.point)
     journal, root, is_read = workspace.journal, workspace.root, sys.stdout.isatty()
     with space.in_use(journal):
         found = summary(journal, root, selection_of(args, root))

@@ -1,6 +1,7 @@
 """Print the timeline: who proposed what, in which mode and why, and what became of it.
 
-Under Claude Code and Codex, actions stand under the prompt that led to them.
+Under Claude Code and Codex, actions stand under the prompt that led to them. Where casel
+is used in several linked worktrees, each line starts with the name of its own.
 
 Examples:
   casel log -n 20
@@ -11,7 +12,10 @@ import argparse
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
+from casel.cli import worktrees
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness.actions import Event
 from casel.harness.journal import prompts
@@ -19,31 +23,38 @@ from casel.harness.journal.ids import full_id
 from casel.harness.journal.timeline import Journal
 from casel.harness.messages import status_text
 from casel.harness.text import one_line
-from casel.harness.workspace import Workspace
+from casel.harness.worktrees.find import Worktree
 from casel.sandboxes.errors import DONE, UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", type=int, metavar="N", help="only the last N events")
     parser.add_argument("--run", default="", metavar="RUN", help="only this run's events")
+    parser.add_argument("--here", action="store_true", help="only this worktree's events")
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if args.n is not None and args.n < 1:
         raise UsageError("-n must be at least 1")
-    journal = Workspace.open().journal
-    run_id = full_id(args.run, journal)
-    events: Iterable[Event] = journal.events(run=run_id)
+    chosen = worktrees.everywhere()[: 1 if args.here else None]
+    run_id = full_id(args.run, *(worktree.journal for worktree in chosen))
+    events: Iterable[tuple[Worktree, Event]] = worktrees.events_of(chosen, run_id)
     if args.n:
         events = deque(events, args.n)
-    seen = False
-    for one in map(as_json, events) if args.json else lines(journal, events):
-        seen = True
-        if isinstance(one, str):
-            show(one)
-        else:
-            emit(one)
+    width, seen = max(len(worktrees.label(worktree)) for worktree in chosen), {}
+    for worktree, pairs in groupby(events, itemgetter(0)):
+        seen[worktree.name], own = worktree, map(itemgetter(1), pairs)
+        if args.json:
+            for event in own:
+                emit({**as_json(event), **worktrees.json_of(worktree)})
+            continue
+        column = f"{worktrees.label(worktree):<{width}} " if len(chosen) > 1 else ""
+        for text in lines(worktree.journal, own):
+            show(column + text)
+    for worktree in () if args.json else seen.values():
+        if worktree.is_removed:
+            say(f"{worktree.name} was {worktrees.place(worktree)}")
     if not seen and args.run:
         raise UsageError(f"there is no run {args.run!r}")
     if not seen and not args.json:

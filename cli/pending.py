@@ -22,8 +22,7 @@ def run(args: argparse.Namespace) -> int:
     waiting = worktrees.requests_of(everywhere)
     for worktree, request in waiting:
         if args.json:
-            fields = {key: getattr(request, key) for key in ("id", "kind", "summary", "reason")}
-            emit({**fields, **worktrees.json_of(worktree)})
+            emit(worktrees.request_json(worktree, request))
             continue
         indent = " " * (len(request.id) + 11)
         show(f"{request.id}  {request.kind:<9}{one_line(request.summary, 200)}")

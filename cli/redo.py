@@ -9,8 +9,8 @@ Examples:
 
 import argparse
 
+from casel.cli import worktrees
 from casel.cli.undo import add_shared_flags, report
-from casel.harness.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,5 +19,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    reversal = Workspace.open().redo(args.id, merge=args.merge, dry_run=args.dry_run)
+    reversal = worktrees.here_with(args.id).redo(args.id, merge=args.merge, dry_run=args.dry_run)
     return report("would redo" if args.dry_run else "redid", reversal, args)

@@ -12,11 +12,11 @@ Examples:
 
 import argparse
 
+from casel.cli import worktrees
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.cli.selection import add_selection, change_lines, selection_of
 from casel.harness.journal.paths import is_tool_cache, looks_built
 from casel.harness.rewind import Reversal
-from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import DONE
 
 _MAX_LISTED = 20
@@ -36,7 +36,7 @@ def add_shared_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workspace = Workspace.open()
+    workspace = worktrees.here_with(args.id or args.point)
     wanted = selection_of(args, workspace.root)
     reversal = workspace.undo(wanted, merge=args.merge, dry_run=args.dry_run)
     return report("would undo" if args.dry_run else "undid", reversal, args)

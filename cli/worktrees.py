@@ -32,6 +32,22 @@ def holder_of(typed: str) -> tuple[Worktree, str]:
     return holder or worktrees[0], id
 
 
+def here_with(typed: str | None) -> Workspace:
+    """This worktree, for a command that acts on no other. An id of another one is an error."""
+    here = Workspace.open()
+    start = (typed or "").removesuffix("^").partition("/")[0]
+    query = "SELECT 1 FROM actions WHERE ?1 IN (id, milestone)"
+    if not start.isalnum() or here.journal.database.row(query, start):
+        return here
+    worktrees = everywhere(here)
+    id = full_id(start, *(each.journal for each in worktrees))
+    holder = next((each for each in worktrees if _has(each, id)), worktrees[0])
+    if not holder.is_here:
+        root = existing(holder).root
+        raise FailedError(f"{id} belongs to another worktree: `cd {shlex.quote(root)}` first")
+    return here
+
+
 def waiting_in(id: str, *, approving: bool) -> tuple[list[Worktree], str]:
     """Where a request waits, and its whole id. Only a review or a merge can wait in several."""
     try:
@@ -75,6 +91,11 @@ def events_of(worktrees: Sequence[Worktree], run: str = "") -> Iterator[tuple[Wo
         return ((worktree, event) for event in worktree.journal.events(run=run))
 
     return heapq.merge(*map(of_one, worktrees), key=lambda pair: pair[1].time)
+
+
+def request_json(worktree: Worktree, request: Request) -> dict[str, object]:
+    fields = {key: getattr(request, key) for key in ("id", "kind", "summary", "reason")}
+    return {**fields, **json_of(worktree)}
 
 
 def json_of(worktree: Worktree) -> dict[str, object]:

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
+from test_page import MARKUP, SHOWN, browser
 
 from casel.agents.report import period, period_facts, period_page, period_summary
 from casel.harness.actions import Action
@@ -14,7 +15,6 @@ from casel.harness.workspace import Workspace
 from casel.harness.worktrees import find
 from casel.sandboxes.errors import UsageError
 from support import casel, repository, sh
-from test_page import MARKUP, SHOWN, browser
 
 NAME = "<img src=x onerror='window.ran=1'>\"\u202e\udcff.txt"
 EVERYTHING = period.Period(0, math.inf)

@@ -57,11 +57,22 @@ def test_what_waits_anywhere_is_settled_from_anywhere(trees, cli, tmp_path):
     assert listed == {(row["id"], row["worktree"]) for row in cli(fix, "pending", "--json")[1]}
     assert {(held, str(fix)), (other, str(root)), (question, str(fix))} < listed
     assert len(listed) == 5
+    (state,) = cli(root, "status", "--json")[1]
+    assert {(row["id"], row["worktree"]) for row in state["pending"]} == listed
+    assert held in cli(root, "status")[1]
+    events = cli(root, "log", "--json")[1]
+    assert [(e["id"], e["worktree"]) for e in events[:2]] == [(held, str(fix)), (other, str(root))]
+    assert [line.split()[0] for line in cli(fix, "log")[1].splitlines()] == ["fix", "app", "fix"]
+    assert held not in cli(root, "log", "--here")[1]
     assert f"worktree {fix}" in cli(root, "show", held[:6])[1]
 
     assert cli(root, "approve", held[:6])[0] == 0
     assert (fix / "where").read_text() == f"{fix}\n" and not (root / "where").exists()
     assert cli(root, "approve", held)[0] == 1
+    (elsewhere,) = cli(root, "status", "--json")[1][0]["worktrees"]
+    assert elsewhere["changes"] == [{"path": "where", "kind": "created"}]
+    status, said = cli(root, "undo", "--to", f"{held[:6]}^")
+    assert status == 1 and f"cd {fix}" in said and (fix / "where").exists()
     assert cli(fix, "deny", other, "--json")[1][0]["state"] == "denied"
     assert cli(root, "answer", question, "That.")[0] == 0
     assert Workspace.open(fix).outcome(question).stdout == "That."
@@ -101,12 +112,14 @@ def test_a_removed_worktrees_work_comes_back(trees, cli, removal):
     assert "+an hour of work" in cli(root, "show", last)[1]
     status, said = cli(root, "approve", held)
     assert status == 1 and not (fix / "where").exists()
+    command = said.split("`")[1]
+    assert command in cli(root, "log")[1] and f": {command}" in cli(root, "status")[1]
     assert cli(root, "gc")[0] == cli(root, "gc", "--all")[0] == 0
     (row,) = cli(root, "recover", "--json")[1]
     assert sorted(row["files"]) == ["c", "deep/new.txt", "gone.txt", "link"]
     assert row["has_own_commits"] == ("branch -qD" in removal)
 
-    status, (done,) = cli(root, *shlex.split(said.split("`")[1])[1:], "--json")
+    status, (done,) = cli(root, *shlex.split(command)[1:], "--json")
     back = Path(done["worktree"])
     assert (status, back.name) == (0, "fix-recovered" if is_replaced else "fix")
     assert sh(back, picture) == before and os.readlink(back / "link") == "a.txt"
