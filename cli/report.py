@@ -63,6 +63,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _of_run(ws: Workspace, args: argparse.Namespace) -> tuple[str, Path]:
+    if args.run and args.run not in store.names(ws.state):
+        others = (worktree.workspace for worktree in worktrees.everywhere(ws))
+        ws = next((other for other in others if args.run in store.names(other.state)), ws)
     found = facts.gather(ws, store.load(ws.state, args.run))
     if not args.run and person_is_present():
         say("this is the latest run; `casel report --since today` shows the day")

@@ -33,7 +33,7 @@ def between(since: str, until: str, journals: Sequence[Journal], now: datetime) 
         last = datetime.fromtimestamp(max(end - 0.001, 0)) if until else now
         start = datetime.combine(last.date(), time()).timestamp()
     if start >= end:
-        raise UsageError(f"--since {since} is not before --until {until}")
+        raise UsageError(f"--since {since or 'its day'} is not before --until {until}")
     return Period(start, end)
 
 

@@ -128,7 +128,7 @@ def gather(worktrees: Sequence[Worktree], period: Period, *, with_text: bool) ->
     active, groups, files = [], list[Group](), list[ChangedFile]()
     for number, worktree in enumerate(worktrees):
         if events := _events(worktree, period):
-            reader = _Reader(worktree, number, len(worktrees) > 1, with_text)
+            reader = _Reader(worktree, number, with_text)
             active.append(worktree)
             groups += reader.groups(events)
             files += _changed_files(worktree, events)
@@ -148,10 +148,9 @@ def _events(worktree: Worktree, period: Period) -> list[Event]:
 class _Reader:
     """Of one worktree's journal."""
 
-    def __init__(self, worktree: Worktree, number: int, is_one_of_many: bool, with_text: bool):
+    def __init__(self, worktree: Worktree, number: int, with_text: bool) -> None:
         self._worktree, self._journal = worktree, worktree.journal
         self._number, self._with_text = number, with_text
-        self._cd = f"cd {shlex.quote(worktree.root)} && " if is_one_of_many else ""
         # No rewind gets past an action whose versions are gone.
         (last_expired,) = self._journal.database.row(
             "SELECT max(events.number) FROM actions JOIN events USING (id)"
@@ -240,7 +239,7 @@ class _Reader:
     def _rewind(self, point: str, number: int) -> str:
         if number < self._horizon or self._worktree.is_removed:
             return ""
-        return f"{self._cd}casel undo --to {shlex.quote(point)}"
+        return f"casel undo --to {shlex.quote(point)}"
 
 
 def _one_for_each_action(events: Sequence[Event]) -> Iterator[Event]:

@@ -1,5 +1,6 @@
 """The report of a period as one HTML page that needs no other file."""
 
+import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -40,6 +41,7 @@ def render(facts: PeriodFacts) -> str:
     day = "" if is_one_day else "%m-%d "
     filters = {
         "cut": lambda text: cut_middle(text, room),
+        "quoted": shlex.quote,
         "minute": _clock(f"{day}%H:%M"),
         "second": _clock(f"{day}%H:%M:%S"),
     }

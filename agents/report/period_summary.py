@@ -39,7 +39,7 @@ def span(facts: PeriodFacts) -> str:
 
 def _parts(facts: PeriodFacts) -> Iterator[str]:
     def place(worktree: Worktree) -> str:
-        return f" in {worktree.name}" if len(facts.worktrees) > 1 or not worktree.is_here else ""
+        return f" ({worktree.name})" if len(facts.worktrees) > 1 or not worktree.is_here else ""
 
     yield f"## {words(headline(facts))}"
     changed = count(len(facts.files), "changed file")
@@ -69,10 +69,10 @@ def _parts(facts: PeriodFacts) -> Iterator[str]:
     )
     files = [f"{file.kind} {words(file.path + place(file.worktree))}" for file in facts.files]
     yield from section("Changed files", files, _MOST_FILES)
-    if not facts.groups:
+    if not (groups := [group for group in facts.groups if group.actions or group.prompt]):
         return
     yield "### Timeline"
-    if earlier := facts.groups[:-_MOST_GROUPS]:
+    if earlier := groups[:-_MOST_GROUPS]:
         yield f"It leaves out the first {count(sum(g.actions for g in earlier), 'action')}."
     yield table(
         ("Time", "Prompt", "Actions", "Files", "Rewind to before it"),
@@ -84,6 +84,6 @@ def _parts(facts: PeriodFacts) -> Iterator[str]:
                 len(group.paths),
                 group.rewind or next((row.before for row in group.rows if row.before), ""),
             )
-            for group in facts.groups[-_MOST_GROUPS:]
+            for group in groups[-_MOST_GROUPS:]
         ],
     )

@@ -18,7 +18,7 @@ from casel.harness.journal.paths import on_disk
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.messages import messages_for
-from casel.harness.pipeline import binding, judge
+from casel.harness.pipeline import approvals, binding, judge
 from casel.harness.pipeline.conclude import RACED, ended, write
 from casel.harness.rewind import Reversal, selection
 from casel.harness.rewind.plan import plan
@@ -109,7 +109,8 @@ def _held(
     data = {"risks": [risk[:2] for risk in risks], "bound": binding.head(entry.root)}
     request = Request(id, "action", entry.action.summary, reason, data)
     write(journal, held._replace(outcome=outcome, state="held"), request)
-    return HeldError("; ".join(messages_for(outcome._replace(notes=()))))
+    outcome = approvals.leave_waiting(journal, entry.root, outcome._replace(notes=()))
+    return HeldError("; ".join(messages_for(outcome)))
 
 
 def _apply(journal: Journal, entry: Entry, effects: Effects) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from casel.harness import home
 from casel.harness.actions import Event, FileChange
-from casel.harness.journal import heads, marker, space
+from casel.harness.journal import heads, history, marker, space
 from casel.harness.journal.changes import file_edits
 from casel.harness.journal.cleanup import clear_sandboxes
 from casel.harness.journal.conflicts import is_real_folder
@@ -140,17 +140,11 @@ def forget(worktree: Worktree) -> None:
 
 
 def _last_versions(journal: Journal, root: str) -> dict[str, Version | None]:
-    """Of each file that actions left changed. A redo counts from when it was done."""
-    where = "state = 'applied' AND root = ?"
-    order = {event.id: event.number for event in journal.events() if event.kind == "action"}
-    for id, redone in journal.database.rows("SELECT id, undone FROM actions WHERE undone"):
-        order[id] = redone
-    entries = journal.entries(where, os.fsencode(root))
-    edits = [(order.get(entry.action.id, 0), file_edits(entry.edits)) for entry in entries]
+    """Of each file that an action, an undo or a redo has changed."""
     return {
         path: new
-        for _, of_action in sorted(edits, key=lambda pair: pair[0])
-        for path, _, new in of_action
+        for event in journal.events()
+        for path, _, new in file_edits(history.edits_in(journal, root, event))
         if not (path.startswith("../") or is_tool_cache(path) or is_installed(path))
         if not new or new.digest
     }
