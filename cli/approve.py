@@ -1,15 +1,17 @@
 """Let a waiting action, review or merge go ahead, once.
 
 A held trial is applied without running again. A command that reaches outside the workspace runs
-on the host, with this shell's environment, and that part cannot be undone.
+on the host, with this shell's environment, and that part cannot be undone. With --always,
+commands of its kind no longer wait: see `casel rules`.
 
-Example:
+Examples:
   casel approve 3fa9c1d2
+  casel approve --always 3fa9c1d2
 """
 
 import argparse
 
-from casel.cli import outcomes, worktrees
+from casel.cli import outcomes, remembering, worktrees
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness import home
 from casel.harness.actions import Request
@@ -23,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="only show its diff, or the tool's own dry run"
     )
+    parser.add_argument("--always", action="store_true", help="also store a rule for its kind")
     add_json_flag(parser)
 
 
@@ -31,6 +34,12 @@ def run(args: argparse.Namespace) -> int:
     (worktree, *others), id = worktrees.waiting_in(args.id, approving=True)
     request = waiting(worktree.journal, id)
     workspace = worktree.workspace if request.kind == "review" else worktrees.existing(worktree)
+    if args.always:
+        wanted = remembering.rules_or_error(request)
+        if args.dry_run:
+            remembering.preview(request, wanted, args.json)
+            return DONE
+        remembering.offer(workspace.root, wanted, may_ask=not args.json)
     if args.dry_run:
         preview = outcomes.preview_of(workspace, request)
         if args.json:

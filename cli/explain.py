@@ -117,7 +117,7 @@ def _reach(route: Route, settings: Settings) -> list[str]:
     found, opened = route.assessment, settings.sandbox
     if route.mode in _NOT_RUN:
         return []
-    if route.on_host or route.mode == "approve" or opened.backend == "host":
+    if route.on_host or route.plan or route.mode == "approve" or opened.backend == "host":
         return ["host"]
     granted = {
         "network": found.network or opened.network is True,
@@ -127,6 +127,10 @@ def _reach(route: Route, settings: Settings) -> list[str]:
         **{key: getattr(opened, key) for key in ("ports", "env", "readable", "writable")},
     }
     return [name for name, given in granted.items() if given]
+
+
+def _allow(route: Route) -> str:
+    return "; ".join(rule.text for rule in route.allow)
 
 
 def _as_json(route: Route, settings: Settings) -> dict[str, Any]:
@@ -142,6 +146,7 @@ def _as_json(route: Route, settings: Settings) -> dict[str, Any]:
         "signals": found.signals,
         "reach": _reach(route, settings),
         "dry_run": found.dry_run or None,
+        "allow": _allow(route) or None,
     }
 
 
@@ -152,6 +157,7 @@ def _describe(route: Route, settings: Settings, threshold: float) -> str:
     rows = [
         ("mode", f"{route.mode}: {route.reason}"),
         ("rule", route.rule),
+        ("allow", "" if route.plan else _allow(route)),
         ("effect", found.reversibility),
         ("risk", f"p {found.p:.3f} x c {found.c:.2f} = {found.risk:.3f} (threshold {threshold:g})"),
         ("J", ", ".join(f"{mode} {cost:.3f}" for mode, cost in costs)),

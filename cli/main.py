@@ -18,6 +18,7 @@ COMMANDS = {
     "show": "print one entry of the timeline in full",
     "pending": "list what waits for a person",
     "approve": "let a waiting action, review or merge go ahead",
+    "rules": "list or remove the approvals that are remembered",
     "deny": "turn down what waits",
     "answer": "reply to a question",
     "notify": "try the command that tells you when something waits",

@@ -7,6 +7,7 @@ from casel.cli.output import emit, prompt, say
 from casel.harness.actions import Outcome, Request
 from casel.harness.journal.changes import MAX_DIFF
 from casel.harness.messages import messages_for
+from casel.harness.pipeline.approvals import rules_for
 from casel.harness.text import cut_middle, printable
 from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Stream
@@ -58,12 +59,20 @@ def ask_at_prompt(workspace: Workspace, id: str) -> bool | None:
     stakes = outcome.at_stake if outcome else ()
     say("\n  ".join([request.summary, request.reason, *stakes]))
     preview = "the tool's dry run" if request.data.get("dry_run") else "the diff"
+    if rules := rules_for(request):
+        from casel.cli import remembering
+
+        remembering.announce("[a]lways also stores", rules)
     while True:
-        reply = prompt(f"Approve? [y]es, [n]o, [s]how {preview}, or Enter to decide later:").lower()
+        choices = "[y]es, [a]lways, [n]o" if rules else "[y]es, [n]o"
+        reply = prompt(f"Approve? {choices}, [s]how {preview}, or Enter to decide later:").lower()
         if not reply:
             return None
         if reply in ("y", "yes", "n", "no"):
             return reply.startswith("y")
+        if rules and reply in ("a", "always"):
+            remembering.store(workspace.root, rules)
+            return True
         if reply in ("s", "show"):
             print(printable(preview_of(workspace, request)), file=sys.stderr)
 

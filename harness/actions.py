@@ -4,10 +4,13 @@ They are named tuples because `dataclasses` costs more to import than a trial ta
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from casel.sandboxes import errors
 from casel.sandboxes.hosts import Hosts
+
+if TYPE_CHECKING:
+    from casel.harness.remembered.plan import Plan
 
 Mode = Literal["direct", "verify", "sandbox", "clarify", "approve", "abstain"]
 Reversibility = Literal["read-only", "reversible", "compensable", "irreversible"]
@@ -104,6 +107,23 @@ class Assessment(NamedTuple):
         return self.p * self.c
 
 
+class RememberedRule(NamedTuple):
+    """A person's standing approval of one kind of call to one destination."""
+
+    kind: str  # its name in the catalogue
+    destination: str
+
+    @property
+    def id(self) -> str:
+        from hashlib import sha256
+
+        return sha256(ascii(tuple(self)).encode()).hexdigest()[:8]
+
+    @property
+    def text(self) -> str:
+        return f"`{self.kind}` to {self.destination or 'no remote'}"
+
+
 class Route(NamedTuple):
     mode: Mode
     reason: str
@@ -111,6 +131,9 @@ class Route(NamedTuple):
     costs: Mapping[Mode, float] = {}  # J of each feasible mode
     rule: str = ""  # the user's rule that matched
     on_host: bool = False  # a standing rule lets it run outside the sandbox
+    allow: tuple[RememberedRule, ...] = ()  # the rules under which it needs no approval
+    obstacle: str = ""  # why there are none, though a part is of a kind that can be remembered
+    plan: "Plan | None" = None  # if they are all stored: how it runs under them
 
 
 class FileChange(NamedTuple):
@@ -136,6 +159,7 @@ class Outcome(NamedTuple):
     at_stake: tuple[str, ...] = ()  # for a held action: what would be lost, line by line
     hosts: Hosts = Hosts()  # that it tried through the proxy
     job: str = ""  # the id of the job that it is, or that it left running
+    rules: tuple[str, ...] = ()  # the ids of the remembered rules that let it reach outside
 
     @property
     def exit_status(self) -> int:

@@ -48,6 +48,8 @@ from casel.sandboxes.views.base import Sandbox
 
 if TYPE_CHECKING:
     from casel.harness.jobs.follower import Follower
+    from casel.harness.pipeline.steps import StepsRun
+    from casel.harness.remembered.plan import Plan
     from casel.harness.rewind import Reversal, Selection
 
 
@@ -139,8 +141,10 @@ class Workspace:
         if known := self.outcome(action.id):
             return known
         outcome = self._propose(action, options)
-        if outcome.status == "pending" and outcome.mode == "approve":
-            outcome = approvals.consult(self.journal, outcome, options)
+        asked = ""  # a command that runs in steps may be held again, at a later one
+        while outcome.status == "pending" and outcome.mode == "approve" and outcome.id != asked:
+            asked = outcome.id
+            outcome = approvals.consult(self.journal, outcome, options, self._approve)
         if outcome.status == "pending":
             outcome = approvals.leave_waiting(self.journal, self.root, outcome)
         if warning := space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6):
@@ -155,9 +159,12 @@ class Workspace:
             return conclude.write(journal, Entry(self.root, action, refused))
 
         route = self.route(action, options.env)
+        if route.plan and options.background and not options.follower:
+            route = self.route(action._replace(on_host=True), options.env)  # no rule covers a job
         debug.log("router", "%s: %s (%s)", action.summary, route.mode, route.reason)
         entry = _routed(self.root, action, route, options.dry_run)
-        needs_host = action.kind == "command" and (route.mode == "approve" or route.on_host)
+        may_leave = route.mode == "approve" or route.on_host or route.plan
+        needs_host = action.kind == "command" and may_leave
         if route.mode == "abstain":
             return conclude.write(journal, conclude.ended(entry, "refused", route.reason))
         if options.dry_run and (needs_host or route.mode == "clarify"):
@@ -166,13 +173,48 @@ class Workspace:
         if route.mode == "clarify":
             return approvals.ask_question(journal, entry)
         if needs_host and route.mode == "approve":
-            return approvals.hold_command(journal, entry, options, route.assessment)
+            return approvals.hold_command(journal, entry, options, route)
+        if route.plan:
+            return self._steps(entry, route.plan, options).run()
         if needs_host:
             return on_host.run(journal, entry, options, route.assessment.starts_job)
         with space.in_use(journal):
             if action.kind == "command":
                 return CommandRun(journal, entry, route, options, self.settings).run(self.sandbox)
             return self._use_file_tool(entry, route, options)
+
+    def _steps(self, entry: Entry, plan: Plan, options: Options) -> StepsRun:
+        from casel.harness.pipeline.steps import StepsRun
+
+        # Whoever follows a job waits for its end, so for them it can as well run in this process.
+        options = options._replace(background=False, follower=None)
+        situation = self._situation(entry.action, options.env)
+        return StepsRun(
+            self.journal, entry, plan, options, self.settings, self._router, situation, self.sandbox
+        )
+
+    def _approve(self, id: str, options: Options) -> Outcome:
+        """If it is a step of a longer command, the rest of that follows."""
+        rest = None
+        if self.journal.fact(approvals.STEPS, id):
+            from casel.harness.pipeline import progress
+
+            rest = progress.load(self.journal, id, options)
+        if not rest:
+            return approvals.approve(self.journal, id, options)
+        entry, at, options = rest
+        # The output of a call goes where the command sends it.
+        listener = None if at.waiting_call else options.listener
+        outcome = approvals.approve(self.journal, id, options._replace(listener=listener))
+        self.journal.forget(approvals.STEPS, id)
+        if outcome.status != "committed":
+            return outcome
+        there = self if entry.root == self.root else self.at(entry.root)
+        plan = there._router.plan(entry.action, there._situation(entry.action, options.env))
+        if not plan or len(plan.steps) != at.steps:
+            note = "the rest of the command did not run, as it reads otherwise in this shell"
+            return outcome._replace(notes=(*outcome.notes, note), rejected=True)
+        return there._steps(entry, plan, options).resume(at, outcome)
 
     def _use_file_tool(self, entry: Entry, route: Route, options: Options) -> Outcome:
         journal, action, stale = self.journal, entry.action, route.assessment.stale
@@ -211,16 +253,7 @@ class Workspace:
     ) -> Route:
         """How the action would be routed on its text. Nothing runs."""
         action = _completed(_either(command, action))
-        situation = Situation(
-            self.root,
-            {**os.environ, **(env or {})},
-            self.journal.history(action.trajectory, WINDOW),
-            self.journal.spent(action.trajectory),
-            files.is_stale(self.journal, self.root, action),
-            has_jobs=registry.any_running(self.state, self.root),
-            is_confined=lambda: keeps_off_the_host(self.sandbox.runner),
-        )
-        route = self._router.route(action, situation)
+        route = self._router.route(action, self._situation(action, env))
         may_leave = action.on_host or route.on_host or route.mode == "approve"
         if (
             may_leave
@@ -234,9 +267,22 @@ class Workspace:
             return route._replace(mode="abstain", reason="the host needs approvals, which are off")
         return route._replace(mode="approve", reason="it asks to run outside the sandbox")
 
+    def _situation(self, action: Action, env: Mapping[str, str] | None) -> Situation:
+        return Situation(
+            self.root,
+            {**os.environ, **(env or {})},
+            self.journal.history(action.trajectory, WINDOW),
+            self.journal.spent(action.trajectory),
+            files.is_stale(self.journal, self.root, action),
+            has_jobs=registry.any_running(self.state, self.root),
+            is_confined=lambda: keeps_off_the_host(self.sandbox.runner),
+        )
+
     def outcome(self, id: str) -> Outcome | None:
         """For a job that is running, with its output so far."""
         entry = self.journal.entry(id)
+        if entry and entry.outcome.status == "pending" and entry.outcome.id != id:
+            return self.outcome(entry.outcome.id)  # the step at which it was held
         if entry and entry.outcome.status == "running":
             from casel.harness.jobs.records import current
 
@@ -262,7 +308,10 @@ class Workspace:
     ) -> Outcome:
         """Apply a held trial, or run a held command on the host."""
         home.require_person("approving")
-        return approvals.approve(self.journal, id, Options(listener=listener, follower=follower))
+        outcome = self._approve(id, Options(listener=listener, follower=follower))
+        if outcome.status == "pending":
+            return approvals.leave_waiting(self.journal, self.root, outcome)
+        return outcome
 
     def deny(self, id: str) -> Outcome:
         return approvals.deny(self.journal, id)

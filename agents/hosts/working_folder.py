@@ -1,6 +1,7 @@
 """Learn in which folder a sandboxed command ended, for a host whose shell keeps its folder."""
 
 import os
+import re
 
 from casel.sandboxes.base import Listener, Stream
 
@@ -24,12 +25,13 @@ def without_report(listener: Listener) -> Listener:
 
 def without_folder(stderr: str) -> str:
     """The command's own standard error."""
-    return stderr.partition(_MARK)[0]
+    return re.sub(f"{_MARK}[^\0]*\0?[^\0]*\0?", "", stderr)
 
 
 def final(start: str, stderr: str) -> str:
     """Where the command ended; `start` if it did not say, or if that is only in the sandbox."""
-    fields = stderr.partition(_MARK)[2].split("\0")
+    # A command that runs in steps reports after each.
+    fields = stderr.rpartition(_MARK)[2].split("\0") if _MARK in stderr else []
     if len(fields) < 3 or not all(fields[:2]):
         return start
     folder = os.path.normpath(os.path.join(start, os.path.relpath(fields[1], fields[0])))

@@ -34,6 +34,11 @@ def analyse(text: str, scope: Scope, catalogue: Catalogue, locations: Locations)
     return _Reader(text, catalogue, locations).read(scope)
 
 
+def analyse_call(call: Call, catalogue: Catalogue, locations: Locations) -> Analysis:
+    """For words that a shell has expanded already."""
+    return _Reader(call.text, catalogue, locations).read_call(call)
+
+
 class _Reader:
     """Looks up each program that the shell would start."""
 
@@ -48,6 +53,10 @@ class _Reader:
         for position, code, call in self._traps:  # with the variables as the script leaves them
             self._found.position = position
             self._found.script(code, call, call.scope.child())
+        return self._found
+
+    def read_call(self, call: Call) -> Analysis:
+        self._found.shell.start(call)
         return self._found
 
     def assign(self, name: str, value: str, text: str) -> None:

@@ -55,6 +55,7 @@ class Part(NamedTuple):
     removes: bool = False
     target: Target | None = None
     port: int | None = None  # of a "loopback" target, if the text tells
+    offset: int = 0  # of its command, in the bytes of the shell's `source`
 
 
 class Analysis:
@@ -87,7 +88,10 @@ class Analysis:
             self.add("run", call, "changes what later programs load")
 
     def add(self, effect: Effect, call: Call, why: str = "", tool: Tool | None = None) -> None:
-        self.parts.append(Part(effect, why or _WHY[effect], call, tool, self.position))
+        if effect in EXTERNAL:
+            call = call._replace(scope=call.scope.snapshot())
+        why, offset = why or _WHY[effect], self.shell.offset
+        self.parts.append(Part(effect, why, call, tool, self.position, offset=offset))
         self.runs_unknown_code = self.runs_unknown_code or effect == "run"
         if effect in EXTERNAL and call.words is not self._checked_words:
             self._checked_words = call.words
@@ -116,9 +120,8 @@ class Analysis:
             why = f"{verb} {shown(path)}, outside the workspace"
             self.add("destroy" if removes else "change", call, why)
         else:
-            self.parts.append(
-                Part("write", f"{verb} {shown(word)}", call, None, self.position, removes)
-            )
+            part = Part("write", f"{verb} {shown(word)}", call, None, self.position, removes)
+            self.parts.append(part._replace(offset=self.shell.offset))
 
     def script(self, code: str, call: Call, scope: Scope) -> str:
         """Read shell text that a command is given."""

@@ -21,6 +21,10 @@ def refusal(program: str, words: Sequence[str]) -> str | None:
             return None
         if command in ("approve", "answer") or arguments.has("--yes", "--approved"):
             return "gives an approval or an answer, which only a person may do"
+        if arguments.has("--rules") or (
+            command == "rules" and arguments.operands[1:2] and arguments.operands[1].word != "list"
+        ):
+            return "changes the remembered rules, which only a person may do"
         if command in ("install", "hook", "gc"):
             return "acts on casel's own hooks or journal, which only a person may do"
     unexports = program in ("export", "declare", "typeset") and ("-n" in words or "+x" in words)

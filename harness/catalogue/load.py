@@ -4,7 +4,7 @@ import contextlib
 import marshal
 import os
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 from casel.harness.home import state_home
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 FOLDER = os.path.join(os.path.dirname(__file__), "tools")
 REGISTRIES = os.path.join(os.path.dirname(__file__), "registries.toml")
+KINDS = os.path.join(os.path.dirname(__file__), "kinds.toml")
 _VERSION = 1
 _SUFFIXES = (".exe", ".cmd", ".bat", ".phar")  # not .py or .sh: `service.py` is no `service`
 
@@ -76,8 +77,12 @@ def _extended(tool: Tool, own: Tool) -> Tool:
 @cache
 def package_tools() -> tuple[PackageTool, ...]:
     """The package managers, and where each downloads from."""
-    tables = _cached("registries.cache", [REGISTRIES], _read_registries)
+    tables = _cached("registries.cache", [REGISTRIES], partial(_read_tables, "tool"))
     return tuple(PackageTool(**table) for table in tables)
+
+
+def kind_tables() -> list[dict[str, Any]]:
+    return _cached("kinds.cache", [KINDS], partial(_read_tables, "kind"))
 
 
 @cache
@@ -108,11 +113,11 @@ def _cached(name: str, paths: Sequence[str], read: Callable[[Sequence[str]], T])
     return value
 
 
-def _read_registries(paths: Sequence[str]) -> list[dict[str, Any]]:
+def _read_tables(name: str, paths: Sequence[str]) -> list[dict[str, Any]]:
     import tomllib
 
     with open(paths[0], "rb") as file:
-        return list(tomllib.load(file)["tool"])
+        return list(tomllib.load(file)[name])
 
 
 def _compile(paths: Sequence[str]) -> dict[str, bytes]:

@@ -20,6 +20,7 @@ _ACTION = (
 _OUTCOME = (
     *("id", "mode", "status", "reason", "exit_code", "timed_out", "confined", "stdout", "stderr"),
     *("changes", "backend", "undoable", "notes", "rejected", "at_stake", "hosts", "job"),
+    "rules",
 )
 _EVENT = ("kind", "summary", "id", "role", "mode", "status", "reason", "run", "data", "time")
 _REQUEST = ("id", "kind", "summary", "reason", "data", "state", "answer")
@@ -71,6 +72,7 @@ def read_outcome(text: str) -> Outcome:
     values["changes"] = tuple(FileChange(path=path, kind=kind) for path, kind in values["changes"])
     values["notes"] = tuple(values["notes"])
     values["at_stake"] = tuple(values["at_stake"])
+    values["rules"] = tuple(values.get("rules", ()))
     hosts = values.get("hosts", {"reached": [], "blocked": []})
     values["hosts"] = Hosts(reached=tuple(hosts["reached"]), blocked=tuple(hosts["blocked"]))
     return Outcome(**values)

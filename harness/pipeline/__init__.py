@@ -43,6 +43,10 @@ class Options(NamedTuple):
     prelude: str = ""
     background: bool = False
     follower: "Follower | None" = None  # is attached to the job that `background` starts
+    # For a step of a command under remembered rules: the text that bash really runs, and what
+    # takes casel's own messages out of its result.
+    script: str = ""
+    tidy: Callable[[Result], Result] = lambda result: result
 
 
 class Attempt(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from casel.harness import home
-from casel.harness.actions import Assessment, Outcome, Request
+from casel.harness.actions import Outcome, RememberedRule, Request, Route
 from casel.harness.effects import authorship
 from casel.harness.effects.measure import Effects
 from casel.harness.journal.apply import applying, exclusive, set_times
@@ -17,6 +17,7 @@ from casel.harness.pipeline.stdin import save_input
 from casel.harness.settings import Settings
 from casel.sandboxes.errors import FailedError, UsageError
 
+STEPS = "steps"  # the fact that tells what follows a waiting step
 _NOBODY_TO_ASK = (
     "it needs a person, who cannot be asked from inside a sandbox or an outside agent's run; "
     "if this was `casel exec`, run the command without it"
@@ -46,11 +47,9 @@ def enact_or_hold(
     return enact(journal, with_attempt(entry, attempt), attempt, effects, decision, request)
 
 
-def hold_command(
-    journal: Journal, entry: Entry, options: Options, assessment: Assessment
-) -> Outcome:
+def hold_command(journal: Journal, entry: Entry, options: Options, route: Route) -> Outcome:
     """Nothing has run. Once approved, the command runs on the host."""
-    action, reason = entry.action, entry.outcome.reason
+    action, reason, assessment = entry.action, entry.outcome.reason, route.assessment
     data = {
         "on_host": True,
         "bound": binding.subjects(journal.store, entry.root, action),
@@ -60,12 +59,21 @@ def hold_command(
         "background": options.background,
         "starts_job": assessment.starts_job,
         "takes_pids": assessment.takes_pids,
+        "allow": [[rule.kind, rule.destination] for rule in route.allow],
+        "obstacle": route.obstacle,
     }
     held = ended(entry, "pending", reason)._replace(state="held")
     return write(journal, held, Request(action.id, "action", action.command, reason, data))
 
 
-def consult(journal: Journal, held: Outcome, options: Options) -> Outcome:
+def rules_for(request: Request) -> list[RememberedRule]:
+    """Those under which the command would not have waited, as they were when it was held."""
+    return [RememberedRule(kind, to) for kind, to in request.data.get("allow", ())]
+
+
+def consult(
+    journal: Journal, held: Outcome, options: Options, approve: Callable[[str, Options], Outcome]
+) -> Outcome:
     """Put a held action to `confirm`, if there is one."""
     decision = options.confirm(held) if options.confirm else None
     if decision is None:
@@ -75,7 +83,7 @@ def consult(journal: Journal, held: Outcome, options: Options) -> Outcome:
         return held
     if not decision:
         return deny(journal, held.id)
-    return approve(journal, held.id, options)
+    return approve(held.id, options)
 
 
 def leave_waiting(journal: Journal, root: str, held: Outcome) -> Outcome:
@@ -114,6 +122,7 @@ def deny(journal: Journal, id: str, why: str = "a person denied it") -> Outcome:
         journal.settle(id, "denied")
         journal.mark_failed(id)
         journal.forget("kept", "input", id)
+        journal.forget(STEPS, id)
         reason = f"{why} ({entry.outcome.reason})"
         return write(journal, ended(entry, "refused", reason)._replace(state=_final_state(entry)))
 

@@ -178,7 +178,8 @@ class CommandRun:
     ) -> Outcome:
         entry = self._entry
         decision = decision or judge.decide(entry.action, attempt, effects, self._options)
-        attempt = attempt._replace(named=self._assessment.paths)
+        result = self._options.tidy(attempt.result)
+        attempt = attempt._replace(named=self._assessment.paths, result=result)
         return approvals.enact_or_hold(
             self._journal, entry, attempt, effects, decision, self._settings
         )

@@ -54,7 +54,7 @@ def command_for(root: str, action: Action, options: Options, policy: SandboxPoli
     # A shell keeps the links by which its folder was reached.
     if (reached := os.environ.get("PWD", cwd)) != cwd and os.path.realpath(reached) == cwd:
         env["PWD"] = os.path.abspath(reached)
-    text = options.prelude + action.command
+    text = options.script or options.prelude + action.command
     if len(text) * 4 > _MAX_ARGUMENT:
         size = _MAX_ARGUMENT // 4
         parts = {f"CASEL_TEXT_{n}": text[n : n + size] for n in range(0, len(text), size)}

@@ -34,6 +34,12 @@ class Scope:
     def child(self) -> "Scope":
         return Scope(self.cwd, self.env, self)
 
+    def snapshot(self) -> "Scope":
+        """Its folder and latest variables, which the rest of the script no longer changes."""
+        copy = Scope(self.cwd, self.env)
+        copy.variables = self.assigned()
+        return copy
+
     def get(self, name: str) -> str:
         scope: Scope | None = self
         while scope:

@@ -48,6 +48,9 @@ class Shell:
         self.background = False  # something has been started with `&`
         self.running = 0  # how many of those were not waited for or killed
         self.placeholder = ""
+        self.source = b""  # of the outermost script
+        self.offset = 0  # in that, of the command that is being read
+        self._nested = 0  # scripts and functions
         self._listener = listener
         self._functions: dict[str, tuple[list[Node], bytes]] = {}
         self._source = b""
@@ -64,6 +67,8 @@ class Shell:
         forged = not (self._depth or text.isascii() or MARKS.isdisjoint(text))
         if root.has_error or forged or any(odd in text for odd in _MISREAD):
             self.parsed = False
+        if not self._depth and not self.source:
+            self.source = source + b"\n"
         nodes = [root] if root.is_error else root.named_children
         return self._within(source + b"\n", nodes, scope, given)
 
@@ -107,7 +112,9 @@ class Shell:
 
     def _within(self, source: bytes, nodes: list[Node], scope: Scope, given: str | None) -> str:
         outer, self._source = self._source, source
+        self._nested += 1
         output = self._block(nodes, scope, given)
+        self._nested -= 1
         self._source = outer
         return output
 
@@ -139,6 +146,7 @@ class Shell:
 
     def _step(self, step: _Step, scope: Scope, given: str | None) -> str:
         node, assignments = step.node, []
+        self._note_offset(node)
         nodes: list[Node] = []
         redirects = list(step.redirects)
         if node.type in _REDIRECTS:
@@ -165,8 +173,13 @@ class Shell:
         for assignment in assignments:
             self._assign(assignment, own)
         if words:
+            self._note_offset(node)  # its substitutions were read meanwhile
             return self.start(Call(words, own, call.text, call.input))
         return ""
+
+    def _note_offset(self, node: Node) -> None:
+        if self._nested == 1:
+            self.offset = node.start_byte
 
     def _redirect(self, node: Node, call: Call, arguments: list[Node]) -> Call:
         """The grammar puts the words that follow a redirect inside it; they join `arguments`."""

@@ -37,7 +37,13 @@ class Expander:
             # The grammar splits a word at an escaped line end, and in a few other places.
             if end < 0 or source[end : node.start_byte].replace(b"\\\n", b""):
                 pieces.append([])
-            pieces[-1].append(self._expand(node, scope))
+            text = self._expand(node, scope)
+            is_cut = pieces[-1] and source.endswith(b"$", 0, end) and source[end - 2] != ord("\\")
+            if is_cut and node.type != "string" and (name := _leading_name(text)):
+                # The grammar takes the last variable of `$a/$b/c` for a `$` and a word.
+                value = _SPLIT.join(self._variable(name, scope).split())
+                text = pieces[-1].pop().removesuffix("$") + value + text.removeprefix(name)
+            pieces[-1].append(text)
             end = node.end_byte
         words = []
         for word in map("".join, pieces):
@@ -240,6 +246,12 @@ def _braces(word: str) -> Iterator[str]:
         else:
             waiting.append(before + opened.translate(_RESTORE) + inside + "}" + tail)
     yield from reversed(waiting)
+
+
+def _leading_name(text: str) -> str:
+    if not text or text[0].isdecimal():
+        return text[:1]
+    return "" if text[0] == "{" else _name_at(text, 0)[0]
 
 
 def _name_at(text: str, at: int) -> tuple[str, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from casel.sandboxes.git.process import Git
+from casel.sandboxes.git.variables import for_git, for_settings
 
 
 class Remotes:
@@ -11,6 +12,22 @@ class Remotes:
 
     def names(self) -> list[str]:
         return self._git.text("remote").split()
+
+    def push_urls(self, remote: str) -> list[str]:
+        return self._git.text("remote", "get-url", "--push", "--all", "--", remote).split("\n")
+
+    def variables_for_programs(self) -> dict[str, str]:
+        """For a program that starts git: it then runs no hook, and nothing that is editable."""
+        from casel.sandboxes.git.confinement import Confinement
+
+        git, editable = self._git, self._git.editable_folders()
+        usual = for_git(editable, as_user=True)
+        confinement = Confinement(git.user_settings(), git.folder, editable, usual["PATH"])
+        settings = [("core.hooksPath", "/dev/null"), ("core.fsmonitor", "false")]
+        return {
+            **confinement.variables(usual),
+            **for_settings([*settings, *confinement.overrides()]),
+        }
 
     def fetch(self, remote: str, refspec: str, *, depth: int = 0) -> None:
         """Only that: no tags, no submodules. Refs that the remote has dropped are dropped."""
