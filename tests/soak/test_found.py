@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -97,13 +98,17 @@ def test_an_approval_whose_check_fails_is_still_waiting(root):
     assert workspace.approve(held.id).status == "committed"
 
 
-def test_an_action_that_could_not_be_checked_can_be_approved(root):
+def test_an_action_that_could_not_be_checked_can_be_approved(root, home, monkeypatch):
     workspace = Workspace.open(root)
     sh(root, "echo 'the only copy' > draft")
-    sh(root, "mv .git/index index; echo damaged > .git/index")
+    (git := home / "git").write_text(
+        f'#!/bin/sh\ncase "$*" in *cat-file*) exit 128;; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    git.chmod(0o755)
+    monkeypatch.setenv("PATH", str(home), prepend=":")
     held = workspace.execute("rm draft")
     assert "could not be checked" in held.reason
-    sh(root, "mv index .git/index")
+    git.write_text(git.read_text().replace("cat-file", "nothing"))
     assert workspace.approve(held.id).status == "committed"
     workspace.undo()
     assert (root / "draft").read_text() == "the only copy\n"
