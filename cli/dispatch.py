@@ -107,8 +107,7 @@ def _dispatch(commands: Mapping[str, str], words: Sequence[str]) -> int:
         if close := get_close_matches(name, commands, 1):
             hint = f"did you mean `casel {close[0]}`?"
         raise errors.UsageError(f"unknown command {name!r}; {hint}")
-    if name in ("exec", "explain", "hook"):
-        gc.set_threshold(100_000)  # these start before each command, and leave little garbage
+    gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
     args = parser_for(name).parse_args(words[1:])
     if verbose or args.verbose:
         diagnostics.show_debug_log()
