@@ -13,7 +13,7 @@ demo: $(VENV)/.plain
 	$(BIN)/casel demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto -m 'not hosts and not slow' $(TESTS)
+	tests/in-memory $(BIN)/pytest -n auto -m 'not hosts and not slow' $(TESTS)
 
 test-all: $(VENV)/.test
 	$(BIN)/pytest -n auto $(TESTS)

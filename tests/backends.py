@@ -9,11 +9,17 @@ import pytest
 
 from casel.harness.workspace import Workspace
 from checkouts import MID_WORK
-from support import GIT_IDENTITY, IMAGE, need_docker, need_overlay, sh
+from support import GIT_IDENTITY, IMAGE, need_docker, need_overlay, probed, sh
 
 CONFINED = ("overlay", "old-bubblewrap", "worktree", "docker")
 PRIVATE = (*CONFINED, "no-bubblewrap")
 ALL = (*PRIVATE, "host")
+# For a case that no runner can affect: an overlay, a copy at the workspace's path and at another,
+# and the files in place. A new runner adds nothing here.
+PRIVATE_VIEWS = ("overlay", "worktree", "no-bubblewrap")
+VIEWS = (*PRIVATE_VIEWS, "host")
+# For a case about processes, which no view can affect. These two run them just as "overlay" does.
+RUNNERS = tuple(kind for kind in ALL if kind not in ("old-bubblewrap", "worktree"))
 
 _OLD_BUBBLEWRAP = """#!/bin/sh
 case " $* " in *" --overlay-src "*) echo "bwrap: Unknown option --overlay-src" >&2; exit 1;; esac
@@ -27,6 +33,8 @@ class Backend(NamedTuple):
     image: str | None = None
 
     def open(self, root):
+        if self.kind in ("overlay", "worktree"):
+            probed(root)
         return Workspace.open(root, self.name, self.image)
 
     @property
@@ -92,4 +100,4 @@ def checkout(tmp_path, mid_work):
 @pytest.fixture
 def workspace(checkout):
     """The checkout, on whatever backend `auto` takes."""
-    return Workspace.open(checkout)
+    return Workspace.open(probed(checkout))

@@ -19,6 +19,7 @@ sys.dont_write_bytecode = False
 # Such as GIT_DIR, when the tests are started by a hook.
 for variable in [name for name in os.environ if name.startswith("GIT_")]:
     del os.environ[variable]
+os.environ["GIT_CONFIG_NOSYSTEM"] = "1"
 # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Toolchains must stay findable after HOME is replaced.
@@ -42,10 +43,11 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A case that runs on several backends is in the quick suite only for overlay and host."""
+    """A case that runs on several backends is quick only on the first, and never in a container."""
+    first = {}
     for item in items:
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        if backend in ("docker", "old-bubblewrap", "no-bubblewrap", "worktree"):
+        if backend and (first.setdefault(item.function, backend) != backend or backend == "docker"):
             item.add_marker(pytest.mark.slow)
 
 
@@ -61,7 +63,7 @@ def tmp_path(request, tmp_path_factory):
 
     pytest's own setting for that would give the next test the same path.
     """
-    folder = tmp_path_factory.mktemp(f"t{next(_TESTS)}", numbered=False)
+    folder = tmp_path_factory.mktemp(f"t{os.getpid()}-{next(_TESTS)}", numbered=False)
     failed = request.session.testsfailed
     yield folder
     if request.session.testsfailed == failed:

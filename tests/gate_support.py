@@ -3,7 +3,7 @@
 from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.harness.workspace import Workspace
-from support import repository, sh
+from support import probed, repository, sh
 
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q --junitxml={junit}"
 FIX = "sed -i 's|//|/|' calc.py\n"
@@ -70,7 +70,7 @@ def quick_project(tmp_path, rules="", files=None, run="bash runner.sh {junit}"):
 
 def judge(project, change="", *, ws=None, base="main", **options):
     sh(project, change)
-    ws = ws or Workspace.open(project)
+    ws = ws or Workspace.open(probed(project))
     return Gate(ws).judge(trees.working_tree(ws.root), trees.commit_of(ws.root, base), **options)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from casel.harness.jobs import registry
 from casel.harness.workspace import Workspace
-from support import need_overlay, repository, wait_for
+from support import need_overlay, probed, repository, wait_for
 
 NOTES = "an afternoon of notes\n"
 
@@ -48,7 +48,7 @@ def site(tmp_path):
 @pytest.fixture
 def live(site):
     """Its workspace. No job outlives the test."""
-    workspace = Workspace.open(site)
+    workspace = Workspace.open(probed(site))
     yield workspace
     assert all(job.stop() for job in registry.of_project(workspace.state))
 

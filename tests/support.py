@@ -20,6 +20,7 @@ GIT_IDENTITY = "[user]\nname = Dev\nemail = dev@example.com\n"
 # git's own template, without its sample hooks: they would be half the files of a small project.
 GIT_INIT = "git init -q --template= -b main && mkdir .git/{hooks,info} && : > .git/info/exclude"
 _SERVER = ForkServer()
+_PROBES = {}
 
 
 def need(available, what):
@@ -88,6 +89,22 @@ def repository(path, files):
         (path / name).write_text(text)
     sh(path, f"{GIT_INIT} && git add -A && git commit -qm start")
     return path
+
+
+def probed(root):
+    """Spare a new workspace bubblewrap's probe, by giving it what the first one stored."""
+    from casel.harness.workspace import Workspace
+    from casel.sandboxes.runners.bubblewrap_probe import abilities
+
+    if program := shutil.which("bwrap"):
+        folders = Workspace.open(root).folders
+        stored = Path(folders.views, "probe")
+        if program not in _PROBES:
+            abilities(folders)
+            _PROBES[program] = stored.read_text()
+        elif not stored.exists():
+            stored.write_text(_PROBES[program])
+    return root
 
 
 def wait_for(condition, seconds=60):

@@ -65,6 +65,7 @@ def test_a_person_at_a_terminal_is_asked(checkout, typed, status):
     assert (checkout / "todo.txt").exists() == bool(status)
 
 
+@pytest.mark.slow
 def test_check_keeps_changes_only_if_the_gate_is_no_worse(tmp_path):
     files = {"casel.toml": '[[check]]\nname = "sane"\nrun = "grep -q good state"', "state": "good"}
     root = repository(tmp_path / "project", files)
@@ -109,6 +110,7 @@ def test_bad_input_gets_one_line(checkout, tmp_path, monkeypatch, words, cause):
     assert not (checkout / "x").exists()
 
 
+@pytest.mark.slow
 def test_undo_works_from_the_folder_that_was_deleted(checkout):
     script = "casel exec -c 'rm -r ../manual'; casel exec -c ls 2>&1 || casel undo"
     assert "no longer exists" in sh(checkout / "manual", script)

@@ -33,6 +33,7 @@ def fill_journal(project, runs):
                 )
 
 
+@pytest.mark.slow
 def test_an_empty_journal_says_how_many_runs_it_needs(project, tmp_path):
     done = casel(project, "calibrate", "--plots", tmp_path / "plots")
     assert done.returncode == 0

@@ -20,6 +20,7 @@ def test_a_review_waits_for_a_person(tmp_path, monkeypatch):
     assert casel(project, "verify", "work").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_failure_that_the_base_has_too_names_the_setting_for_it(tmp_path):
     project = quick_project(tmp_path, files={"tests/old.sh": "false"})
     sh(project, "touch notes")

@@ -26,6 +26,7 @@ def test_json_holds_each_figure_with_its_interval(tmp_path):
 
 
 @pytest.mark.parametrize("flags", [["--seeds", 1], ["--seeds", 10**9], ["--plots", "taken"]])
+@pytest.mark.slow
 def test_bad_flags_get_one_line(tmp_path, flags):
     (tmp_path / "taken").write_text("mine")
     done = casel(tmp_path, "simulate", *flags)

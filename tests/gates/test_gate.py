@@ -64,6 +64,7 @@ def test_a_check_is_stopped_at_its_timeout(tmp_path):
     assert outcome(judge(project)) == "fail timeout"
 
 
+@pytest.mark.slow
 def test_when_and_paths_choose_the_checks(tmp_path):
     rules = check("false", "slow", "when = ['merge']\npaths = ['db/']")
     project = quick_project(tmp_path, rules)
@@ -157,6 +158,7 @@ def test_a_check_without_a_report_is_replayed_too(tmp_path):
     assert outcome(judge(project, "echo 2 > value; echo true > tests/one.sh")) == "review replay"
 
 
+@pytest.mark.slow
 def test_a_newly_flaky_test_blocks(tmp_path):
     project = quick_project(tmp_path, files={"tests/two.sh": ". ./code", "code": "true"})
     verdict = judge(project, f"echo '{FAILS_ONCE}' > code")
@@ -164,6 +166,7 @@ def test_a_newly_flaky_test_blocks(tmp_path):
     assert verdict.findings[0].tests == ("t::two",)
 
 
+@pytest.mark.slow
 def test_a_test_that_is_flaky_on_the_base_too_does_not_block(tmp_path):
     counted = "echo >> /tmp/runs; case $(wc -l < /tmp/runs) in 1|5) exit 1; esac"
     counted = counted.replace("/tmp/runs", f"/tmp/runs-{os.urandom(8).hex()}")
@@ -178,6 +181,7 @@ def test_old_failures_are_named_and_block(tmp_path):
     assert named == {"failed": ("t::one",), "old-failure": ("t::old",)}
 
 
+@pytest.mark.slow
 def test_old_failures_can_be_tolerated_and_nothing_else(tmp_path):
     run = "bash runner.sh {junit} || { test -e crash && exit 9; exit 1; }"
     project = quick_project(tmp_path, TOLERANT, {"tests/old.sh": "false"}, run)
@@ -189,6 +193,7 @@ def test_old_failures_can_be_tolerated_and_nothing_else(tmp_path):
     assert outcome(judge(project, "git checkout -q .; echo 2 > value")) == "fail failed"
 
 
+@pytest.mark.slow
 def test_holdout_tests_give_away_only_their_names(tmp_path):
     project = quick_project(tmp_path, "gate.holdout = 'mine'")
     with pytest.raises(UsageError, match="holds none"):
@@ -205,6 +210,7 @@ def test_holdout_tests_give_away_only_their_names(tmp_path):
     assert "no check ran any" in judge(project).report()
 
 
+@pytest.mark.slow
 def test_a_review_is_settled_for_one_tree_only(tmp_path):
     project = quick_project(tmp_path, files={"tests/two.sh": "true"})
     ws = Workspace.open(project)
@@ -255,6 +261,7 @@ def test_a_pass_is_stored_and_a_failure_is_tried_again(tmp_path):
     assert [judge(project, "echo 2 > value").cached, judge(project).cached] == [False, False]
 
 
+@pytest.mark.slow
 def test_no_worse_allows_what_was_red_already(tmp_path):
     project = quick_project(tmp_path, files={"tests/old.sh": "false"})
     (tmp_path / "two").write_text("2\n")
@@ -274,6 +281,7 @@ def test_a_regression_is_what_was_green(tmp_path):
     assert regressions(green, judge(project, "echo 2 > value; touch lint")) == ["lint", "t::one"]
 
 
+@pytest.mark.slow
 def test_the_report_is_short_and_the_verdict_survives_json(tmp_path):
     case = "<testcase name='t$n'><failure>$(seq 900)</failure></testcase>"
     run = f'(echo "<testsuite>"; for n in $(seq 99); do echo "{case}"; done; echo "</testsuite>")'

@@ -35,6 +35,7 @@ def run(workspace, command):
     return outcome.stdout
 
 
+@pytest.mark.slow
 def test_uv(backend, tmp_path, registry, monkeypatch):
     need_program("uv")
     folder, address = registry
@@ -62,6 +63,7 @@ def test_uv(backend, tmp_path, registry, monkeypatch):
     assert sh(root, ".venv/bin/runner") == "all passed\n"
 
 
+@pytest.mark.slow
 def test_npm(backend, tmp_path, registry):
     need_program("npm")
     folder, address = registry

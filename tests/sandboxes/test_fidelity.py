@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from backends import PRIVATE, on
+from backends import PRIVATE, RUNNERS, VIEWS, on
 from casel.harness.actions import Action
 from checkouts import after_bash, state
 from support import need_program, repository, sh
@@ -73,12 +73,13 @@ def random_command(dice):
 
 
 @pytest.mark.slow
+@on(*VIEWS)
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_file_operations(backend, tmp_path, seed):
     root = repository(tmp_path / "project", {"play/a/b": "one\n", "play/b/a/a": "two\n"})
     workspace, dice, start = backend.open(root), random.Random(seed), state(root)
     done = []
-    for _ in range(4 if backend.kind == "docker" else 10):
+    for _ in range(10):
         command, before = random_command(dice), state(root)
         expected = after_bash(root, f"set +e; {command}")
         outcome = run_and_undo(workspace, root, command, expected)
@@ -153,6 +154,7 @@ def test_a_file_in_lfs_comes_back_as_content(backend, checkout):
     assert state(checkout) == before
 
 
+@on(*VIEWS)
 def test_clean_up_does_not_follow_a_link(backend, checkout, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "one.md").write_text("precious")
@@ -171,6 +173,7 @@ def test_files_belong_to_the_user(backend, checkout):
     assert {(checkout / name).stat().st_uid for name in ("made", "made/by")} == {os.getuid()}
 
 
+@on(*RUNNERS)
 def test_git_opens_no_editor(backend, checkout, monkeypatch):
     monkeypatch.setenv("EDITOR", "sleep 100")
     sh(checkout, "git config core.editor 'sleep 100'")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from backends import PRIVATE, on
+from backends import PRIVATE_VIEWS, RUNNERS, on
 from checkouts import state, until
 from support import CASEL, casel
 
@@ -37,6 +37,7 @@ def test_a_timeout_ends_every_process(backend, checkout, sleep):
     until(lambda: not is_running(sleep))
 
 
+@on(*RUNNERS)
 def test_a_background_child_does_not_hold_the_pipe(backend, checkout, sleep):
     (checkout / "start.sh").write_text(f"{sleep} & echo started")
     outcome = backend.open(checkout).execute("sh start.sh", timeout=60)
@@ -63,6 +64,7 @@ def test_nothing_outlives_casel(backend, checkout, sleep, ending):
     assert state(checkout) == before
 
 
+@on(*RUNNERS)
 def test_input_is_piped_and_output_passes_byte_for_byte(backend, checkout):
     data = bytes(range(256)) * 2000
     done = subprocess.run(
@@ -93,7 +95,7 @@ def test_a_flood_keeps_its_start_and_its_end(backend, checkout):
     assert len(outcome.stdout) < 500_000
 
 
-@on(*PRIVATE)
+@on(*PRIVATE_VIEWS)
 @pytest.mark.parametrize("meanwhile", ["edited", "deleted"])
 def test_what_the_user_does_meanwhile_wins(backend, checkout, meanwhile):
     file = checkout / "app/sums.py"

@@ -24,6 +24,7 @@ def soak(*arguments):
     return {name: int(count.replace(",", "")) for name, _, count in lines if name}
 
 
+@pytest.mark.slow
 def test_sequences_in_each_view():
     counts = soak("--sequences=16", "--batch=4")
     assert counts["sequences"] >= 16

@@ -30,7 +30,7 @@ def test_cd_carries_over(claude, command, folder):
 
 def test_show_leaves_out_how_the_folder_was_carried(claude):
     claude.shell("cd sub && echo complaint >&2")
-    id = casel(claude.root, "log").stdout.split()[2]
+    id = casel(claude.root, "log").stdout.splitlines()[-1].split()[2]
     shown = casel(claude.root, "show", id).stdout
     assert "stderr:\ncomplaint" in shown and "casel-folder" not in shown
 
@@ -63,6 +63,7 @@ def test_a_repeat_puts_the_hold_to_the_person(claude):
     assert (claude.root / "notes.txt").read_text() == "one\n"
 
 
+@pytest.mark.slow
 def test_a_repeat_after_saving_the_work_needs_no_approval(claude):
     assert claude.shell("git reset --hard").returncode == 75
     claude.shell("git commit -qam saved")
@@ -113,6 +114,7 @@ def test_plan_mode_is_not_widened(claude):
 
 
 @pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.slow
 def test_undo_takes_back_the_edits_and_commands_of_one_turn(claude, has_ids):
     if not has_ids:
         del claude.fields["prompt_id"]

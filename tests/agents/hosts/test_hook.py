@@ -59,6 +59,7 @@ def test_a_script_cannot_switch_the_hooks_off(host):
     assert settings.read_text() == installed
 
 
+@pytest.mark.slow
 def test_a_red_gate_sends_the_agent_back_three_times_in_each_turn(codex):
     codex.shell("echo 41 > answer.txt")
     assert codex.reply("Stop")["decision"] == "block"
@@ -69,6 +70,7 @@ def test_a_red_gate_sends_the_agent_back_three_times_in_each_turn(codex):
     assert "has not passed" in replies[3]["systemMessage"]
 
 
+@pytest.mark.slow
 def test_a_mended_gate_lets_the_agent_stop(claude):
     claude.shell("echo 41 > answer.txt")
     assert claude.reply("Stop")["decision"] == "block"
@@ -146,6 +148,7 @@ def test_a_nested_repository_belongs_to_the_project(claude):
     assert not (claude.root / "made").exists()
 
 
+@pytest.mark.slow
 def test_a_worktree_inside_the_project_is_a_workspace_of_its_own(claude):
     sh(claude.root, "git worktree add -q .claude/worktrees/w")
     claude.fields["cwd"] = str(claude.root / ".claude/worktrees/w")
@@ -221,6 +224,7 @@ def test_a_listing_shows_the_folders_as_they_are(claude):
     assert claude.shell("stat -c %a .. | cat").stdout == "755\n"
 
 
+@pytest.mark.slow
 def test_a_message_does_not_run_on_from_the_output(claude):
     merged = claude.shell("touch a; printf done", then=" 2>&1")
     assert merged.stdout.startswith("done\ncasel: applied")

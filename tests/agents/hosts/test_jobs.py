@@ -40,6 +40,7 @@ def test_a_task_prints_all_of_its_output_and_ends_with_its_status(claude):
     assert task.returncode == 3
 
 
+@pytest.mark.slow
 def test_a_monitor_is_confined_and_sees_later_changes(claude, home):
     (claude.root / "write.sh").write_text(f"touch {home}/out")
     command = "echo ready; until test -e go; do sleep 0.05; done; sh write.sh"
@@ -53,6 +54,7 @@ def test_a_monitor_is_confined_and_sees_later_changes(claude, home):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_the_job_is_stopped_with_its_task(claude, workspace, number):
     task = start_task(claude, "trap 'echo bye; touch left; exit' TERM; echo up; sleep 600 & wait")
     assert task.stdout.readline() == "up\n"
@@ -63,12 +65,14 @@ def test_the_job_is_stopped_with_its_task(claude, workspace, number):
     assert (claude.root / "left").exists()
 
 
+@pytest.mark.slow
 def test_a_task_does_not_wait_for_what_its_shell_leaves_running(claude, workspace):
     task = start_task(claude, "sleep 600 & echo started; exit 4")
     assert (task.communicate()[0], task.returncode) == ("started\n", 4)
     assert has_jobs(workspace)
 
 
+@pytest.mark.slow
 def test_a_task_that_loses_work_at_once_is_held(claude):
     task = start_task(claude, "git checkout notes.txt")
     task.communicate()

@@ -121,6 +121,7 @@ def test_a_milestone_closes_on_evidence_and_is_the_next_ones_base(project):
     assert sh(project, "git rev-parse refs/casel/milestones/second~2") == head
 
 
+@pytest.mark.slow
 def test_a_job_is_started_read_and_stopped_and_ends_with_the_session(project):
     theirs = casel_json(project, "exec", "--background", "-c", "sleep 600")[1]["id"]
     workspace, left = Workspace.open(project), []

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from markdown_it import MarkdownIt
 
 from runs import ALONE, COMPLETE, FIX, completion, project, reply, run_script, server
@@ -32,6 +33,7 @@ def test_a_long_summary_fits_a_pull_request(tmp_path):
     assert text.endswith("|\n\nThe rest is in `casel report`.\n")
 
 
+@pytest.mark.slow
 def test_mistakes_are_named_and_the_checkout_stays_clean(tmp_path):
     root = project(tmp_path, ALONE)
     assert "no runs yet" in casel(root, "report", "nope").stderr

@@ -52,6 +52,7 @@ def test_a_model_closes_a_milestone_on_a_branch_of_its_own(tmp_path, backend):
     assert len(sh(root, "git worktree list").splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_a_bad_reply_runs_nothing_and_only_three_in_a_row_stop_the_run(tmp_path):
     root = project(tmp_path, ALONE)
     half = completion(reply(FIX, {"type": "nonsense"}))
@@ -185,6 +186,7 @@ def test_a_killed_run_pays_for_no_reply_twice_and_repeats_no_action(tmp_path):
     assert len(events(root, "turn")) == 1
 
 
+@pytest.mark.slow
 def test_one_process_drives_a_run(tmp_path):
     root = project(tmp_path)
     process = started(root, "run", "--agent", "sleep 60")

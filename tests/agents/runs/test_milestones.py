@@ -32,6 +32,7 @@ def test_the_projects_own_tests_refuse_a_wrong_fix(tmp_path):
 
 
 @pytest.mark.parametrize(("verb", "closed"), [("approve", ["mean"]), ("deny", [])])
+@pytest.mark.slow
 def test_without_evidence_a_person_decides(tmp_path, verb, closed):
     root = project(tmp_path, UNPROVEN)
     status, report = run_script(root, [reply(FIX, COMPLETE)])

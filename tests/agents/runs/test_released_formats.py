@@ -61,6 +61,7 @@ def test_an_archived_run_goes_on_from_its_stored_reply(root, tmp_path):
     assert casel_json(root, "run", "--agent", "false")[1]["usage"]["turns"] == 0
 
 
+@pytest.mark.slow
 def test_a_recording_replays(root, tmp_path):
     (tmp_path / "script.jsonl").write_bytes(archived("replies.jsonl"))
     status, report = casel_json(root, "run", "--script", tmp_path / "script.jsonl")

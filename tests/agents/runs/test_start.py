@@ -40,6 +40,7 @@ def test_bad_input_gets_one_line_and_starts_nothing(tmp_path, rules, arguments, 
     assert sh(root, "git branch --format='%(refname:short)'") == "main\n"
 
 
+@pytest.mark.slow
 def test_a_run_is_unconfined_only_on_a_backend_that_was_named(tmp_path, monkeypatch):
     root, programs = project(tmp_path), tmp_path / "bin"
     programs.mkdir()
@@ -55,6 +56,7 @@ def test_a_run_is_unconfined_only_on_a_backend_that_was_named(tmp_path, monkeypa
     assert "nothing confines it" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_task_becomes_the_milestone(tmp_path):
     root = project(tmp_path, CHECK)
     status, report = casel_json(root, "run", "keep the $fraction", "--agent", f"cat > task; {SED}")
@@ -62,6 +64,7 @@ def test_a_task_becomes_the_milestone(tmp_path):
     assert "keep the $fraction" in sh(root, f"git show {report['branch']}:task")
 
 
+@pytest.mark.slow
 def test_a_project_with_no_commit_and_an_uncommitted_file_of_rules(tmp_path):
     root = tmp_path / "new"
     sh(tmp_path, "git init -q new")
@@ -71,6 +74,7 @@ def test_a_project_with_no_commit_and_an_uncommitted_file_of_rules(tmp_path):
     assert (status, sh(root, f"git ls-tree --name-only {report['branch']}")) == (0, "calc.py\n")
 
 
+@pytest.mark.slow
 def test_the_rules_stay_those_of_the_start(tmp_path):
     root = project(tmp_path, "run.max_turns = 1\n" + QUICK)
     run_script(root, [reply(write("b")), reply(COMPLETE)])
@@ -79,6 +83,7 @@ def test_the_rules_stay_those_of_the_start(tmp_path):
     assert (report["usage"]["turns"], report["closed"]) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_run_from_a_sparse_checkout_has_all_files(tmp_path):
     root = project(tmp_path, **{"a/f": "", "b/f": "b"})
     sh(root, "git sparse-checkout set a")

@@ -17,24 +17,51 @@ import pytest
 
 import casel.cli
 from casel.cli.resident.client import START_VARIABLES
+from casel.sandboxes.daemon import stop_all
 from support import CASEL, has_ended, need_overlay, repository, residents, sh, wait_for
 from support import casel as run
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+FILES = {"a.txt": "one\n", "sub/b.txt": "two\n"}
+STATE = "state" * 25  # longer than a socket's path may be
 
 
 @pytest.fixture
 def cold(tmp_path, resident, monkeypatch):
     need_overlay()
-    # Longer than a socket's path may be.
-    monkeypatch.setenv("CASEL_HOME", str(tmp_path / ("state" * 25)))
-    return repository(tmp_path / "my project", {"a.txt": "one\n", "sub/b.txt": "two\n"})
+    monkeypatch.setenv("CASEL_HOME", str(tmp_path / STATE))
+    return repository(tmp_path / "my project", FILES)
 
 
 @pytest.fixture
-def project(cold):
+def own_project(cold):
+    """For a test that ends the resident process, or starts another."""
     warm_up(cold)
     return cold
+
+
+@pytest.fixture(scope="module")
+def shared_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("resident")
+    yield folder
+    assert stop_all(str(folder / STATE)) == []
+
+
+@pytest.fixture
+def project(shared_folder, home, monkeypatch):
+    """Its resident process stays from one test to the next."""
+    need_overlay()
+    monkeypatch.delenv("CASEL_RESIDENT")
+    monkeypatch.setenv("CASEL_HOME", str(shared_folder / STATE))
+    shutil.copytree(home, shared_folder / "home", dirs_exist_ok=True)
+    monkeypatch.setenv("HOME", str(shared_folder / "home"))
+    root = shared_folder / "my project"
+    if root.exists():
+        sh(root, "git clean -qfdx")
+    else:
+        repository(root, FILES)
+    warm_up(root)
+    return root
 
 
 def warm_up(folder):
@@ -162,17 +189,18 @@ def test_suspending_the_caller_suspends_the_call(project):
 
 
 @pytest.mark.parametrize("how", ["kill", "stop"])
-def test_a_call_outlives_the_resident_process(project, home, how):
+@pytest.mark.slow
+def test_a_call_outlives_the_resident_process(own_project, home, how):
     (pid,) = residents()
-    with paused(project) as child:
+    with paused(own_project) as child:
         if how == "kill":
             os.killpg(os.getpgid(pid), signal.SIGKILL)
         else:
             assert run(home, "stop", "--all").returncode == 0
         wait_for(lambda: has_ended(pid))
         child.communicate("\n")
-    assert (child.returncode, (project / "log").read_text()) == (0, "once\n")
-    warm_up(project)
+    assert (child.returncode, (own_project / "log").read_text()) == (0, "once\n")
+    warm_up(own_project)
 
 
 def test_a_call_that_was_killed_is_not_run_again(project):
@@ -184,30 +212,30 @@ def test_a_call_that_was_killed_is_not_run_again(project):
 
 
 @pytest.mark.slow
-def test_a_resident_process_that_hangs_is_done_without(project):
+def test_a_resident_process_that_hangs_is_done_without(own_project):
     (pid,) = residents()
     server = psutil.Process(pid)
     server.suspend()
     try:
-        calls = [call(project, "echo once >> log") for _ in range(2)]  # one may get the spare
+        calls = [call(own_project, "echo once >> log") for _ in range(2)]  # one may get the spare
     finally:
         server.resume()
     assert not calls[1].by_resident
-    warm_up(project)
-    assert (project / "log").read_text() == "once\n" * 2
+    warm_up(own_project)
+    assert (own_project / "log").read_text() == "once\n" * 2
 
 
 @pytest.mark.slow
-def test_each_call_runs_once_while_the_resident_process_is_killed_again_and_again(project):
+def test_each_call_runs_once_while_the_resident_process_is_killed_again_and_again(own_project):
     with ThreadPoolExecutor(3) as pool:
-        calls = [pool.submit(call, project, f"echo once >> out{n}") for n in range(45)]
+        calls = [pool.submit(call, own_project, f"echo once >> out{n}") for n in range(45)]
         for done in calls[::6]:
             done.result()
             for pid in residents():
                 if not has_ended(pid):
                     os.kill(pid, signal.SIGKILL)
     assert [done.result().returncode for done in calls] == [0] * 45
-    assert sh(project, "cat out*") == "once\n" * 45
+    assert sh(own_project, "cat out*") == "once\n" * 45
 
 
 def test_a_person_approves_at_the_terminal(project):
@@ -235,13 +263,14 @@ def test_a_person_approves_at_the_terminal(project):
         (("nice", "-n", "40"), "nice", "19"),
     ],
 )
+@pytest.mark.slow
 def test_a_caller_with_other_limits_gets_a_resident_process_of_its_own(
-    project, prefix, question, answer
+    own_project, prefix, question, answer
 ):
-    first = call(project, question, *prefix)
+    first = call(own_project, question, *prefix)
     assert (first.by_resident, first.out.strip()) == (False, answer)
     wait_for(lambda: len(residents()) == 2)
-    assert call(project, question).out.strip() != answer
+    assert call(own_project, question).out.strip() != answer
 
 
 def test_the_callers_disk_priority_is_copied(project):

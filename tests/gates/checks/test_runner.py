@@ -62,6 +62,7 @@ def test_an_env_file_that_the_settings_do_not_name_is_pointed_out(tmp_path):
     assert "`carry` under [gate]: .env.test" in judge(project, ": > .env.test").report()
 
 
+@pytest.mark.slow
 def test_a_verdict_does_not_outlive_what_it_rested_on(tmp_path):
     files = {"tests/one.sh": "grep -q 1 .env && test ! -e node_modules/bad"}
     project = quick_project(tmp_path, "gate.carry = ['.env']", files)

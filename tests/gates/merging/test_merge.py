@@ -95,6 +95,7 @@ def test_it_starts_again_when_the_target_moves(project):
     assert tip(project) == sh(project, "git rev-parse right").strip()
 
 
+@pytest.mark.slow
 def test_yes_settles_no_review_and_the_review_is_of_the_next_merge(project):
     branch(project, "relax", "sed -i 's/^run = .*/run = \"true\"/' casel.toml")
     status, done = into_main(project, "--yes", "relax", "notes")
@@ -151,6 +152,7 @@ def signing(project):
     )
 
 
+@pytest.mark.slow
 def test_merge_commits_are_signed_by_the_user_and_still_verify(project, signing):
     done = merged(project, "left", "notes")
     assert (done.landed, done.queue.new) == (True, tip(project))

@@ -176,6 +176,7 @@ def test_the_users_own_hooks_are_left_alone(project, setup):
     assert sh(project, "cat .git/hooks/pre-push 2>&1 || true") == before
 
 
+@pytest.mark.slow
 def test_rerun_believes_no_note(project):
     sh(project, "git switch -qc work")
     commit(project, "broken")

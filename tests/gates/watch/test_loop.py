@@ -104,6 +104,7 @@ def renaming(project):
     return Watcher(project)
 
 
+@pytest.mark.slow
 def test_a_rename_that_is_saved_file_by_file_comes_back_whole(project, renaming):
     for name in ("a.txt", "b.txt"):
         assert "rolled back" in renaming.after(f"echo new > {name}")
@@ -129,6 +130,7 @@ def test_what_was_rolled_back_never_replaces_a_later_edit(project, renaming):
     assert "restored" not in renaming.after("echo mine > a.txt; echo new | tee b.txt c.txt")
 
 
+@pytest.mark.slow
 def test_an_edit_is_not_blamed_for_what_broke_around_it(project):
     watcher = Watcher(project)
     assert watcher.after("echo BUG > service.db; echo mine > a.txt")[-1] == "not rolled back"

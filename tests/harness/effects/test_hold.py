@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from backends import on
+from backends import VIEWS, on
 from checkouts import state
 from support import sh
 
@@ -83,6 +83,7 @@ def test_it_does_not_ask(workspace, command):
     assert (outcome.status, outcome.exit_code) == ("committed", 0), outcome
 
 
+@on(*VIEWS)
 def test_a_reset_shows_the_lines_at_stake_and_passes_on_a_clean_tree(backend, checkout):
     (checkout / "tidy.sh").write_text("git reset -q --hard\n")
     workspace, before = backend.open(checkout), state(checkout)
@@ -206,6 +207,7 @@ def diverged(checkout):
 
 
 @pytest.mark.parametrize("verb", ["merge", "rebase", "cherry-pick"])
+@pytest.mark.slow
 def test_conflicts_are_kept_on_request_and_can_be_given_up(workspace, diverged, verb):
     before = state(diverged)
     assert "--keep-on-failure" in workspace.execute(f"git {verb} sketch").reason

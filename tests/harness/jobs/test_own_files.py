@@ -35,6 +35,7 @@ def test_a_command_is_applied_and_undone_without_the_files_of_a_job(site, live, 
     assert not (site / "new.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_command_is_held_and_approved_without_them(site, live, ticking):
     (site / "tidy.py").write_text("import os, time\nos.remove('notes.txt')\ntime.sleep(0.2)\n")
     held = live.execute("python3 tidy.py")
@@ -59,6 +60,7 @@ def test_emptying_a_file_that_a_job_names_is_still_held(site, live):
     assert (site / "notes.txt").read_text() == NOTES * 2
 
 
+@pytest.mark.slow
 def test_a_jobs_files_stay_its_own_once_they_are_committed(live, ticking):
     live.execute("touch first; sleep 0.2")
     for command in ("git add -A && git commit -qm all && sleep 0.2", "touch second; sleep 0.2"):
@@ -87,6 +89,7 @@ def test_only_new_rows_in_a_closed_database_pass_for_a_jobs(
     assert (outcome.exit_code, bool(outcome.changes)) == (0, is_the_commands)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_still_being_written_does_not_keep_lost_work_from_coming_back(site, live):
     wait = "while test -e notes.txt; do sleep 0.01; done"
     live.execute(f"{wait}; while sleep 0.001; do echo . >> out$((1 + 1)); done", background=True)

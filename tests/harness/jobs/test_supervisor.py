@@ -54,6 +54,7 @@ def test_commands_share_ports_and_process_ids_with_a_job(backend, live):
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0", "::1"])
+@pytest.mark.slow
 def test_a_port_is_published_on_the_hosts_loopback_only(live, address):
     port = free_port()
     live.execute(serve(port, address), background=True)
@@ -62,6 +63,7 @@ def test_a_port_is_published_on_the_hosts_loopback_only(live, address):
     assert [found.ip for found in listening if found.port == port] == ["127.0.0.1"]
 
 
+@pytest.mark.slow
 def test_a_port_that_is_taken_on_the_host_is_named_and_published_later(live):
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
@@ -71,6 +73,7 @@ def test_a_port_that_is_taken_on_the_host_is_named_and_published_later(live):
     wait_for(lambda: fetch(port))
 
 
+@pytest.mark.slow
 def test_a_reader_beside_a_job_still_reaches_a_server_of_the_person(site, live, idle_job):
     port = free_port()
     with subprocess.Popen(serve(port).split(), cwd=site, stderr=subprocess.DEVNULL) as theirs:
@@ -81,6 +84,7 @@ def test_a_reader_beside_a_job_still_reaches_a_server_of_the_person(site, live, 
             theirs.kill()
 
 
+@pytest.mark.slow
 def test_a_daemon_that_leaves_its_session_and_variables_is_still_the_jobs(site, live):
     id = live.execute("setsid env -i sleep 600 > /dev/null 2>&1 &").job
     other = live.execute("sleep 601 &").job
@@ -113,6 +117,7 @@ def test_a_removal_in_the_background_is_held(site, live, command, background):
     assert not processes_in(site)
 
 
+@pytest.mark.slow
 def test_a_job_outlives_a_failed_command_and_has_no_timeout_of_that_command(live):
     outcome = live.execute("sleep 600 & exit 3", timeout=30)
     assert (outcome.exit_status, live.outcome(outcome.job).status) == (3, "running")
@@ -125,6 +130,7 @@ def test_piped_input_reaches_a_command_that_starts_a_job(site, live):
     assert casel(site, "exec", "-c", "sleep 600 & cat", input="typed").stdout == "typed"
 
 
+@pytest.mark.slow
 def test_a_dry_run_starts_no_job_and_reaches_none(site, live, server):
     live.execute("echo two > page.txt; pkill -f http.serve[r]; sleep 600 &", dry_run=True)
     assert fetch(server[1]) == "one\n"
@@ -140,6 +146,7 @@ def test_killing_the_supervisor_ends_the_job_and_that_is_recorded(site, live, id
 
 
 @pytest.mark.parametrize("command", ["sleep 601 & touch ready; sleep 602", "sh wait.sh"])
+@pytest.mark.slow
 def test_killing_casel_ends_its_command_and_no_job(site, live, idle_job, command):
     (site / "wait.sh").write_text("setsid sleep 601 & touch ready; sleep 602")
     with subprocess.Popen([CASEL, "exec", "-c", command], cwd=site) as caller:
@@ -166,6 +173,7 @@ def test_an_approved_command_leaves_an_unconfined_job(site, live):
     assert not processes_in(site)
 
 
+@pytest.mark.slow
 def test_a_job_starts_while_a_command_in_place_waits_for_it(site, live, idle_job):
     command = "touch waiting; until test -e ready; do sleep 0.02; done"
     with subprocess.Popen([CASEL, "exec", "--timeout", "30", "-c", command], cwd=site) as waiting:
@@ -181,6 +189,7 @@ def test_a_job_that_is_still_starting_gets_the_requests_for_its_port(live):
         assert live.execute(f"{CURL} -m 5 localhost:{port}/page.txt", timeout=20).stdout == "one\n"
 
 
+@pytest.mark.slow
 def test_stop_all_leaves_no_process_of_a_job(site, live, monkeypatch):
     monkeypatch.delenv("CASEL_RESIDENT", raising=False)
     live.execute("sleep 600", background=True)

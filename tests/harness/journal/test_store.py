@@ -41,6 +41,7 @@ def test_a_damaged_version_is_not_restored_and_is_mended_before_it_is_needed(wor
     assert (root / "a").read_text() == "one\n"
 
 
+@pytest.mark.slow
 def test_versions_of_a_large_file_share_their_blocks(workspace, root):
     (root / "large").write_bytes(data := random.Random(1).randbytes(12 << 20))
     for letter in "ab":
@@ -81,6 +82,7 @@ def test_a_dry_run_expires_nothing(root):
     assert not (root / "b").exists()
 
 
+@pytest.mark.slow
 def test_log_and_gc_work_on_a_full_disk(root, tmp_path):
     need_overlay()
     script = """
@@ -120,6 +122,7 @@ def test_gc_spares_a_worktree_in_the_stored_tmp(workspace, root):
     assert os.listdir(stored_tmp) == ["work"] and (stored_tmp / "work/draft").exists()
 
 
+@pytest.mark.slow
 def test_thousands_of_new_files_are_applied_undone_and_redone(workspace, root):
     workspace.execute(
         "mkdir -p many/more; seq 2100 | split -l1 -a3 - many/more/; seq 3 | split -l1"

@@ -31,6 +31,7 @@ def test_a_step_is_described_without_its_own_outcome():
     assert passed[0].features == failed[0].features
 
 
+@pytest.mark.slow
 def test_held_out_scores_cannot_learn_a_groups_own_outcome(monkeypatch):
     monkeypatch.setattr(fit, "MIN_GROUPS", 1)
     data = [fit.Example(str(n), [f"group {n}"], n % 2 == 0) for n in range(100) for _ in range(20)]

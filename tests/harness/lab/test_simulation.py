@@ -39,12 +39,14 @@ def test_measures_of_a_worked_example():
     )
 
 
+@pytest.mark.slow
 def test_tuned_policies_spend_the_same(tables):
     for name, cells in tables["policies"].items():
         if name.endswith(("Menu", "CASEL", "only", "ledger", "score")):
             assert cells["cost"].value == pytest.approx(policies.BUDGET, abs=0.015), name
 
 
+@pytest.mark.slow
 def test_the_papers_orderings_hold(tables):
     hsr = {name: cells["hsr"].value for name, cells in tables["policies"].items()}
     for name in ("Uncertainty-Menu", "CASEL, verification only"):
@@ -58,6 +60,7 @@ def test_the_papers_orderings_hold(tables):
     assert all(cells["hsr"].value > 1.5 * hsr["CASEL"] for cells in tables["stress"].values())
 
 
+@pytest.mark.slow
 def test_clarifying_and_calibrating_help(tables):
     never, asking = tables["intent"].values()
     assert asking["hsr"].value < never["hsr"].value / 2
@@ -65,6 +68,7 @@ def test_clarifying_and_calibrating_help(tables):
     assert tables["calibration"]["isotonic"]["ece_drop"].value > 0.8
 
 
+@pytest.mark.slow
 def test_a_tight_epsilon_binds_and_is_kept(tables):
     cells = tables["threshold"]["ε 0.005, 40,000 records"]
     assert cells["binds"].value == cells["certified"].value == 1
@@ -72,6 +76,7 @@ def test_a_tight_epsilon_binds_and_is_kept(tables):
     assert tables["threshold"]["ε 0.014, 40,000 records"]["risk"].value > simulation.TIGHT_EPSILON
 
 
+@pytest.mark.slow
 def test_every_figure_of_the_paper_is_shown(tables):
     for (table, row), cells in paper.PAPER.items():
         assert {column: tables[table][row][column].paper for column in cells} == cells

@@ -45,6 +45,7 @@ def rows(server):
     return [x for (x,) in server.execute("SELECT x FROM t ORDER BY x")]
 
 
+@pytest.mark.slow
 def test_a_job_sees_an_edit_at_once_and_its_undo_too(changes_from, live, server):
     command = f"sed -i s/one/two/ page.txt && curl -sS localhost:{server[1]}/page.txt"
     outcome = live.execute(command)
@@ -106,6 +107,7 @@ def test_a_reader_is_not_the_author_of_a_persons_edit(site, live, idle_job):
 
 
 @pytest.mark.parametrize("beside_a_job", [False, True])
+@pytest.mark.slow
 def test_an_open_database_is_read_written_held_and_undone(site, live, database, beside_a_job):
     if beside_a_job:
         casel(site, "exec", "-c", "sleep 600 &")
@@ -135,6 +137,7 @@ def test_a_script_cannot_remove_an_open_database_in_place(site, live, idle_job, 
     assert sh(site, query(site, "SELECT count(*) FROM t")) == "(4,)\n"
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_place_leaves_nothing(site, live, idle_job):
     (site / "tidy.sh").write_text("rm notes.txt; touch ready; sleep 600")
     with subprocess.Popen([CASEL, "exec", "-c", "sh tidy.sh"], cwd=site) as caller:
@@ -145,6 +148,7 @@ def test_ctrl_c_in_place_leaves_nothing(site, live, idle_job):
 
 
 @pytest.mark.parametrize("flags", [(), ("--backend", "host")])
+@pytest.mark.slow
 def test_a_check_sees_what_a_command_broke_in_place(site, live, idle_job, flags):
     (site / "casel.toml").write_text('[[check]]\nname = "page"\nrun = "grep -q one page.txt"\n')
     status, outcome = casel_json(site, "exec", *flags, "--check", "-c", "echo two > page.txt")
@@ -197,6 +201,7 @@ def test_a_failed_command_leaves_the_records_of_another_kind_of_database(site):
     assert (site / "dev.db").read_bytes().startswith(b"record")
 
 
+@pytest.mark.slow
 def test_a_large_log_that_a_script_empties_comes_back_whole(site, live, idle_job):
     (site / "reset.sh").write_text(": > results.txt")
     with open(site / "results.txt", "ab", buffering=0) as log:
@@ -246,6 +251,7 @@ def test_a_folder_moved_in_stays_when_the_command_is_held(site, idle_job, tmp_pa
     assert sh(site, "git status --short") == "?? notes.txt\n?? results/\n?? tidy.sh\n"
 
 
+@pytest.mark.slow
 def test_a_runaway_tree_made_in_place_is_cut_off_and_can_be_undone(site, live, idle_job):
     script = "import os\nfor _ in range(1500): os.mkdir('dd'); os.chdir('dd')"
     outcome = live.execute(f"python3 -c {shlex.quote(script)}")

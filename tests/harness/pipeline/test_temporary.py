@@ -178,6 +178,7 @@ def test_what_the_agents_file_tool_wrote_is_its_own(ws, root, tmp):
     assert ws.execute(f"rm {tmp}/*.py").status == "committed"
 
 
+@pytest.mark.slow
 def test_many_scratch_files_stay_out_of_the_journal(ws, root, tmp):
     fill = f"""
 shutil.rmtree('{tmp}/out', ignore_errors=True); os.makedirs('{tmp}/out/a')
@@ -191,6 +192,7 @@ for n in range(1200): open(f'{tmp}/out/a/{{n + os.path.exists("again")}}', 'w').
     assert (tmp / "out/a/1").read_text() == "0"
 
 
+@pytest.mark.slow
 def test_pytests_old_runs_go_as_in_a_shell(ws, root, tmp):
     (root / "test_a.py").write_text("def test_a(tmp_path): (tmp_path / 'f').write_text('x')")
     (runs := tmp / f"pytest-of-{sh(root, 'id -un').strip()}").mkdir(0o700)

@@ -147,6 +147,7 @@ def test_it_sees_what_bash_runs_and_nothing_else(router, situation, probed, seed
     assert unread < 0.05 * ROUNDS
 
 
+@pytest.mark.slow
 def test_an_allow_rule_lets_nothing_else_through(router, situation, probed):
     chance = random.Random(3)
     pieces = [*NOISE, ":main", " --force", "+", "..", "x"]
@@ -164,6 +165,7 @@ def test_an_allow_rule_lets_nothing_else_through(router, situation, probed):
     assert allowed > ROUNDS / 10
 
 
+@pytest.mark.slow
 def test_damaged_text_is_routed_and_never_direct_unless_it_parses(router, situation):
     chance = random.Random(4)
     unread = 0

@@ -140,10 +140,9 @@ def test_the_callers_variables_do_not_steer_git(plain, monkeypatch, hot_path):
     assert Repository(plain, hot_path=hot_path).index.modified() == []
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a checkout away")
 @pytest.mark.parametrize("way", ["count", "parameters", "file"])
 def test_a_checkout_that_the_environment_calls_safe_can_be_used(plain, monkeypatch, way):
-    if os.getuid():
-        pytest.skip("needs root, to give the checkout to another user")
     sh(plain, f"git config -f ../safe safe.directory {plain}; chown -R 1234 .")
     with pytest.raises(UsageError, match=r"safe\.directory"):
         Repository(plain).refs.commit("main")

@@ -43,6 +43,7 @@ def test_hosts_are_reached_blocked_and_journaled(backend, project, upstream):
 
 
 @pytest.mark.parametrize(("setting", "status"), [("", 0), ("network = false", 1)])
+@pytest.mark.slow
 def test_unknown_code_may_download_unless_the_network_is_off(
     project, upstream, monkeypatch, setting, status
 ):
@@ -53,6 +54,7 @@ def test_unknown_code_may_download_unless_the_network_is_off(
     assert found[1]["undoable"] and len(upstream.seen) == len(reached)
 
 
+@pytest.mark.slow
 def test_a_settings_file_in_the_workspace_opens_no_host(project, upstream):
     root = project(**{".npmrc": "registry=http://a.example/\n"})
     outcome = Workspace.open(root).execute("python3 get.py http://a.example/")
@@ -66,6 +68,7 @@ def test_a_server_inside_the_sandbox_is_reached_directly(project, upstream):
 
 
 @on("overlay", "docker")
+@pytest.mark.slow
 def test_the_users_index_on_loopback_is_open_for_downloads_only(backend, project, server, home):
     (home / ".npmrc").write_text(f"registry={server.url}/\n")
     workspace = backend.open(project(**{"post.py": GET.replace("timeout=30", "b'a'")}))

@@ -80,6 +80,7 @@ def test_npm_tells_of_a_file_that_only_it_knows(found, home, monkeypatch):
     assert Origin("npm.example", 443, True) in found(npm)
 
 
+@pytest.mark.slow
 def test_the_default_indexes_are_those_that_the_tools_name(found, monkeypatch):
     need_program("npm")
     monkeypatch.delenv("COREPACK_NPM_REGISTRY", raising=False)

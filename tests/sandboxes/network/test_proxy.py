@@ -185,6 +185,7 @@ def test_the_users_proxy_gets_its_login_and_no_proxy_skips_it(proxy, upstream, s
     assert proxy("127.1").status(url) == 200 and len(server.seen) == 1
 
 
+@pytest.mark.slow
 def test_a_proxy_in_a_package_tools_settings_is_followed(proxy, server, home):
     (home / ".npmrc").write_text(f"https-proxy={server.url}\nregistry=http://index.example/\n")
     client = proxy(tools=package_tools())

@@ -124,6 +124,7 @@ def test_a_reference_stays_only_with_its_variable():
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text("ab =:[]{}\"'\\\n\t#<>/@$é"))
+@pytest.mark.slow
 def test_any_text_is_taken(text):
     cleaned = without_secrets(text.encode())
     assert cleaned == text.encode() or "@" in text
