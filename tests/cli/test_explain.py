@@ -98,7 +98,7 @@ def test_routing_imports_no_slow_library(project):
         "import sys; from casel.cli.main import main; main(['explain', '-c', 'git push']);"
         "print(*sys.modules)"
     )
-    casel(project, "explain", "-c", "git push")  # fills the caches
+    casel(project, "explain", "-c", "git push", fresh=True)  # fills the caches
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=project, text=True).split()
     assert "casel.harness.router.route" in loaded
     assert {"numpy", "pydantic", "rich", "git", "docker", "tomllib"}.isdisjoint(loaded)
