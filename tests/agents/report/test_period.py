@@ -5,8 +5,8 @@ from datetime import datetime
 from html.parser import HTMLParser
 
 import pytest
+from chromium import MARKUP, SHOWN, browser
 from markdown_it import MarkdownIt
-from test_page import MARKUP, SHOWN, browser
 
 from casel.agents.report import period, period_facts, period_page, period_summary
 from casel.harness.actions import Action
