@@ -7,7 +7,7 @@ from casel.sandboxes.base import Runner
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.bubblewrap import Bubblewrap
-from casel.sandboxes.runners.bubblewrap_probe import abilities
+from casel.sandboxes.runners.bubblewrap_probe import abilities, remember_failure
 from casel.sandboxes.views.base import Sandbox
 from casel.sandboxes.views.overlay import Overlay
 
@@ -45,10 +45,18 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
         return _docker(folders, choice)
     if able.confines:
         return _worktree(folders, runner)
+    return _worktree(folders, _without_bubblewrap(folders, able.obstacle))
+
+
+def _without_bubblewrap(folders: Folders, obstacle: str) -> Runner:
+    from casel.sandboxes.runners.landlock.runner import examined
     from casel.sandboxes.runners.plain import Plain
 
-    is_chosen = choice.backend == "worktree"
-    return _worktree(folders, Plain() if is_chosen else Plain(folders, able.obstacle))
+    runner, found = examined(folders)
+    if found.obstacle:
+        return Plain(folders, f"{obstacle}, and {found.obstacle}")
+    remember_failure(folders, obstacle)
+    return runner
 
 
 def _on_macos(folders: Folders, choice: Choice) -> Sandbox:

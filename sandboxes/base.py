@@ -68,6 +68,7 @@ class Command(NamedTuple):
     may_leave_processes: bool = False  # it runs unknown code; finding out costs a millisecond
     removes: bool = False  # its text says so, and in place it may then remove an open database
     has_own_dependencies: bool = False  # in place: it gets a container's .venv, not the host's
+    needs_trial: bool = False  # the real files must not change, even for a moment
     read_only: tuple[str, ...] = ()  # in place: paths of the workspace that it cannot change
     # The user's temporary folders, which a trial makes copy-on-write. Without them, and where the
     # runner has no overlays, the command gets a private /tmp.

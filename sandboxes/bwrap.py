@@ -1,6 +1,8 @@
 """The parts of a bubblewrap command line, shared by all code that starts one."""
 
+import functools
 import os
+import subprocess
 from collections.abc import Iterable, Sequence
 
 from casel.sandboxes.base import Mount
@@ -14,6 +16,23 @@ _BINDS = {
     "device": "--dev-bind",
     "link": "--symlink",
 }
+
+
+def working_program(path: str | None = None) -> str | None:
+    """bubblewrap, if it is on this PATH and may make namespaces. Each one is tried only once."""
+    import shutil
+
+    program = shutil.which("bwrap", path=path)
+    return program if program and _starts(program) else None
+
+
+@functools.cache
+def _starts(program: str) -> bool:
+    line = [program, "--dev-bind", "/", "/", *OWN_PROCESSES, "true"]
+    try:
+        return subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+    except OSError:
+        return False
 
 
 def command_line(options: Sequence[str], cwd: str, argv: Sequence[str]) -> list[str]:

@@ -31,3 +31,11 @@ class RefusedError(CaselError):
     """The caller may not do this."""
 
     status = REFUSED
+
+
+class StartError(CaselError):
+    """The sandbox could not be built, so the command did not run."""
+
+    def __init__(self, cause: str) -> None:
+        self.obstacle = f"the sandbox did not start ({cause})"
+        super().__init__(f"{self.obstacle}; see `casel doctor`")

@@ -9,9 +9,10 @@ import pytest
 
 from casel.harness.workspace import Workspace
 from checkouts import MID_WORK
-from support import GIT_IDENTITY, IMAGE, need_docker, need_overlay, probed, sh
+from support import GIT_IDENTITY, IMAGE, need_docker, need_landlock, need_overlay, probed, sh
 
-CONFINED = ("overlay", "old-bubblewrap", "worktree", "docker")
+MOUNTING = ("overlay", "old-bubblewrap", "worktree", "docker")
+CONFINED = (*MOUNTING, "landlock")
 PRIVATE = (*CONFINED, "no-bubblewrap")
 ALL = (*PRIVATE, "host")
 # For a case that no runner can affect: an overlay, a copy at the workspace's path and at another,
@@ -52,7 +53,11 @@ def backend(request, tmp_path, monkeypatch):
     if kind == "docker":
         need_docker()
         return Backend(kind, "docker", IMAGE)
-    if kind == "no-bubblewrap":
+    if kind in ("no-bubblewrap", "landlock"):
+        if kind == "landlock":
+            need_landlock()
+        else:
+            monkeypatch.setenv("CASEL_LANDLOCK_ABI", "0")
         monkeypatch.setenv("PATH", request.getfixturevalue("path_without_bubblewrap"))
         return Backend(kind, "worktree")
     if kind != "host":

@@ -43,6 +43,13 @@ def need_docker():
     need(_succeeds("docker", "image", "inspect", IMAGE), f"a Docker engine with the image {IMAGE}")
 
 
+def need_landlock():
+    need(sys.platform == "linux", "Linux")
+    from casel.sandboxes.runners.landlock.kernel import landlock_abi
+
+    need(landlock_abi(), "Landlock")
+
+
 def need_overlay():
     need_program("bwrap")
     probe = ("bwrap", "--unshare-all", "--bind", "/", "/", "true")

@@ -61,6 +61,7 @@ class Attempt(NamedTuple):
     in_place: bool = False  # the workspace holds the edits already
     named: Sequence[str] = ()  # the paths in the command's text
     temporary: Temporary = Temporary()
+    names_the_copy: bool = False  # as in `Trial`
 
 
 def folders_of(journal: Journal, root: str) -> Folders:

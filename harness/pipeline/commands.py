@@ -51,7 +51,7 @@ class CommandRun:
             sandbox = backends.open_host(folders_of(self._journal, self._root))
         command = command._replace(has_own_dependencies=sandbox.name == "docker")
         if options.dry_run:
-            return self._try(sandbox, command)
+            return self._try(sandbox, self._for_dry_run(command, sandbox.runner))
         if not can_mirror(self._root, folders_of(self._journal, self._root).make()):
             sandbox = trials.in_place(self._journal, self._root, sandbox.runner)
         if options.background or self._assessment.starts_job:
@@ -60,12 +60,35 @@ class CommandRun:
         command = command._replace(joins_jobs=has_jobs)
         if has_jobs and self._calls_only_jobs():
             command = command._replace(policy=command.policy._replace(network=False))
+        if sandbox.name == "worktree" and sandbox.runner.confined and not sandbox.runner.can_mount:
+            return self._try_without_mounts(sandbox, command, has_jobs)
         if sandbox.name == "host" or self._needs_real_files(has_jobs):
             view = trials.in_place(self._journal, self._root, sandbox.runner)
             # Waiting could take as long as a test run, and a trial is right in most cases.
             if sandbox.name == "host" or not view.is_busy():
                 return self._try(view, command)
         return self._try(sandbox, command)
+
+    def _for_dry_run(self, command: Command, runner: Runner) -> Command:
+        if runner.can_mount:
+            return command
+        return command._replace(
+            temporary=tuple(mount._replace(access="read") for mount in command.temporary),
+            needs_trial=registry.any_running(self._journal.folder, self._root),
+        )
+
+    def _try_without_mounts(self, sandbox: Sandbox, command: Command, has_jobs: bool) -> Outcome:
+        """A copy lies at another path, which programs print and store. So it is second choice."""
+        assessment = self._assessment
+        view = trials.in_place(self._journal, self._root, sandbox.runner)
+        is_busy = view.is_busy()
+        only_reads = assessment.reversibility == "read-only" and not assessment.runs_code
+        needs_real_files = self._needs_real_files(has_jobs)
+        if only_reads and (is_busy or has_jobs) and not needs_real_files:
+            command = command._replace(only_lists=True)
+        if command.only_lists or is_busy or (assessment.removes and not assessment.runs_code):
+            return self._try(sandbox, command)
+        return self._try(view, command)
 
     def _calls_only_jobs(self) -> bool:
         """A known reader gets the host's network, where another program may have a job's port."""
@@ -117,9 +140,7 @@ class CommandRun:
             attempt = trials.attempt(journal, entry, sandbox, command)
             effects = self._effects(attempt)
             if self._must_be_repeated_in_place(command, attempt):
-                debug.log(
-                    "pipeline", "it changed what a process is using, so it runs again in place"
-                )
+                debug.log("pipeline", "its trial cannot be applied, so it runs again in place")
                 view = trials.in_place(journal, self._root, sandbox.runner)
                 return self._try(view, command._replace(listener=output.second))
             decision = None
@@ -138,6 +159,8 @@ class CommandRun:
         if attempt.result.reached_out or not attempt.result.confined:
             return False
         can_be_rerun = trials.can_be_rerun(command, attempt.result) and not attempt.result.exit_code
+        if attempt.names_the_copy and not command.policy.allows_external_effects:
+            return True
         if can_be_rerun and self._renames_a_folder_in_use(attempt.edits):
             return True
         edits = [*attempt.edits, *attempt.temporary.edits]

@@ -94,7 +94,7 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
         result = trial.result._replace(notes=trial.result.notes + found.notes + in_tmp.notes)
         return Attempt(
             result, found.edits, found.stamps, found.conflicts, found.times, trial.backend
-        )._replace(temporary=in_tmp)
+        )._replace(temporary=in_tmp, names_the_copy=trial.names_the_copy)
 
 
 def may_work_in_place(sandbox: Sandbox) -> bool:

@@ -30,6 +30,7 @@ _SELF_CONTAINED = (
 _CONVERTS = re.compile(r"(filter|lfs\.extension)\..*\.(clean|smudge|process)")
 _PROGRAM_VARIABLES = ("GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_PROXY_COMMAND")
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", *bwrap.OWN_PROCESSES)
+_READ_ONLY = "casel.sandboxes.runners.landlock.read_only"
 _OURS = '"$TMPDIR/ours"'  # a merge driver's result, inside its sandbox
 _TEMPORARY = "/casel-temporary-folder"  # stands for `$t` until the command line is quoted
 
@@ -154,10 +155,10 @@ class Confinement:
         refusal = _refusal(command).replace("%", percent)
         if sys.platform == "darwin":
             start, end = self._under_seatbelt(percent), ' rm -rf "$t";'
-        elif program := shutil.which("bwrap", path=self._path):
+        elif program := bwrap.working_program(self._path):
             start, end = self._under_bubblewrap(program, command, percent), ""
         else:
-            return f"( {refusal} )"
+            start, end = self._under_landlock(percent), ""
         return f"( {start} sh -c {script}; s=$?;{end} case $s in 0|127) exit $s;; esac; {refusal} )"
 
     def _under_seatbelt(self, percent: str) -> str:
@@ -169,6 +170,12 @@ class Confinement:
         words += [f"TMPDIR={_TEMPORARY}", f"PATH={os.environ.get('PATH', '')}"]
         start = shlex.join(words).replace("%", percent).replace(_TEMPORARY, '"$t"')
         return f't=$(mktemp -d) && t=$(cd "$t" && pwd -P) || exit; {start}'
+
+    def _under_landlock(self, percent: str) -> str:
+        """That program fails where there is no Landlock either."""
+        words = [sys.executable, "-EP", "-m", _READ_ONLY, "/run", *_secrets(), "--"]
+        words += [*self._editable, "--", "env", f"PATH={os.environ.get('PATH', '')}"]
+        return shlex.join(words).replace("%", percent)
 
     def _under_bubblewrap(self, program: str, command: str, percent: str) -> str:
         words = [program, *_ISOLATION, *bwrap.READ_ONLY_HOST, *self._mounts(command)]

@@ -72,20 +72,28 @@ class Gateway:
         """For a sandbox that may not share the host's loopback even when it has its network."""
         return self.ports or ([self._proxy_port] if self._proxy_port else [])
 
-    def listen_on_host(self) -> None:
-        """Offer the proxy to a command that shares the host's loopback, if its policy has one."""
+    def listen_on_host(self, *, with_local_indexes: bool = False) -> dict[int, int]:
+        """Offer the proxy to a command that shares the host's loopback, if its policy has one.
+
+        Returns, for each port that the command may call, the one at which casel answers. They
+        differ for a package index on loopback, to which the runner must then divert connections.
+        """
         proxy = self._policy.proxy
         if not proxy or not (self.is_isolated or proxy.only_records):
-            return
+            return {}
         can_follow = variables.names_only_http_proxies(self._env) and not self._tools_proxy
         if not (self.is_isolated or can_follow):
-            return  # the command does as it would without casel
-        listener = _socket.socket()
-        listener.bind(("127.0.0.1", 0))
-        listener.listen(_socket.SOMAXCONN)
-        self._proxy_port = listener.getsockname()[1]
+            return {}  # the command does as it would without casel
+        self._proxy_port, listener = _listen_on_host()
         self._password = os.urandom(12).hex()  # other users of the machine can connect too
-        self.serve([listener.detach()])
+        answered, listeners = {self._proxy_port: self._proxy_port}, [listener]
+        for port, index in list(self._local_indexes.items()) if with_local_indexes else ():
+            own, listener = _listen_on_host()
+            answered[port] = answered[own] = own
+            self._local_indexes[own] = index
+            listeners.append(listener)
+        self.serve(listeners)
+        return answered
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, with what makes programs use the proxy, or give up soon where there is none."""
@@ -186,6 +194,14 @@ class Gateway:
                 env, hosts = {"ALL_PROXY": self._tools_proxy, **self._env}, self._package_hosts.all
                 self._proxy = Proxy(self._policy.proxy, env, hosts, self._record, self._password)
             return self._proxy
+
+
+def _listen_on_host() -> tuple[int, int]:
+    """A free port, and the descriptor of the socket."""
+    listener = _socket.socket()
+    listener.bind(("127.0.0.1", 0))
+    listener.listen(_socket.SOMAXCONN)
+    return listener.getsockname()[1], listener.detach()
 
 
 def is_served(port: int) -> bool:

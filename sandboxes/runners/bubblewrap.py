@@ -1,10 +1,8 @@
 """Run a command under bubblewrap."""
 
-import functools
 import json
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -12,7 +10,7 @@ from typing import NamedTuple
 
 from casel.sandboxes import bwrap
 from casel.sandboxes.base import Command, Mount, Result
-from casel.sandboxes.errors import CaselError
+from casel.sandboxes.errors import StartError
 from casel.sandboxes.files import is_within, remove_tree
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.gateway import Gateway
@@ -48,14 +46,6 @@ exit $status
 _OPEN_HOST = ("--dev-bind", "/", "/", *bwrap.OWN_PROCESSES)
 
 
-class StartError(CaselError):
-    """The sandbox could not be built, so the command did not run."""
-
-    def __init__(self, cause: str) -> None:
-        self.obstacle = f"the sandbox did not start ({cause})"
-        super().__init__(f"{self.obstacle}; see `casel doctor`")
-
-
 def with_mounts(argv: Sequence[str], cwd: str, mounts: Sequence[Mount]) -> list[str] | None:
     """A command line that runs `argv` with the host open as usual, apart from `mounts`.
 
@@ -67,19 +57,10 @@ def with_mounts(argv: Sequence[str], cwd: str, mounts: Sequence[Mount]) -> list[
 
     `with_mounts(["true"], "/", []) is not None` tells whether it works; that is tried only once.
     """
-    if not _starts():
+    if not bwrap.working_program():
         return None
     options = [option for mount in mounts for option in bwrap.mount_options(mount)]
     return bwrap.command_line([*_OPEN_HOST, *options], cwd, argv)
-
-
-@functools.cache
-def _starts() -> bool:
-    try:
-        line = bwrap.command_line(_OPEN_HOST, "/", ["true"])
-        return subprocess.run(line, capture_output=True).returncode == 0
-    except OSError:
-        return False
 
 
 class Bubblewrap:

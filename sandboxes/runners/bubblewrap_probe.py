@@ -1,14 +1,18 @@
 """Find out, by trying, what bubblewrap can do with a workspace on this machine."""
 
 import os
+import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from casel.sandboxes.base import Mount
-from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.files import look, remove_tree, slot, write_file
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners import probe
 from casel.sandboxes.runners.bubblewrap import Bubblewrap
 from casel.sandboxes.system import system
+
+_SECONDS_TO_TRUST_A_FAILURE = 600
 
 
 class Abilities(NamedTuple):
@@ -19,22 +23,45 @@ class Abilities(NamedTuple):
 
 def abilities(folders: Folders, *, again: bool = False) -> Abilities:
     """A full success is remembered until bubblewrap changes or the machine restarts."""
-    program = _find("bwrap")
-    if not program:
+    if not (key := _key()):
         return Abilities(False, "", "bubblewrap (bwrap) is not installed")
-    key = f"{system.boot_id().strip()} {os.stat(program).st_ctime_ns} {os.getuid()}"
     stored = os.path.join(folders.views, "probe")
-    if not again and os.path.exists(stored):
-        with open(stored) as file:
-            known, _, overlays = file.read().partition("\n")
-        if known == key and overlays:
+    if not again:
+        if overlays := _stored(stored, key):
             return Abilities(True, overlays)
+        if obstacle := _recent_failure(folders, key):
+            return Abilities(False, "", obstacle)
     found = _try_all(folders)
-    with open(stored, "w") as file:
-        file.write(f"{key}\n{found.overlays}")
+    write_file(stored, f"{key}\n{found.overlays}".encode())
     if found.confines:
         probe.note_success(folders)
+        remove_tree(f"{stored}.failed")
     return found
+
+
+def remember_failure(folders: Folders, obstacle: str) -> None:
+    """For when another runner confines: each try costs more than a command does."""
+    if (key := _key()) and not _recent_failure(folders, key):
+        write_file(os.path.join(folders.views, "probe.failed"), f"{key}\n{obstacle}".encode())
+
+
+def _recent_failure(folders: Folders, key: str) -> str:
+    found = look(stored := os.path.join(folders.views, "probe.failed"))
+    is_recent = found and 0 <= time.time() - found.st_mtime < _SECONDS_TO_TRUST_A_FAILURE
+    return _stored(stored, key) if is_recent else ""
+
+
+def _key() -> str:
+    if not (program := _find("bwrap")):
+        return ""
+    return f"{system.boot_id().strip()} {os.stat(program).st_ctime_ns} {os.getuid()}"
+
+
+def _stored(path: str, key: str) -> str:
+    with suppress(FileNotFoundError), open(path, encoding="utf-8") as file:
+        known, _, value = file.read().partition("\n")
+        return value if known == key else ""
+    return ""
 
 
 def _try_all(folders: Folders) -> Abilities:

@@ -25,6 +25,8 @@ _MAX_PATHS = 200
 # Told that there is no network, these tools try no connection that could be counted.
 _OFFLINE_ERRORS = ("enotcached", "network was disabled", "connectivity is disabled", "offline mode")
 _LOGIN_ERRORS = ("401", "403", "e404", "unauthorized", "forbidden", "authenticat", "username for")
+_READ_ONLY_ERRORS = ("ead-only file system", "EROFS", "could not write config")
+_DENIED_ERRORS = ("permission denied", "eacces", "operation not permitted", "eperm")
 _SIGNING_ERRORS = ("failed to sign", "failed to write commit object", "unable to sign the tag")
 _STANDARD_DEVICES = (
     *("null", "zero", "full", "random", "urandom", "tty", "stdin", "stdout", "stderr", "fd"),
@@ -114,6 +116,7 @@ class _Hints(_Evidence):
         super().__init__(command, result)
         self._files = files
         self._table = files.table
+        self._errors = files.table.with_real_home(self._errors)
 
     def _short(self, path: str) -> str:
         if path.startswith(f"{self._files.root}/"):
@@ -190,7 +193,7 @@ class _Hints(_Evidence):
         lines = [
             line
             for line in self._errors.splitlines()
-            if "ead-only file system" in line or "EROFS" in line or "could not write config" in line
+            if any(words in line for words in _READ_ONLY_ERRORS) or self._is_refused_write(line)
         ]
         if not lines:
             return
@@ -209,6 +212,16 @@ class _Hints(_Evidence):
                 folder = next(filter(os.path.isdir, upwards(outside[-1])), outside[-1])
             yield f"only the workspace can be changed; {self._setting('writable', folder)} opens it"
 
+    def _is_refused_write(self, line: str) -> bool:
+        """Without mounts, the error is the one that a file's own mode would cause."""
+        if self._table.can_mount or not any(words in line.lower() for words in _DENIED_ERRORS):
+            return False
+        for path in self._named.paths(line):
+            there = next(filter(os.path.exists, upwards(path)), "/")
+            if not self._table.in_view(path) and os.access(there, os.W_OK):
+                return self._table.shows(path) or not os.path.exists(path)
+        return False
+
     def _is_hidden(self, path: str) -> bool:
         return any(is_within(path, hidden) for hidden in self._files.hidden)
 
@@ -226,7 +239,8 @@ class _Hints(_Evidence):
         """Those that it names, which exist on the host and not in the sandbox."""
         named = self._named
         paths = [*named.paths(named.text), *named.paths(named.scripts)]
-        if self._says("no such", "not found", "cannot", "can't", "enoent", "connect"):
+        is_denied = not self._table.can_mount and self._says(*_DENIED_ERRORS)
+        if is_denied or self._says("no such", "not found", "cannot", "can't", "enoent", "connect"):
             paths += named.paths(self._errors)
         if self._failed and self._says("unauthorized", "authentication failed"):
             paths.append(f"{self._files.home}/.netrc")
@@ -297,5 +311,5 @@ class _Hints(_Evidence):
 
     def privileges(self) -> Iterator[str]:
         is_denied = self._failed and self._says("permission denied", "eacces")
-        if is_denied and os.getuid() == 0 and not self._files.hidden:
+        if is_denied and os.getuid() == 0 and self._table.can_mount and not self._files.hidden:
             yield "root has no privileges in the sandbox, so a file's mode and owner bind it"

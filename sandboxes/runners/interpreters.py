@@ -54,8 +54,12 @@ def _copy_interpreter(table: MountTable, downloads: str, place: str, seen_at: st
     link = f"{place}/bin/python"
     if os.path.islink(f"{place}/bin") or not os.path.islink(link):
         return False
-    program = os.path.normpath(os.readlink(link))
-    if not is_within(program, downloads) or os.path.exists(program):
+    program = table.with_real_home(seen := os.path.normpath(os.readlink(link)))
+    if not is_within(program, downloads):
+        return False
+    if os.path.exists(program):
+        if program != seen:  # the user's own, reached through the private home
+            _relink(table, place, program, "", "")
         return False
     named = next(path for path in upwards(program) if os.path.dirname(path) == downloads)
     source = table.private_path(named) or ""
@@ -66,10 +70,15 @@ def _copy_interpreter(table: MountTable, downloads: str, place: str, seen_at: st
         return False
     remove_tree(f"{place}/{_COPY}")
     shutil.copytree(source, f"{place}/{_COPY}", symlinks=True)
-    os.unlink(link)
-    os.symlink(f"../{_COPY}{program.removeprefix(named)}", link)
+    _relink(table, place, f"../{_COPY}{program.removeprefix(named)}", named, f"{seen_at}/{_COPY}")
+    return True
+
+
+def _relink(table: MountTable, place: str, program: str, old: str, new: str) -> None:
+    """Give the environment this Python, and replace a folder in its settings."""
+    os.unlink(link := f"{place}/bin/python")
+    os.symlink(program, link)
     if not os.path.islink(settings := f"{place}/pyvenv.cfg"):
         with open(settings, "rb") as file:
-            content = file.read()
-        write_file(settings, content.replace(os.fsencode(named), os.fsencode(f"{seen_at}/{_COPY}")))
-    return True
+            text = table.with_real_home(os.fsdecode(file.read()))
+        write_file(settings, os.fsencode(text.replace(old, new)))

@@ -23,11 +23,8 @@ class LinkTable(MountTable):
             return path
         return self.private_path(path) or path
 
-    def on_host(self, place: str) -> str:
-        """The reverse, for a path that the command has reported."""
-        if self._fresh and f"{place}/".startswith(f"{self._fresh.source}/"):
-            return self._fresh.target + place.removeprefix(self._fresh.source)
-        return place
+    def with_real_home(self, text: str) -> str:
+        return text.replace(self._fresh.source, self._fresh.target) if self._fresh else text
 
     def build(self) -> list[Mount]:
         self._prune_fresh_folder()

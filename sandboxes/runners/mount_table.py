@@ -133,6 +133,10 @@ class MountTable:
         top = self.private_path(mount.target) if mount else None
         return top is not None and is_within(os.path.realpath(place), os.path.realpath(top))
 
+    def with_real_home(self, text: str) -> str:
+        """Text from a command, with the user's home folder wherever it names the private one."""
+        return text
+
     def is_fresh(self, path: str) -> bool:
         """Whether it lies in the part of the private home that each command gets anew."""
         return self._fresh is not None and self.covering(path) is self._fresh

@@ -35,6 +35,7 @@ class PathRules(NamedTuple):
 
 class Prepared(NamedTuple):
     rules: PathRules
+    argv: tuple[str, ...]
     cwd: str
     env: dict[str, str]
     files: FileSystem  # for `with_hints`, after the block
@@ -80,7 +81,7 @@ def prepared(
             [*map(os.path.realpath, expanded(policy.devices, folders.root))],
             sorted(set(hidden)),
         )
-        yield Prepared(rules, cwd, {**env, **moved}, files)
+        yield Prepared(rules, _with_real_folders(command.argv), cwd, {**env, **moved}, files)
 
 
 def source_of(path: str, mounts: Sequence[Mount]) -> str:
@@ -89,6 +90,12 @@ def source_of(path: str, mounts: Sequence[Mount]) -> str:
         if mount.access == "write" and is_within(path, mount.target):
             return mount.source + path.removeprefix(mount.target)
     return path
+
+
+def _with_real_folders(argv: tuple[str, ...]) -> tuple[str, ...]:
+    """After `cd ~/app`, build tools would store a path through the private home."""
+    enters_home = any(f"cd {name}" in argv[-1] for name in ("~", "$HOME", '"$HOME', '"${HOME'))
+    return ("bash", "-P", *argv[1:]) if argv[0] == "bash" and enters_home else argv
 
 
 def _access(folders: Folders, files: FileSystem, mounts: Sequence[Mount]) -> dict[str, Access]:
@@ -107,6 +114,8 @@ def _access(folders: Folders, files: FileSystem, mounts: Sequence[Mount]) -> dic
                 access[mount.target] = "read"
             elif mount.source != mount.target:
                 access.setdefault(table.real(mount.target), "deny")
+        elif source.endswith("/.git") and PathRules(access).of(source) == "write":
+            continue  # another worktree's marker, which must only show
         elif mount.access in ("read", "copy"):
             access[source] = "read"
         elif mount.access != "device":

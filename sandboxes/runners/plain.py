@@ -39,6 +39,6 @@ class Plain:
             pids = partial(process.in_session, child.pid)
             result = process.finish(child, command, stop, confined=False, pids=pids)
         if self._folders and probe.must_announce(self._folders, self._obstacle):
-            note = f"commands are NOT confined: {self._obstacle}; see `casel doctor`"
+            note = f"commands are NOT confined: {self._obstacle}; `casel doctor` has the remedy"
             result = result._replace(notes=(note, *result.notes))
         return with_unconfined_hints(command, result, env)

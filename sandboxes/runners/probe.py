@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from casel.sandboxes import protections
 from casel.sandboxes.base import Command, Mount, Runner, SandboxPolicy
-from casel.sandboxes.errors import CaselError
+from casel.sandboxes.errors import CaselError, StartError
 from casel.sandboxes.files import path_key, remove_tree, write_file
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.protections import Protection
@@ -45,7 +45,7 @@ class Findings(NamedTuple):
 def examine(folders: Folders, runner: Runner, version: str, *, again: bool = False) -> Findings:
     """For a runner that cannot mount. A success is stored until `version` changes, or a restart."""
     stored = os.path.join(folders.views, f"probe.{type(runner).__name__.lower()}")
-    key = f"{system.boot_id()} {os.getuid()} {version}"
+    key = f"{system.boot_id().strip()} {os.getuid()} {version}"
     if not again:
         with suppress(FileNotFoundError), open(stored) as file:
             known, _, names = file.read().partition("\n")
@@ -83,8 +83,10 @@ def attempt(folders: Folders, runner: Runner, view: Sequence[Mount] = ()) -> Fin
         argv = ("bash", "-pc", _SCRIPT, "probe", *words)
         try:
             result = runner.run(Command(argv, view[0].target, timeout=60, policy=policy), view)
+        except StartError as error:
+            return Findings(protections.ALL, error.obstacle)
         except (CaselError, OSError) as error:
-            return Findings(protections.ALL, getattr(error, "obstacle", str(error)))
+            return Findings(protections.ALL, str(error))
         if "finished" not in result.stdout:
             return Findings(protections.ALL, " ".join(result.stderr.split()) or "the probe failed")
         file = os.stat(f"{top}/shown/file")

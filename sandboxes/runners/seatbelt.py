@@ -108,7 +108,7 @@ class Seatbelt:
                 folder = stack.enter_context(signal_relay.relay(within_reach))
                 env = {**env, "PATH": f"{folder}:{env.get('PATH', os.defpath)}"}
                 line = [*line, *signal_relay.PREFIX]
-            child = process.start([*line, *command.argv], cwd, env, command)
+            child = process.start([*line, *prepared.argv], cwd, env, command)
             stack.enter_context(process.if_casel_dies("kill", "-9", f"-{child.pid}"))
             if command.supervisor:
                 stack.enter_context(job_sessions.registered(self._folders, child.pid))

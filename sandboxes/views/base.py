@@ -54,6 +54,7 @@ class Trial(NamedTuple):
     in_place: bool = False  # the workspace itself already holds the changes
     open_files: OpenFiles = OpenFiles()
     temporary: TemporaryChanges = TemporaryChanges()
+    names_the_copy: bool = False  # it ran at another path, and wrote that path into a file
 
 
 class Sandbox(Protocol):

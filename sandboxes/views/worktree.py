@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from casel.sandboxes.base import Command, Mount, Runner
-from casel.sandboxes.files import is_within, slot, stamp_at
+from casel.sandboxes.files import CHUNK, is_within, look, slot, stamp_at
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.git.repository import Repository
@@ -31,13 +31,18 @@ class Worktree:
 
     @contextmanager
     def trial(self, command: Command) -> Iterator[Trial]:
+        if command.only_lists and self.runner.confined and not self.runner.can_mount:
+            mounts = [Mount(folder, folder, "read") for folder in layout.folders(self._root)]
+            yield Trial(self.runner.run(command, mounts), (), self.name)
+            return
         with (
             slot(self._copies) as place,
             mirrors_in(place, self._folders, own_dependencies=self._in_container) as mirrors,
         ):
             for mirror in mirrors:
                 mirror.update_for_trial()
-            if self.runner.can_mount or not _is_tied(command, mirrors[0]):
+            must_be_tried = command.needs_trial and self.runner.confined
+            if self.runner.can_mount or must_be_tried or not _is_tied(command, mirrors[0]):
                 self._adapt_git(mirrors, command)
                 with self._with_temporary_folders(command, mirrors, place) as trial:
                     yield trial
@@ -50,7 +55,7 @@ class Worktree:
         self, command: Command, mirrors: list[Mirror], place: str
     ) -> Iterator[Trial]:
         if not self.runner.can_mount:
-            yield self._run(command, mirrors)
+            yield self._at_another_path(command, mirrors)
             return
         view: AbstractContextManager[temporary.TemporaryView | TemporaryCopy]
         if self._in_container:
@@ -60,11 +65,23 @@ class Worktree:
         with view as tmp:
             yield self._run(tmp.command, mirrors)._replace(temporary=tmp.changes())
 
+    def _at_another_path(self, command: Command, mirrors: list[Mirror]) -> Trial:
+        """What it prints names the workspace, or its reader would go on working in the copy."""
+        copy, listener = mirrors[0].copy, command.listener
+        # Keeps git from finding a repository above a copy that has none.
+        command = command._replace(env={"GIT_CEILING_DIRECTORIES": self._copies, **command.env})
+        if listener:
+            old, new = os.fsencode(copy), os.fsencode(self._root)
+            command = command._replace(listener=lambda s, data: listener(s, data.replace(old, new)))
+        trial = self._run(command, mirrors)
+        stdout = trial.result.stdout.replace(copy, self._root)
+        stderr = trial.result.stderr.replace(copy, self._root)
+        result = trial.result._replace(stdout=stdout, stderr=stderr)
+        is_tied = self.runner.confined and any(_names(c, copy) for c in trial.changes)
+        return trial._replace(result=result, names_the_copy=is_tied)
+
     def _run(self, command: Command, mirrors: list[Mirror]) -> Trial:
         mounts = [Mount(mirror.copy, mirror.source) for mirror in mirrors]
-        if not self.runner.can_mount:
-            # Keeps git from finding a repository above a copy that has none.
-            command = command._replace(env={"GIT_CEILING_DIRECTORIES": self._copies, **command.env})
         with ExitStack() as stack:
             scans = feed.may_miss_writes_of(command.argv[-1])
             changed = [stack.enter_context(one.changed_by_command(scans=scans)) for one in mirrors]
@@ -111,6 +128,18 @@ class Worktree:
             checkout.listing.save(
                 {}, refreshed_index=repr(stamp_at(index)), refreshed_after=facts("updated")
             )
+
+
+def _names(change: Change, folder: str) -> bool:
+    """Whether the new version holds the folder's path. Python mends that in its bytecode."""
+    if not change.new or change.path.endswith(".pyc") or not (found := look(change.new)):
+        return False
+    if stat.S_ISLNK(found.st_mode):
+        return is_within(os.readlink(change.new), folder)
+    if not stat.S_ISREG(found.st_mode) or not os.access(change.new, os.R_OK):
+        return False
+    with open(change.new, "rb") as file:
+        return os.fsencode(folder) in file.read(CHUNK)
 
 
 def _is_tied(command: Command, mirror: Mirror) -> bool:

@@ -45,7 +45,7 @@ def test_a_background_child_does_not_hold_the_pipe(backend, checkout, sleep):
     until(lambda: not is_running(sleep))
 
 
-@on("overlay", "docker", "no-bubblewrap", "host")
+@on("overlay", "docker", "landlock", "no-bubblewrap", "host")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_nothing_outlives_casel(backend, checkout, sleep, ending):
     before = state(checkout)

@@ -38,6 +38,7 @@ def no_sandbox(tmp_path, monkeypatch):
     (folder := tmp_path / "bin").mkdir()
     (folder / "bwrap").write_text("#!/bin/sh\nexit 1\n")
     (folder / "bwrap").chmod(0o755)
+    monkeypatch.setenv("CASEL_LANDLOCK_ABI", "0")
     monkeypatch.setenv("PATH", str(folder), prepend=":")
 
 

@@ -20,12 +20,13 @@ GET = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1], timeout=30)
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, request):
     def with_settings(sandbox="", **files):
         files = {"casel.toml": f"[sandbox]\n{sandbox}\n", "get.py": GET, **files}
         return repository(tmp_path / "project", files)
 
-    need_overlay()
+    if "backend" not in request.fixturenames:
+        need_overlay()
     return with_settings
 
 

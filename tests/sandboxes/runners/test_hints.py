@@ -48,6 +48,7 @@ def test_a_withheld_variable_is_named_when_it_is_used(run, root, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "made-up")
     (root / "app.py").write_text("import config\n")
     (root / "config.py").write_text("import os\nkey = os.environ.get('SHOP_KEY')\n")
+    run("true")  # the first command of an unconfined backend announces it
     for command in ("python3 app.py | tail", 'echo "${SHOP_KEY:-none}"', "printenv SHOP_KEY"):
         assert 'env = ["SHOP_KEY"]' in run(command).notes[0], command
     for command in ("grep -r SHOP_KEY .", "cat config.py", "SHOP_KEY=test python3 app.py"):

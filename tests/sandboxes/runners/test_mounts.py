@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from backends import CONFINED, on
+from backends import CONFINED, MOUNTING, on
 from casel.harness.actions import Action
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
@@ -37,7 +37,8 @@ def port():
 
 def test_each_outcome_says_whether_it_was_confined(backend, checkout):
     outcome = backend.open(checkout).execute("touch new")
-    assert (outcome.backend, outcome.confined) == (backend.name, backend.kind in CONFINED)
+    name = "in-place" if backend.kind == "landlock" else backend.name
+    assert (outcome.backend, outcome.confined) == (name, backend.kind in CONFINED)
 
 
 @on(*CONFINED)
@@ -89,7 +90,8 @@ def test_keys_and_casels_state_are_hidden(backend, checkout, home, tmp_path, mon
     monkeypatch.setenv("SERVICE_TOKEN", "made-up")
     monkeypatch.setenv("DATABASE_URL", "postgres://me:made-up@localhost/db")
     paths = " ".join(str(home / name) for name in secrets)
-    look = f"print(os.environ, flush=True); os.system('cat {paths}; find {tmp_path}/state')"
+    find_state = f"grep -rl . {tmp_path}/state --include=journal.sqlite"
+    look = f"print(os.environ, flush=True); os.system('cat {paths}; {find_state}')"
     seen = script(backend, checkout, look).stdout
     assert "made-up" not in seen and "journal.sqlite" not in seen
 
@@ -98,7 +100,7 @@ def test_keys_and_casels_state_are_hidden(backend, checkout, home, tmp_path, mon
     assert "made-up" in script(backend, checkout, read, 'env = ["SERVICE_TOKEN"]').stdout
 
 
-@on(*CONFINED)
+@on(*MOUNTING)
 def test_var_tmp_is_private_and_lasts(backend, checkout, tmp_path):
     workspace, name = backend.open(checkout), f"/var/tmp/casel-{tmp_path.name}"
     workspace.execute(f"echo kept > {name}")
