@@ -1,92 +1,126 @@
-"""Say which backend is in use, what it does not protect, and how to get a better one.
+"""Say which backend is in use, what it enforces and what not, and how to get a better one.
 
 Example:
   casel doctor
 """
 
 import argparse
+import os
 import shutil
 import sys
+from contextlib import suppress
 
 from casel.cli.output import add_json_flag, emit, show
 from casel.harness.journal import space
 from casel.harness.workspace import Workspace
-from casel.sandboxes.backends import BACKENDS
+from casel.sandboxes import backends, protections
+from casel.sandboxes.backends import Diagnosis
 from casel.sandboxes.errors import DONE
-from casel.sandboxes.runners.bubblewrap_probe import Abilities, abilities
 
-_UNCONFINED = [
-    "files outside the workspace: a script can change or delete them, and undo cannot help",
-    "the network, local services, and keys in your home folder",
-]
-_CONFINED = [
+_NEVER_PROTECTED = (
     "against hostile code, which needs a virtual machine",
     "secrets in the workspace, or in folders of your home that do not start with a dot, "
     "unless `hide` under [sandbox] lists them",
-]
-_LIMITS = {
-    "overlay": ["memory and CPU, which only the docker backend caps"],
-    "worktree": ["memory and CPU, which only the docker backend caps"],
-    "docker": [],
-    "host": ["edits that you make while a command runs: they are taken for the command's"],
-}
+)
+_IN_PLACE = "edits that you make while a command runs in place: they are taken for the command's"
+_APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=BACKENDS, help="examine this one")
+    parser.add_argument("--backend", choices=backends.BACKENDS, help="examine this one")
     parser.add_argument("--image", help="the image for the docker backend")
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     workspace = Workspace.open(".", args.backend, args.image)
-    able = abilities(workspace.folders, again=True)
-    name, confined = workspace.sandbox.name, workspace.sandbox.runner.confined
-    gaps = _CONFINED if confined else _UNCONFINED
-    gaps = [*gaps, *_LIMITS[name], *_allowed_by_settings(workspace)]
-    if workspace.settings.sandbox.hide and not confined:
-        gaps.append("what `hide` under [sandbox] lists")
-    advice = _advice(name, able)
+    diagnosis = backends.diagnose(workspace.folders)
+    name, runner = workspace.sandbox.name, workspace.sandbox.runner
+    runner_name = type(runner).__name__.lower()
+    enforced = [
+        text for key, (text, _) in protections.TEXTS.items() if key not in runner.unenforced
+    ]
+    gaps, advice = _gaps(workspace), _advice(workspace, diagnosis)
     if args.json:
-        found = {"backend": name, "confined": confined, "unprotected": gaps, "advice": advice}
-        emit({"workspace": workspace.root, "state": workspace.state, **found})
+        found = {"backend": name, "runner": runner_name, "confined": runner.confined}
+        lists = {"enforced": enforced, "unprotected": gaps, "advice": advice}
+        emit({"workspace": workspace.root, "state": workspace.state, **found, **lists})
         return DONE
     used, cap = space.used(workspace.journal) / 1e6, workspace.settings.journal.max_megabytes
     show(f"workspace  {workspace.root}")
     show(f"journal    {workspace.state} ({used:,.0f} of {cap:,} MB)")
-    show(f"backend    {name}, {'confined' if confined else 'NOT confined'}")
-    for title, lines in (("It does not protect", gaps), ("To get a better one", advice)):
+    show(f"backend    {name}, {f'confined ({runner_name})' if runner.confined else 'NOT confined'}")
+    for title, lines in (
+        ("It enforces", enforced),
+        ("It does not protect", gaps),
+        ("To get a better one", advice),
+    ):
         if lines:
             show("\n  - ".join([f"\n{title}:", *lines]))
     return DONE
 
 
-def _allowed_by_settings(workspace: Workspace) -> list[str]:
+def _gaps(workspace: Workspace) -> list[str]:
+    runner, settings = workspace.sandbox.runner, workspace.settings.sandbox
+    gaps = [text for key, (_, text) in protections.TEXTS.items() if key in runner.unenforced]
+    if not runner.can_mount:
+        gaps.append(_IN_PLACE)
+    if runner.confined:
+        gaps += _NEVER_PROTECTED
+    elif settings.hide:
+        gaps.append("what `hide` under [sandbox] lists")
     keys = ("network", "ports", "env", "readable", "writable", "sockets", "devices")
-    if allowed := [key for key in keys if getattr(workspace.settings.sandbox, key)]:
-        return [f"what [sandbox] in casel.toml allows: {', '.join(allowed)}"]
-    return []
+    if allowed := [key for key in keys if getattr(settings, key)]:
+        gaps.append(f"what [sandbox] in casel.toml allows: {', '.join(allowed)}")
+    return gaps
 
 
-def _advice(backend: str, able: Abilities) -> list[str]:
-    if backend in ("overlay", "docker"):
+def _advice(workspace: Workspace, found: Diagnosis) -> list[str]:
+    name, able = workspace.sandbox.name, found.bubblewrap
+    if name in ("overlay", "docker"):
         return []
     if able.overlays:
         return ['the overlay backend works here: set `backend = "auto"` under [sandbox]']
-    docker = 'or use Docker: set `image = "..."` under [sandbox]'
-    if sys.platform != "linux":
-        return ["bubblewrap needs Linux", docker]
-    if not shutil.which("bwrap"):
-        return ["install bubblewrap, as with `sudo apt-get install bubblewrap`", docker]
+    advice = []
+    if name == "host" and (able.confines or not found.obstacle):
+        advice.append('commands can be confined here: set `backend = "auto"` under [sandbox]')
     if able.confines:
         return [
+            *advice,
             f"overlays, which cost the same on any size of repository, fail: {able.obstacle}",
             "they need Linux 5.11, a workspace of your own with no mounts in it, and CASEL_HOME "
             "on a local file system",
         ]
-    return [
-        f"bubblewrap fails: {able.obstacle}",
-        "allow user namespaces; on Ubuntu 24.04, "
-        "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
-        docker,
-    ]
+    if sys.platform != "darwin":
+        advice += _for_bubblewrap(able.obstacle)
+        advice += [found.obstacle] if found.obstacle else []
+    elif found.obstacle:
+        advice.append(f"Seatbelt fails: {found.obstacle}")
+        advice.append("macOS refuses a sandbox inside another, such as Codex's or Claude Code's")
+    if os.path.exists(f"{workspace.root}/.devcontainer/devcontainer.json"):
+        return [*advice, 'use the dev container\'s image: set `backend = "docker"` under [sandbox]']
+    return [*advice, 'use Docker: set `image = "..."` under [sandbox]']
+
+
+def _for_bubblewrap(obstacle: str) -> list[str]:
+    advice = ["install bubblewrap, as with `sudo apt-get install bubblewrap`"]
+    if is_installed := shutil.which("bwrap"):
+        advice = [f"bubblewrap fails: {obstacle}"]
+    remedy = (
+        f"`echo {_APPARMOR}=0 | sudo tee /etc/sysctl.d/60-user-namespaces.conf && "
+        "sudo sysctl --system` allows them, to all programs"
+    )
+    if _is_on(_APPARMOR):
+        advice.append(f"AppArmor forbids the user namespaces that it needs; {remedy}")
+    elif is_installed:
+        advice.append(
+            "it needs user namespaces, which most containers forbid. So does AppArmor on "
+            f"Ubuntu 24.04, where {remedy}"
+        )
+    return advice
+
+
+def _is_on(setting: str) -> bool:
+    with suppress(OSError), open(f"/proc/sys/{setting.replace('.', '/')}") as file:
+        return file.read().strip() == "1"
+    return False

@@ -44,10 +44,17 @@ COMMANDS = {
     "stop": "end a job, or all jobs and resident processes",
     "completion": "print a shell completion script",
 }
+_NEEDS_WSL = (
+    "casel: on Windows, casel needs WSL 2. Run `wsl --install`, then install and run casel "
+    "inside Linux, with the project on Linux's own disk.\n"
+)
 
 
 def main(words: list[str] | None = None) -> int:
     """With `words`, the command always runs in this process."""
+    if sys.platform == "win32":  # before any import of a module that Windows lacks
+        sys.stderr.write(_NEEDS_WSL)
+        return 2
     if words is not None:
         return _run_here(words)
     words = sys.argv[1:]

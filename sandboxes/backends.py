@@ -7,7 +7,8 @@ from casel.sandboxes.base import Runner
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.bubblewrap import Bubblewrap
-from casel.sandboxes.runners.bubblewrap_probe import abilities, remember_failure
+from casel.sandboxes.runners.bubblewrap_probe import Abilities, abilities, remember_failure
+from casel.sandboxes.runners.probe import Findings
 from casel.sandboxes.views.base import Sandbox
 from casel.sandboxes.views.overlay import Overlay
 
@@ -25,16 +26,21 @@ class Choice(NamedTuple):
     cpus: float = 0.0
 
 
+class Diagnosis(NamedTuple):
+    bubblewrap: Abilities
+    obstacle: str  # why the runner that needs no mounts fails, if bubblewrap does too
+
+
 def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
     """A backend that is asked for by name never falls back to one that confines less."""
     if choice.backend not in BACKENDS:
         raise UsageError(f"unknown backend {choice.backend!r}; there are {', '.join(BACKENDS)}")
     if choice.backend == "host":
-        return open_host(folders)
+        return open_in_place(
+            folders, _unconfined(folders, "the backend is `host`", is_chosen=True), None
+        )
     if choice.backend == "docker":
         return _docker(folders, choice)
-    if sys.platform == "darwin":
-        return _on_macos(folders, choice)
     able = abilities(folders)
     runner = Bubblewrap(folders, able.overlays)
     if able.overlays and choice.backend != "worktree":
@@ -45,30 +51,34 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
         return _docker(folders, choice)
     if able.confines:
         return _worktree(folders, runner)
-    return _worktree(folders, _without_bubblewrap(folders, able.obstacle))
-
-
-def _without_bubblewrap(folders: Folders, obstacle: str) -> Runner:
-    from casel.sandboxes.runners.landlock.runner import examined
-    from casel.sandboxes.runners.plain import Plain
-
-    runner, found = examined(folders)
+    other, found = _without_mounts(folders)
     if found.obstacle:
-        return Plain(folders, f"{obstacle}, and {found.obstacle}")
-    remember_failure(folders, obstacle)
-    return runner
+        both = found.obstacle if sys.platform == "darwin" else f"{able.obstacle}; {found.obstacle}"
+        return _worktree(folders, _unconfined(folders, both))
+    remember_failure(folders, able.obstacle)
+    return _worktree(folders, other)
 
 
-def _on_macos(folders: Folders, choice: Choice) -> Sandbox:
-    from casel.sandboxes.runners import seatbelt
+def diagnose(folders: Folders) -> Diagnosis:
+    """Run the probes anew. Backends that are opened afterwards go by what they found."""
+    able = abilities(folders, again=True)
+    if able.confines:
+        return Diagnosis(able, "")
+    return Diagnosis(able, _without_mounts(folders, again=True)[1].obstacle)
+
+
+def _without_mounts(folders: Folders, *, again: bool = False) -> tuple[Runner, Findings]:
+    if sys.platform == "darwin":
+        from casel.sandboxes.runners.seatbelt import examined
+    else:
+        from casel.sandboxes.runners.landlock.runner import examined
+    return examined(folders, again=again)
+
+
+def _unconfined(folders: Folders, reason: str, *, is_chosen: bool = False) -> Runner:
     from casel.sandboxes.runners.plain import Plain
 
-    if choice.backend == "overlay":
-        raise UsageError("the overlay backend does not work here: it needs Linux")
-    if choice.backend == "auto" and choice.image:
-        return _docker(folders, choice)
-    runner, found = seatbelt.examined(folders)
-    return _worktree(folders, Plain(folders, found.obstacle) if found.obstacle else runner)
+    return Plain(folders, reason, is_chosen=is_chosen)
 
 
 def open_host(folders: Folders, observer: "Observer | None" = None) -> "InPlace":

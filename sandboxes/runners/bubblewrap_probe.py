@@ -1,6 +1,7 @@
 """Find out, by trying, what bubblewrap can do with a workspace on this machine."""
 
 import os
+import sys
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -23,6 +24,8 @@ class Abilities(NamedTuple):
 
 def abilities(folders: Folders, *, again: bool = False) -> Abilities:
     """A full success is remembered until bubblewrap changes or the machine restarts."""
+    if sys.platform != "linux":
+        return Abilities(False, "", "it needs Linux")
     if not (key := _key()):
         return Abilities(False, "", "bubblewrap (bwrap) is not installed")
     stored = os.path.join(folders.views, "probe")

@@ -20,10 +20,13 @@ class Plain:
     unenforced = protections.ALL
     platform = f"{sys.platform}-{os.uname().machine}"
 
-    def __init__(self, folders: Folders | None = None, obstacle: str = "") -> None:
-        """With `folders`, it stands in for a sandbox that `obstacle` keeps from working."""
+    def __init__(
+        self, folders: Folders | None = None, obstacle: str = "", *, is_chosen: bool = False
+    ) -> None:
+        """With `folders`, it is the workspace's backend, and announces why that is no sandbox."""
         self._folders = folders
         self._obstacle = obstacle
+        self._is_chosen = is_chosen
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         cwd = command.cwd
@@ -38,7 +41,7 @@ class Plain:
             stop = partial(process.kill_session, child.pid)
             pids = partial(process.in_session, child.pid)
             result = process.finish(child, command, stop, confined=False, pids=pids)
-        if self._folders and probe.must_announce(self._folders, self._obstacle):
+        if self._folders and probe.must_announce(self._folders, self._obstacle, self._is_chosen):
             note = f"commands are NOT confined: {self._obstacle}; `casel doctor` has the remedy"
             result = result._replace(notes=(note, *result.notes))
         return with_unconfined_hints(command, result, env)

@@ -110,10 +110,10 @@ def note_success(folders: Folders) -> None:
     write_file(os.path.join(folders.views, "probe.worked"), b"")
 
 
-def must_announce(folders: Folders, obstacle: str) -> bool:
-    """Once for each obstacle; but for every command where the sandbox used to work."""
+def must_announce(folders: Folders, obstacle: str, is_chosen: bool) -> bool:
+    """Once for each obstacle; but for every command where a sandbox that worked has broken."""
     stored = os.path.join(folders.views, "probe")
-    if os.path.exists(f"{stored}.worked"):
+    if not is_chosen and os.path.exists(f"{stored}.worked"):
         return True
     with suppress(FileExistsError), open(f"{stored}.announced.{path_key(obstacle)}", "x"):
         return True
