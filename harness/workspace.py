@@ -353,9 +353,12 @@ class Workspace:
         """Make the files' present versions safe, before another program changes them."""
         return external_edits.capture(self.journal, self.root, paths)
 
-    def record(self, action: Action, before: Mapping[str, str | None]) -> Outcome | None:
+    def record(
+        self, action: Action, before: Mapping[str, str | None], missing_folders: Iterable[str] = ()
+    ) -> Outcome | None:
         """Journal what changed since `before = capture(...)`, so that undo covers it."""
-        outcome = external_edits.record(self.journal, self.root, _completed(action), before)
+        action = _completed(action)
+        outcome = external_edits.record(self.journal, self.root, action, before, missing_folders)
         space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6)
         return outcome
 

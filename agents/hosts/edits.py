@@ -27,6 +27,8 @@ def before(call: Call, names: Sequence[str]) -> str:
     if inside:
         call.session.put(_key(call), call.ws.capture(inside))
         call.session.put("changed", True)
+        if folders := _missing_folders(call.root, inside):
+            call.session.put(f"folders-{_key(call)}", folders)
     elif scratch := [path for path in paths if any(is_within(path, f) for f in user_folders())]:
         note_own(call.ws.journal, scratch)
     for path in (*map(os.path.normpath, named), *paths):
@@ -39,8 +41,17 @@ def after(call: Call) -> None:
     if versions := call.session.take(_key(call)):
         summary = f"{text_of(call.payload, 'tool_name')} {' '.join(versions)}"
         action = call.action(kind="import", paths=tuple(versions), content=summary)
-        call.ws.record(action, versions)
+        call.ws.record(action, versions, call.session.take(f"folders-{_key(call)}") or ())
         call.session.take("held")
+
+
+def _missing_folders(root: str, paths: Sequence[str]) -> list[str]:
+    """The tool makes them, so undo is to remove them."""
+    found = set()
+    for path in paths:
+        while (path := os.path.dirname(path)) and not os.path.lexists(f"{root}/{path}"):
+            found.add(path)
+    return sorted(found)
 
 
 def _key(call: Call) -> str:

@@ -1,7 +1,7 @@
 """casel's tools over MCP. No tool approves: a person does, through elicitation or a terminal."""
 
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Annotated, Any
 
@@ -22,11 +22,18 @@ from casel.agents.hosts.held import describe
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Action, Outcome
 from casel.harness.home import is_agent
-from casel.harness.journal import new_id
+from casel.harness.journal import new_id, space
+from casel.harness.journal.changes import MAX_DIFF
 from casel.harness.messages import messages_for
-from casel.harness.text import printable
+from casel.harness.pipeline.policy import policy_of
+from casel.harness.rewind import Selection
+from casel.harness.rewind.patch import patch
+from casel.harness.rewind.status import status as status_of
+from casel.harness.rewind.status import summary
+from casel.harness.text import cut_middle, printable
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import CaselError, FailedError, UsageError
+from casel.sandboxes.runners.policy_mounts import hidden_paths
 
 ROLE = "mcp"
 INSTRUCTIONS = (
@@ -152,6 +159,7 @@ def build(root: str) -> MCPServer:
 
     server = MCPServer("casel", instructions=INSTRUCTIONS, lifespan=lifespan)
     _add_actions(server, session)
+    _add_changes(server, session)
     _add_gates(server, session)
     return server
 
@@ -227,6 +235,33 @@ def _add_actions(server: MCPServer, session: Session) -> None:
     def undo(id: str = "") -> Reply:
         """Take back one of your actions; by default the latest that changed a file."""
         return session.undo(id)
+
+
+def _add_changes(server: MCPServer, session: Session) -> None:
+    @server.tool(annotations=_READS)
+    def status() -> Reply:
+        """List the net changes made through casel, what waits for the user, and the jobs."""
+        with session.workspace() as ws:
+            return status_of(ws.journal, ws.root, _visible(ws, ())).as_json()
+
+    @server.tool(annotations=_READS)
+    def diff(paths: tuple[str, ...] = ()) -> str:
+        """The net changes made through casel, without the user's own edits, as a patch."""
+        with session.workspace() as ws, space.in_use(ws.journal):
+            found = summary(ws.journal, ws.root, _visible(ws, paths))
+            text = patch(ws.journal.store, ws.root, found.edits, binary=False)
+        return cut_middle(text.decode(errors="replace"), MAX_DIFF)
+
+
+def _visible(ws: Workspace, paths: Iterable[str]) -> Selection:
+    """Without what `hide` under [sandbox] keeps from the agent."""
+
+    def relative(names: Iterable[str]) -> tuple[str, ...]:
+        found = (os.path.relpath(os.path.join(ws.root, name), ws.root) for name in names)
+        return tuple("" if path == "." else path for path in found)
+
+    hidden = hidden_paths(policy_of(ws.settings), ws.root)
+    return Selection(paths=relative(paths), except_paths=relative(hidden))
 
 
 def _add_gates(server: MCPServer, session: Session) -> None:

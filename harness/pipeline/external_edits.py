@@ -32,7 +32,11 @@ def token(version: Version | None) -> str | None:
 
 
 def record(
-    journal: Journal, root: str, action: Action, before: Mapping[str, str | None]
+    journal: Journal,
+    root: str,
+    action: Action,
+    before: Mapping[str, str | None],
+    missing_folders: Iterable[str] = (),
 ) -> Outcome | None:
     with space.in_use(journal):
         edits = [
@@ -42,6 +46,9 @@ def record(
         edits = _with_folders([edit for edit in edits if not same(edit.old, edit.new)])
         if not edits:
             return None
+        for folder in sorted(set(missing_folders) - {edit.path for edit in edits}):
+            if is_real_folder(root, folder):
+                edits.append(Edit(folder, None, journal.store.identify(f"{root}/{folder}")))
         effects = Effects(journal, root, edits, in_place=True)
         if action.role:
             effects.note_authorship()
