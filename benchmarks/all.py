@@ -18,6 +18,7 @@ NAMES = (
     "turns",
     "batch",
     "report",
+    "rewind",
 )
 
 

@@ -9,6 +9,7 @@ from casel.harness.rewind import Selection
 from casel.harness.text import printable
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within
+from casel.sandboxes.names import as_listed
 
 _EXCEPT = ":!"  # as in git
 
@@ -51,7 +52,7 @@ def _from_root(root: str, path: str) -> str:
         folder, name = os.path.split(os.path.abspath(os.path.join(os.environ["PWD"], path)))
     for full in (os.path.join(folder, name), os.path.join(os.path.realpath(folder), name)):
         if is_within(full, root):
-            return full.removeprefix(root).removeprefix("/")
+            return as_listed(full).removeprefix(root).removeprefix("/")
     return "" if os.path.realpath(full) == root else full
 
 

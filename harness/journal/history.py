@@ -1,6 +1,7 @@
 """Which actions were applied when, as the timeline's events tell it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from casel.harness.actions import Event
@@ -39,14 +40,20 @@ class Part(NamedTuple):
 
 def parts_of(moves: Sequence[Move]) -> list[Part]:
     """In the order in which they are made. The moves are in that of the actions."""
-    back = [Part(_applied_only_in(m.entry, m.before, m.after), True) for m in reversed(moves)]
-    forth = [Part(_applied_only_in(m.entry, m.after, m.before), False) for m in moves]
+    back = [
+        Part(_applied_only_in(entry, before, after), backwards=True)
+        for entry, before, after in reversed(moves)
+        if before is not None
+    ]
+    forth = [
+        Part(_applied_only_in(entry, after, before), backwards=False)
+        for entry, before, after in moves
+        if after is not None
+    ]
     return [part for part in back + forth if part.entry.edits]
 
 
-def _applied_only_in(entry: Entry, one: Extent, other: Extent) -> Entry:
-    if one is None:
-        return entry._replace(edits=())
+def _applied_only_in(entry: Entry, one: frozenset[str], other: Extent) -> Entry:
     if one == WHOLE and other is None:
         return entry
     edits = [e for e in entry.edits if e.path not in one and (other is None or e.path in other)]
@@ -127,15 +134,20 @@ def order(journal: Journal, ids: Collection[str], until: int = 0) -> dict[str, t
     keys = {id: (first or first_event_after(journal, id), -1) for id, first in firsts.items()}
     if len(keys) < 2:
         return keys
-    for event in journal.events(after=min(keys.values())[0] - 1):
-        if until and event.number > until:
-            break
-        # What comes back by a merge is in its old place again, under the later edits.
-        if "instead" not in event.data:
-            for place, (id, before, _) in enumerate(changes_in(event)):
-                if before is None and id in keys:
-                    keys[id] = event.number, place
-    return keys
+    events = journal.events(after=min(keys.values())[0] - 1)
+    places = places_in(takewhile(lambda event: not until or event.number <= until, events))
+    return {id: places.get(id, key) for id, key in keys.items()}
+
+
+def places_in(events: Iterable[Event]) -> dict[str, tuple[int, int]]:
+    """As `order`, for the actions that these events applied."""
+    return {
+        id: (event.number, place)
+        for event in events
+        if "instead" not in event.data  # what a merge brings back is under the later edits again
+        for place, (id, before, _) in enumerate(changes_in(event))
+        if before is None
+    }
 
 
 def without_events(journal: Journal) -> list[str]:

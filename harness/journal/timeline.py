@@ -145,10 +145,11 @@ class Journal:
 
     def entries(self, where: str, *values: object) -> Iterator[Entry]:
         """Oldest first."""
-        columns = "id, root, action, outcome, state, edits, weight, step"
+        times = "SELECT value FROM facts WHERE kind = 'times' AND key = CAST(id AS BLOB)"
+        columns = f"root, action, outcome, state, edits, weight, step, ({times})"
         query = f"SELECT {columns} FROM actions WHERE {where} ORDER BY number"
         for row in self.database.rows(query, *values):
-            id, root, action, outcome, state, edits, weight, step = row
+            root, action, outcome, state, edits, weight, step, times = row
             routing = records.read_routing(step)
             yield Entry(
                 os.fsdecode(root),
@@ -160,7 +161,7 @@ class Journal:
                 routing.p,
                 routing.c,
                 routing.reversibility,
-                records.read_times(self.fact("times", id) or "[]"),
+                records.read_times(times) if times else [],
             )
 
     def history(self, trajectory: str, length: int) -> tuple[Step, ...]:

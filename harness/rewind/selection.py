@@ -175,10 +175,9 @@ def _since(journal: Journal, root: str, typed: str) -> Chosen:
     point = _event_of(journal, id, first=includes_it) - includes_it
     then: dict[str, Extent] = {}
     last: dict[str, Extent] = {}
-    proposed = set()
-    for event in journal.events(after=point):
-        if event.kind == "action":
-            proposed.add(event.id)
+    events = list(journal.events(after=point))
+    proposed = {event.id for event in events if event.kind == "action"}
+    for event in events:
         for changed, before, after in history.changes_in(event):
             then.setdefault(changed, before)
             last[changed] = after
@@ -198,8 +197,10 @@ def _since(journal: Journal, root: str, typed: str) -> Chosen:
     now |= {e.action.id: last.get(e.action.id) for e in entries if e.state == "expired"}
     moves = [Move(e, now[e.action.id], then[e.action.id]) for e in entries if e.action.id in then]
     moves = [move for move in moves if move.before != move.after]
-    keys = history.order(journal, [m.entry.action.id for m in moves if m.before is not None])
-    keys |= history.order(journal, [m.entry.action.id for m in moves if m.before is None], point)
+    keys = history.places_in(events)
+    applied_then = [move.entry.action.id for move in moves if move.after is not None]
+    keys |= history.order(journal, applied_then, until=point)
+    keys |= history.order(journal, {move.entry.action.id for move in moves} - keys.keys())
     moves.sort(key=lambda move: keys[move.entry.action.id])
 
     expired = [m.entry for m in moves if m.entry.state == "expired" and m.entry.weight > INCIDENTAL]

@@ -160,7 +160,7 @@ def _own_edits(
             back[path] = Edit(path, now, without)
             shared += [path] if is_shared else []
         elif conflict and now:
-            notes.append(f"left out {path}, which someone else has changed since: {conflict}")
+            notes.append(f"left out {path}, which someone else has changed since")
     return sorted(without_folders(edit).reversed() for edit in back.values()), sorted(shared)
 
 

@@ -65,12 +65,11 @@ def apply(journal: Journal, id: str, settings: Settings, *, merge: bool, dry_run
 def _require_allowed(journal: Journal, entry: Entry) -> None:
     action, outcome, id = entry.action, entry.outcome, entry.action.id
     if entry.state == "held":
-        raise HeldError(f"{id} waits for a person: casel approve|deny|show {id}")
+        raise FailedError(f"{id} waits for a person: casel approve|deny|show {id}")
     if not is_unjudged(entry) or not (entry.edits or outcome.changes):
         raise FailedError(f"{id} has no changes that are not applied")
-    if outcome.status == "refused" or outcome.mode == "approve" or journal.request(id):
-        raise RefusedError(f"{id} cannot be applied: {outcome.reason}")
-    if outcome.status != "discarded" or outcome.rejected:
+    needs_approval = outcome.mode == "approve" or journal.request(id)
+    if outcome.status != "discarded" or outcome.rejected or needs_approval:
         raise FailedError(f"{id} cannot be applied: {outcome.reason}")
     if journal.fact(RACED, id):
         raise FailedError(f"{id} cannot be applied: someone changed its files while it ran")
@@ -78,7 +77,7 @@ def _require_allowed(journal: Journal, entry: Entry) -> None:
     if not entry.edits or (entry.state == "dropped" and not all(map(journal.store.has, arriving))):
         raise FailedError(f"{id} cannot be applied: the journal does not have its files")
     if action.run:
-        raise RefusedError(f"{id} cannot be applied: only its run knows what its role may change")
+        raise FailedError(f"{id} cannot be applied: only its run knows what its role may change")
     if action.role or entry.state == "reversed":
         home.require_person("bringing back what was not accepted")
 
@@ -119,5 +118,7 @@ def _apply(journal: Journal, entry: Entry, effects: Effects) -> None:
     with applying(journal, root, effects.edits, "late", may_delete_open=False):
         refs.keep_objects(journal, [id], root, effects.edits)
         set_times(journal.store, root, entry.times, "late")
+        if entry.state == "dropped":  # what was made in place may be partly a person's
+            effects.note_authorship()
         write(journal, done._replace(state="applied"))
         journal.learn(selection.LATE_TRIAL, {(root,): id})

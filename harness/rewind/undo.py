@@ -41,7 +41,8 @@ def undo(
         if unknown := by_path.unmatched(chosen.moves, wanted):
             raise FailedError(f"that has no change of {', '.join(unknown)} to undo")
         chosen = chosen._replace(moves=by_path.narrowed(chosen.moves, wanted))
-        notes = _outside_effects([*(move.entry for move in chosen.moves), *chosen.others])
+        others = [entry for entry in chosen.others if entry.reversibility != "read-only"]
+        notes = _outside_effects([*(move.entry for move in chosen.moves), *others])
         if not chosen.moves:
             return Reversal("nothing", (), tuple(notes), ())
         _require_same_branch(journal, chosen.moves)

@@ -46,7 +46,8 @@ def test_the_tools_act_and_none_approves(project):
     async def dialogue(call, client):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert set(tools) == {
-            *("execute", "read", "write", "outcome", "stop", "undo", "gate", "complete_milestone")
+            *("execute", "read", "write", "outcome", "stop", "undo", "gate", "complete_milestone"),
+            *("status", "diff"),
         }
         assert set(tools["execute"].input_schema["properties"]) == {
             "command",

@@ -3,6 +3,8 @@
 import copy
 import json
 
+import pytest
+
 from checkouts import state
 from support import casel, casel_json
 
@@ -65,3 +67,22 @@ def test_hooks_without_the_event_and_hosts_without_ids(claude):
 def test_a_failure_never_blocks_a_prompt(claude):
     done = claude.send("UserPromptSubmit", prompt=["no", "text"])
     assert (done.returncode, done.stdout) == (1, "")
+
+
+@pytest.mark.slow
+def test_an_mcp_client_sees_the_diff_but_nothing_hidden(claude):
+    import anyio
+    from mcp import Client
+
+    from casel.agents.hosts.mcp_server import build
+
+    (claude.root / "casel.toml").write_text('[sandbox]\nhide = ["private"]\n')
+    write(claude, "private/key"), write(claude, "public")
+
+    async def ask_server():
+        async with Client(build(str(claude.root))) as client:
+            return [await client.call_tool(tool, {}) for tool in ("status", "diff")]
+
+    status, diff = anyio.run(ask_server)
+    assert status.structured_content["changes"] == [{"path": "public", "kind": "created"}]
+    assert "+++ b/public" in diff.content[0].text and "private" not in diff.content[0].text

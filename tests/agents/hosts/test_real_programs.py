@@ -271,3 +271,13 @@ def test_claude_uses_the_mcp_server(project):
     assert "pending" in program.run(*calls, None, argv=argv)[1]
     assert (project / "a").exists()
     assert (project / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("kind", [Claude, Codex])
+def test_the_prompt_reaches_the_log_and_can_be_undone(kind, project):
+    kind(project).run("touch one", "touch two", None)
+    events = [json.loads(line) for line in casel(project, "log", "--json").stdout.splitlines()]
+    assert [event["summary"] for event in events[:3]] == ["Work.", "touch one", "touch two"]
+    assert {event["prompt"] for event in events[:3]} == {events[0]["id"]}
+    assert casel(project, "undo", "--last-prompt").returncode == 0
+    assert not (project / "one").exists()

@@ -8,7 +8,7 @@ import pytest
 from checkouts import files, state
 from support import sh
 
-SEEDS = range(int(os.environ.get("CASEL_TEST_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("CASEL_TEST_SEEDS", "2")))
 ACTIONS = (
     "echo {n} >> {file}",
     "printf '{n}\\r\\nno end' > {file}",

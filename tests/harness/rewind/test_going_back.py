@@ -148,24 +148,26 @@ def test_redo_is_no_way_around_anything(project, monkeypatch):
     ws = project.ws
     sh(project.root, "echo 'my only copy' > mine")
     denied = ws.execute("rm mine", confirm=lambda _: False)
-    turned_down = {
-        ws.execute("rm mine").id: HeldError,
-        denied.id: RefusedError,
-        ws.execute("touch b", check=lambda *_: "red").id: FailedError,
-        ws.execute("touch b", permit=lambda _, paths: "no" if paths else None).id: RefusedError,
-        ws.execute(Action(command="touch b; false", role="coder", run="r1")).id: RefusedError,
-    }
+    turned_down = [
+        ws.execute("rm mine").id,
+        denied.id,
+        ws.execute("touch b", check=lambda *_: "red").id,
+        ws.execute("touch b", permit=lambda _, paths: "no" if paths else None).id,
+        ws.execute(Action(command="touch b; false", role="coder", run="r1")).id,
+    ]
     loses = ws.execute("rm mine; false").id
     protected = ws.execute("echo '# x' > casel.toml", dry_run=True).id
     stale = ws.execute("echo two >> a; false").id
     agents = ws.execute(Action(command="touch b; false", role="claude")).id
     sh(project.root, "echo mine > a")
     before = state(project.root)
-    turned_down |= {loses: HeldError, protected: HeldError, stale: FailedError}
+    for id in (loses, protected):
+        with pytest.raises(HeldError):
+            ws.redo(id)
     for is_agent in ("", "1"):
         monkeypatch.setenv("CASEL_AGENT", is_agent)
-        for id, error in turned_down.items():
-            with pytest.raises(error):
+        for id in (*turned_down, loses, protected, stale):
+            with pytest.raises(FailedError):
                 ws.redo(id)
     with pytest.raises(RefusedError):
         ws.redo(agents)
