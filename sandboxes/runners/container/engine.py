@@ -134,13 +134,22 @@ class Engine:
         options = self.facts.get("SecurityOptions") or ()
         return any(f"name={security_option}" in option.split(",") for option in options)
 
+    @property
+    def is_rootless(self) -> bool:
+        return self.has("rootless") or bool(self.facts.get("Rootless"))  # as Podman says it
+
+    def can_cap(self, ability: str) -> bool:
+        """Podman claims them all, and then drops those that it has no control group for."""
+        has_groups = not self.is_rootless or str(self.facts.get("CgroupVersion")) == "2"
+        return has_groups and bool(self.facts.get(ability))
+
     def user(self) -> str:
         """The ids inside a container whose files belong to our user outside."""
         is_desktop = self.facts.get("OperatingSystem") == "Docker Desktop"
         maps_files = (
             is_desktop and sys.platform == "linux" and "microsoft" not in os.uname().release
         )
-        return "0:0" if self.has("rootless") or maps_files else f"{os.getuid()}:{os.getgid()}"
+        return "0:0" if self.is_rootless or maps_files else f"{os.getuid()}:{os.getgid()}"
 
     def attach(self, container: str) -> socket.socket:
         """The bare connection to a container's input and output. Under TLS it can only be held."""
@@ -157,6 +166,8 @@ class Engine:
 
     def remove(self, container: str) -> None:
         """Returns once it is gone."""
+        with suppress(APIError):  # it may have ended; Podman's removal would wait for that
+            self.api.kill(container)
         with suppress(NotFound):
             try:
                 self.api.remove_container(container, v=True, force=True)

@@ -78,7 +78,7 @@ class Instance:
 
     def remove(self) -> None:
         """Returns once none of its processes is left."""
-        with self.engine.errors("the container could not be removed"):
+        with self.engine.errors("the command was cut off, and may still be running"):
             self.engine.remove(self.facts.name)
         with suppress(FileNotFoundError):
             remove_tree(leftovers.folder_of(self._folders.sandbox, self.facts.name))
@@ -107,8 +107,11 @@ def instance_for(
         raise
     else:
         idle = pool.Idle(instance.facts, instance.descriptors)
-        if not (purpose and instance.is_reusable and pool.put(folders, purpose, idle)):
+        if not instance.is_reusable:
             instance.remove()
+        elif not (purpose and pool.put(folders, purpose, idle)):
+            with suppress(CaselError):  # nothing runs in it, so the command's result stands
+                instance.remove()
     finally:
         instance.close()
 
@@ -170,6 +173,7 @@ def _start(folders: Folders, engine: Engine, wanted: Specification, fingerprint:
         )
         with engine.errors("the container did not start"):
             config = wanted.host_config(engine, leftovers.folder_of(folders.sandbox, name))
+            has_check = (engine.api.inspect_image(wanted.image)["Config"] or {}).get("Healthcheck")
             engine.api.create_container(
                 wanted.image,
                 name=name,
@@ -177,8 +181,9 @@ def _start(folders: Folders, engine: Engine, wanted: Specification, fingerprint:
                 working_dir="/",
                 user=_IDLE_USER,
                 stdin_open=True,  # the SDK adds StdinOnce, which closes it with our connection
+                stop_signal="SIGKILL",  # a first process ignores SIGTERM, and an engine would wait
                 labels={"casel": folders.root},
-                healthcheck={"test": ["NONE"]},
+                healthcheck={"test": ["NONE"]} if has_check else None,
                 host_config=config,
                 use_config_proxy=False,
             )

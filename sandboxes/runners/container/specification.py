@@ -26,7 +26,7 @@ class Caps(NamedTuple):
         return [
             name
             for name, ability in abilities.items()
-            if getattr(self, name) and not engine.facts.get(ability)
+            if getattr(self, name) and not engine.can_cap(ability)
         ]
 
 
