@@ -39,7 +39,8 @@ COMPARISONS = [  # what, against, the most that the ratio should be
     ("API, overlay", "bare bubblewrap overlay", None),
     ("API, overlay, 300,000 files", "API, overlay", 1.3),
     ("API, worktree", "`docker run --rm`", 2),
-    ("API, docker", "`docker run --rm`", 2),
+    ("API, docker", "`docker exec`", 2),
+    ("`casel exec`, docker", "`docker exec`", 2),
 ]
 
 
@@ -110,7 +111,9 @@ def measure(root: Path, scratch: Path) -> dict[str, float]:
     try:
         quick["`docker exec`"] = process(root, "docker", "exec", container, "bash", "-c", PEER_EDIT)
         slow["`docker run --rm`"] = process(root, *run, IMAGE, "bash", "-c", PEER_EDIT)
-        slow["API, docker"] = api(root, "docker")
+        quick["API, docker"] = api(root, "docker")
+        in_docker = ("--backend", "docker", "--image", IMAGE, "-c", EDIT)
+        quick["`casel exec`, docker"] = process(root, CASEL, "exec", *in_docker)
         return medians(quick, 30) | medians(slow, 10)
     finally:
         subprocess.run(["docker", "kill", container], capture_output=True)

@@ -14,6 +14,11 @@ RUN dpkg -s $PACKAGES > /dev/null 2>&1 || ( \
       apt-get update \
       && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $PACKAGES \
       && rm -rf /var/lib/apt/lists/* )
+# For the proxy and for ports. A base may have a Python that is no package.
+RUN command -v python3 > /dev/null || ( \
+      apt-get update \
+      && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3 \
+      && rm -rf /var/lib/apt/lists/* )
 
 ENV LANG=C.UTF-8
 ENTRYPOINT []

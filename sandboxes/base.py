@@ -40,6 +40,7 @@ class Running(Protocol):
 
     pipes: dict[int, Stream]  # carry all its output
     on_output: Listener  # wants what is read from them
+    notes: Sequence[str]  # on what it has to do without
 
     @property
     def network(self) -> JobNetwork: ...

@@ -88,7 +88,7 @@ class Supervisor:
                 if status is not None and self._is_kept.is_set():
                     self._release_follower(running, status)
                 self._check_timeout(running, status is None)
-                self._save(ports)
+                self._save(running, ports)
 
     def _wait(self, running: Running) -> None:
         """Pass output on until it is time to look at the processes again."""
@@ -174,7 +174,7 @@ class Supervisor:
         with suppress(OSError):  # the caller is gone, which `_wait` notices
             self._channel.send(message)
 
-    def _save(self, ports: PublishedPorts) -> None:
+    def _save(self, running: Running, ports: PublishedPorts) -> None:
         if self._has_new_output:
             self._has_new_output = False
             self._printed = self._output.result(0, timed_out=False, confined=True)
@@ -183,7 +183,9 @@ class Supervisor:
             f"another program has port {port} on this machine, so only commands reach the job there"
             for port in sorted(ports.taken)
         )
-        progress = Progress(tuple(ports.ports), result.stdout, result.stderr, notes)
+        progress = Progress(
+            tuple(ports.ports), result.stdout, result.stderr, (*running.notes, *notes)
+        )
         if progress != self._saved:
             with suppress(OSError):  # a full disk must not end the job
                 self._order.job.save(progress)

@@ -85,6 +85,7 @@ class LocalJob:
             process.stderr.fileno(): "stderr",
         }
         self.on_output = output
+        self.notes: Sequence[str] = ()
         if sys.platform == "darwin":
             from casel.sandboxes.network.listeners import HostNetwork
 

@@ -2,11 +2,12 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 
 from casel.sandboxes.base import Listener, Stream
 from casel.sandboxes.runners.container.execution import Execution
-from casel.sandboxes.runners.container.network import ContainerNetwork, Network
+from casel.sandboxes.runners.container.network import NO_RELAY, ContainerNetwork, Network
 
 KILLED = 137
 
@@ -14,6 +15,7 @@ KILLED = 137
 class ContainerJob:
     def __init__(self, execution: Execution, network: Network | None, output: Listener) -> None:
         self.on_output = output
+        self.notes: Sequence[str] = () if network else (NO_RELAY,)
         self.network = ContainerNetwork(network, execution.sockets)
         self.terminate = execution.terminate
         self.pipes: dict[int, Stream] = {}

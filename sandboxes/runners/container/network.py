@@ -11,13 +11,14 @@ from casel.sandboxes.network.published import Address, address_from
 from casel.sandboxes.runners.container import relay
 from casel.sandboxes.runners.container.engine import received
 
+NO_RELAY = "`ports`, hosts in `network` and a job's published ports need python3 in the image"
 _SECONDS_TO_ANSWER = 60
-_NO_RELAY = "".join(f"\\{byte:03o}" for byte in relay.encoded(ready=False))
+_NO_PYTHON = "".join(f"\\{byte:03o}" for byte in relay.encoded(ready=False))
 # Python is tried under another name first, for `pgrep -f python`; not every build starts so.
 _START = f"""
 relay() {{ (exec "$@" pyth""on3 -ISc 'import sys; exec(eval(sys.stdin.buffer.readline()))'); }}
 relay -a casel-relay || (($? > 128)) || relay || (($? > 128)) ||
-  {{ printf '{_NO_RELAY}'; cat > /dev/null; }}
+  {{ printf '{_NO_PYTHON}'; cat > /dev/null; }}
 """
 RELAY_COMMAND = ["bash", "-pc", _START]
 

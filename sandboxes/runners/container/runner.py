@@ -27,7 +27,7 @@ from casel.sandboxes.runners.container.engine import (
 from casel.sandboxes.runners.container.execution import Execution
 from casel.sandboxes.runners.container.instance import Instance, instance_for, keeper
 from casel.sandboxes.runners.container.job import KILLED, ContainerJob
-from casel.sandboxes.runners.container.network import Network
+from casel.sandboxes.runners.container.network import NO_RELAY, Network
 from casel.sandboxes.runners.container.specification import Caps, Specification, prepared
 from casel.sandboxes.runners.environment import inherited, without_host_paths
 from casel.sandboxes.runners.hints import with_hints
@@ -36,7 +36,6 @@ from casel.sandboxes.runners.mounts import FileSystem, private_folders
 from casel.sandboxes.runners.output import Deadline, Output
 from casel.sandboxes.runners.process import LEFT_RUNNING
 
-_NO_RELAY = "`ports`, hosts in `network` and a job's published ports need python3 in the image"
 _NO_TMP = "the engine cannot mount your /tmp, so the command had a private one"
 _CUT_OFF = "it was cut off: the Docker engine restarted, or its container or outer shell was killed"
 
@@ -109,6 +108,7 @@ class Container:
     def _environment(self, command: Command) -> dict[str, str]:
         env = without_host_paths(command, inherited(command), self._folders.root)
         chosen = os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
+        env["TMPDIR"] = "/tmp"
         for mount in command.temporary:
             is_real = mount.source == mount.target
             if chosen == mount.target or (is_real and is_within(chosen, mount.target)):
@@ -188,7 +188,7 @@ def _network(instance: Instance, command: Command, gateway: Gateway) -> Iterator
             instance.facts = instance.facts._replace(lacks_relay=not network.works)
         has_settings = policy.ports or (policy.proxy or ProxyPolicy()).hosts
         if instance.facts.lacks_relay and (has_settings or is_job):
-            gateway.note(_NO_RELAY)
+            gateway.note(NO_RELAY)
         yield network if network and network.works else None
         if network and not network.finish():
             instance.is_reusable = False
