@@ -1,6 +1,7 @@
 """Find the journals of a repository's worktrees, those that were removed among them."""
 
 import os
+import resource
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -76,6 +77,7 @@ def waits_in(id: str) -> str:
 
 
 def _add(found: Found, root: str, removed_state: str) -> None:
+    _allow_open_files(100 + 4 * len(found.worktrees))
     try:
         workspace = (
             Workspace(root, Journal(removed_state)) if removed_state else Workspace.open(root)
@@ -84,6 +86,14 @@ def _add(found: Found, root: str, removed_state: str) -> None:
             found.worktrees.append(Worktree("", workspace, is_removed=bool(removed_state)))
     except (CaselError, OSError) as error:
         found.problems.append(f"the worktree {root} is left out: {error}")
+
+
+def _allow_open_files(number: int) -> None:
+    """Each journal keeps three open, and a busy repository has had hundreds of worktrees."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < number:
+        with suppress(ValueError):  # past the hard limit, the journals left out are named
+            resource.setrlimit(resource.RLIMIT_NOFILE, (number, hard))
 
 
 def _repository_of(workspace: Workspace) -> str:

@@ -28,7 +28,7 @@ def day(tmp_path):
     ws, ids = Workspace.open(root), {}
 
     def act(name, turn, kind, **fields):
-        ids[name] = ws.execute(Action(kind, role="claude", turn=turn, **fields)).id
+        ids[name] = ws.execute(Action(kind, role="claude", turn=turn, trajectory=turn, **fields)).id
 
     prompts.record(ws.journal, "one", "claude", "s", MARKUP)
     act("edit", "one", "edit", path="a.txt", old="29\n", content="last\n")

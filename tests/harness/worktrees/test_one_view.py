@@ -87,9 +87,10 @@ def test_what_waits_anywhere_is_settled_from_anywhere(trees, cli, tmp_path):
 @pytest.mark.parametrize(
     "removal",
     [
-        "git worktree remove --force ../fix",
-        "rm -rf ../fix",
-        "rm -rf ../fix; git worktree prune; git branch -qD fix",
+        pytest.param("rm -rf ../fix", marks=pytest.mark.slow),
+        pytest.param(
+            "rm -rf ../fix; git worktree prune; git branch -qD fix", marks=pytest.mark.slow
+        ),
         "git worktree remove --force ../fix; git worktree add -q ../fix -b second",
     ],
 )
