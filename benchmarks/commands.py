@@ -12,11 +12,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from timing import CASEL, medians, process, repository, scratch_folder, start_resident
 
 from casel.harness.workspace import Workspace
+from casel.sandboxes.base import Command, Mount
+from casel.sandboxes.runners.bubblewrap import Bubblewrap
+from casel.sandboxes.runners.landlock.runner import examined
 
 IMAGE = os.environ.get("CASEL_TEST_IMAGE", "casel-test")
 EDIT = "sed -i y/ab/ba/ src/0/0.txt"
@@ -38,6 +42,9 @@ COMPARISONS = [  # what, against, the most that the ratio should be
     ("API, overlay", "`docker exec`", 0.5),
     ("API, overlay", "bare bubblewrap overlay", None),
     ("API, overlay, 300,000 files", "API, overlay", 1.3),
+    ("`casel exec`, Landlock", "`casel exec`, overlay", None),
+    ("Landlock's runner alone", "bubblewrap's runner alone", None),
+    ("1,000 `chmod`s, Landlock", "1,000 `chmod`s, bubblewrap", None),
     ("API, worktree", "`docker run --rm`", 2),
     ("API, docker", "`docker exec`", 2),
     ("`casel exec`, docker", "`docker exec`", 2),
@@ -53,6 +60,24 @@ def api(root: Path, backend: str) -> Callable[[], object]:
             raise SystemExit(f"the edit was not applied: {outcome}")
 
     return once
+
+
+def landlock(root: Path, scratch: Path) -> dict[str, Callable[[], object]]:
+    """As where namespaces are refused. Its monitor is asked about each `chmod`."""
+    folders = Workspace.open(root).folders
+    runner, found = examined(folders)
+    if found.obstacle:
+        return {}
+    (failing := scratch / "failing").mkdir()
+    (failing / "bwrap").symlink_to(shutil.which("false") or "")
+    other = repository(scratch / "landlock", 10_000)
+    edit = process(other, "env", f"PATH={failing}:{os.environ['PATH']}", CASEL, "exec", "-c", EDIT)
+    work = {"`casel exec`, Landlock": edit}
+    view, chmod = [Mount(str(root), str(root))], ("chmod", "644", *["src/0/2.txt"] * 1000)
+    for name, one in ("Landlock", runner), ("bubblewrap", Bubblewrap(folders, "")):
+        work[f"{name}'s runner alone"] = partial(one.run, Command(("true",), str(root)), view)
+        work[f"1,000 `chmod`s, {name}"] = partial(one.run, Command(chmod, str(root)), view)
+    return work
 
 
 def peers(root: Path, scratch: Path) -> dict[str, Callable[[], object]]:
@@ -100,6 +125,7 @@ def measure(root: Path, scratch: Path) -> dict[str, float]:
         "`casel exec` of a read": process(root, CASEL, "exec", "-c", "cat src/0/0.txt"),
         "API, overlay": api(root, "overlay"),
         "API, overlay, 300,000 files": api(repository(scratch / "large", 100_000), "overlay"),
+        **landlock(root, scratch),
         **peers(root, scratch),
     }
     slow = {"API, worktree": api(root, "worktree")}

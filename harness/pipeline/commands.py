@@ -141,11 +141,13 @@ class CommandRun:
             effects = self._effects(attempt)
             if self._must_be_repeated_in_place(command, attempt):
                 debug.log("pipeline", "its trial cannot be applied, so it runs again in place")
+                stack.close()  # the next try takes the same lock
                 view = trials.in_place(journal, self._root, sandbox.runner)
                 return self._try(view, command._replace(listener=output.second))
             decision = None
             can_be_rerun = trials.can_be_rerun(command, attempt.result) and not attempt.in_place
-            if self._route.mode == "verify" and can_be_rerun:
+            # Without mounts, the first trial has already changed the real /tmp.
+            if self._route.mode == "verify" and can_be_rerun and sandbox.runner.can_mount:
                 again = trials.attempt(journal, entry, sandbox, command._replace(listener=None))
                 decision = judge.disagreement(attempt, effects, again, self._effects(again))
             elif self._route.mode == "verify" or (self._route.mode == "direct" and attempt.edits):

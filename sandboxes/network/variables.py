@@ -28,6 +28,8 @@ def for_proxy(
         return found
     found["YARN_HTTP_PROXY"] = found["YARN_HTTPS_PROXY"] = url
     java = " ".join(f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https"))
+    for scheme in ("http", "https") if password else ():
+        java += f" -D{scheme}.proxyUser=casel -D{scheme}.proxyPassword={password}"
     maven = f"{java} -Daether.connector.http.useSystemProperties=true"
     for name, options in ("GRADLE_OPTS", java), ("MAVEN_OPTS", maven):
         found[name] = f"{env.get(name, '')} {options}".lstrip()

@@ -1,4 +1,4 @@
-"""What a confined command sees of the host, and what it left in its private folders."""
+"""What a confined command sees of the host."""
 
 import os
 import pwd
@@ -11,7 +11,7 @@ from casel.sandboxes.credentials import CREDENTIALS
 from casel.sandboxes.files import is_within, path_key, remove_tree, slot
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import common_folder
-from casel.sandboxes.runners import home, policy_mounts, user_files
+from casel.sandboxes.runners import home, left_behind, policy_mounts, user_files
 from casel.sandboxes.runners.agent_files import show_agent_files
 from casel.sandboxes.runners.git_settings import GitSettings, may_use_credentials
 from casel.sandboxes.runners.interpreters import copy_into_environments
@@ -173,20 +173,13 @@ class FileSystem:
         ):
             hiding = policy_mounts.hiding_mounts(table, self.hidden, self.root)
             yield [*base, *table.view, *sockets, *hiding]
-        self._remove_mount_points([*base, *hiding])
-        self._collect(started, writable, {mount.target for mount in base})
+        left_behind.remove_mount_points(table, self._command.temporary, [*base, *hiding])
+        changed = [path for top in self._watched for path in home.written(table, top, started)]
+        left_behind.copy_out(table, writable, changed)
+        self.not_applied = left_behind.not_applied(table, changed, writable, base, self.home)
+        self.not_applied += home.installed(table, self.home, started)
+        left_behind.keep_new_caches(table, self._new_caches, self._layers)
         self.notes = copy_into_environments(table, self.home)
-
-    def _remove_mount_points(self, mounts: Sequence[Mount]) -> None:
-        """bubblewrap makes those that are missing, and they must not pass for the command's."""
-        for top in (mount for mount in self._command.temporary if mount.layer):
-            for mount in mounts:
-                if mount.target.startswith(f"{top.target}/"):
-                    made = f"{top.layer}/upper{mount.target.removeprefix(top.target)}"
-                    if not os.path.isdir(made) and self.table.stays_private(
-                        top.target, os.path.dirname(made)
-                    ):
-                        remove_tree(made)
 
     @contextmanager
     def _without_repository_tokens(self) -> Iterator[None]:
@@ -310,33 +303,6 @@ class FileSystem:
                 self.table.show_copy(path, content)
         elif home.show_settings(self.table, path, content, self._env):
             self.without_secrets[path] = programs
-
-    def _collect(self, since: int, writable: list[str], mounted: set[str]) -> None:
-        table = self.table
-        changed = [path for top in self._watched for path in home.written(table, top, since)]
-        for path in filter(table.is_fresh, writable):
-            if path in changed or path not in table.copies:
-                home.copy_out(table, path)
-        self.not_applied = [
-            path
-            for path in dict.fromkeys(changed)
-            if path not in mounted and not table.in_view(path)
-            if not any(is_within(path, folder) for folder in writable if os.path.lexists(folder))
-            if not home.is_incidental(path, self.home)
-        ] + home.installed(table, self.home, since)
-        for path in self._new_caches:
-            if not table.is_fresh(path) or not os.access(
-                place := table.private_path(path) or "", os.F_OK
-            ):
-                continue
-            if (
-                os.path.isdir(place)
-                and table.stays_private(path, place)
-                and not os.path.islink(place)
-            ):
-                os.makedirs(layer := os.path.join(self._layers, path_key(path)), exist_ok=True)
-                os.rename(place, f"{layer}/upper")
-                table.add(Mount(f"{layer}/upper", path))
 
 
 def temporary_keys(command: Command, *, hides_sockets: bool = True) -> Iterator[str]:

@@ -65,7 +65,7 @@ class Domain:
         With `keeps_file_rights`, root can still change other users' files, within the rules.
         """
         listeners: SimpleQueue[int | None] = SimpleQueue()
-        outcomes: SimpleQueue[Process | Exception] = SimpleQueue()
+        outcomes: list[Process | Exception] = []
         code = seccomp.program(self.filter())
 
         def confine_and_start(rules: int) -> None:
@@ -73,9 +73,9 @@ class Domain:
                 kernel.drop_privileges(keeps_file_rights=keeps_file_rights)
                 kernel.call("landlock_restrict_self", rules, 0)
                 listeners.put(seccomp.install(code))
-                outcomes.put(start(self.processes.prefix))
+                outcomes.append(start(self.processes.prefix))
             except Exception as error:
-                outcomes.put(error)
+                outcomes.append(error)
 
         with ExitStack() as stack:
             stopped, stop = os.pipe()
@@ -88,9 +88,11 @@ class Domain:
             stack.callback(listeners.put, None)
             stack.enter_context(self.processes.watched())
             with ruleset(self._rules, self._abi, scopes_signals=not self._is_shared) as rules:
-                threading.Thread(target=confine_and_start, args=(rules,), daemon=True).start()
-                child = outcomes.get()
-            if isinstance(child, Exception):
+                starting = threading.Thread(target=confine_and_start, args=(rules,), daemon=True)
+                stack.callback(_end, starting, outcomes)
+                starting.start()
+                starting.join()
+            if isinstance(child := outcomes[0], Exception):
                 raise child
             self.processes.first = child.pid
             yield child
@@ -103,3 +105,12 @@ class Domain:
             monitor.serve(listener, stopped, handlers, self.processes.reap)
         finally:
             os.close(listener)
+
+
+def _end(starting: threading.Thread, outcomes: list[Process | Exception]) -> None:
+    """After an interrupt, the process may start late, and have no mark yet to be found by."""
+    if starting.is_alive():
+        starting.join()
+    for child in outcomes:
+        if not isinstance(child, Exception):
+            child.kill()
