@@ -16,7 +16,8 @@ _SECONDS_TO_ANSWER = 60
 _NO_PYTHON = "".join(f"\\{byte:03o}" for byte in relay.encoded(ready=False))
 # Python is tried under another name first, for `pgrep -f python`; not every build starts so.
 _START = f"""
-relay() {{ (exec "$@" pyth""on3 -ISc 'import sys; exec(eval(sys.stdin.buffer.readline()))'); }}
+relay() {{ (exec "$@" pyth""on3 -ISc 'import sys; assert sys.version_info >= (3, 7)
+exec(eval(sys.stdin.buffer.readline()))'); }}
 relay -a casel-relay || (($? > 128)) || relay || (($? > 128)) ||
   {{ printf '{_NO_PYTHON}'; cat > /dev/null; }}
 """
