@@ -67,7 +67,7 @@ class Seatbelt:
                 reach = self._reach(command, prepared.rules, gateway)
                 line = seatbelt.command_line(_access(prepared.rules), reach)
                 env = _for_macos(prepared.env, gateway.is_isolated)
-                result = self._start(command, line, prepared.cwd, env)
+                result = self._start(command._replace(argv=prepared.argv), line, prepared.cwd, env)
             # These ports are not relayed, so it is not known whether one was used.
             reached_out = command.may_reach_out or bool(command.policy.ports)
             result = gateway.added_to(result._replace(reached_out=reached_out))
@@ -108,7 +108,7 @@ class Seatbelt:
                 folder = stack.enter_context(signal_relay.relay(within_reach))
                 env = {**env, "PATH": f"{folder}:{env.get('PATH', os.defpath)}"}
                 line = [*line, *signal_relay.PREFIX]
-            child = process.start([*line, *prepared.argv], cwd, env, command)
+            child = process.start([*line, *command.argv], cwd, env, command)
             stack.enter_context(process.if_casel_dies("kill", "-9", f"-{child.pid}"))
             if command.supervisor:
                 stack.enter_context(job_sessions.registered(self._folders, child.pid))
