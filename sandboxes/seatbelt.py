@@ -37,6 +37,7 @@ _NAME_SERVER = "/private/var/run/mDNSResponder"
 _READ = "file-read-data file-read-xattr"
 _WRITE = "file-write* file-link"  # a hard link would make a file writable under another name
 
+# Xcode's `git` keeps a cache in `xcrun_db`, also when the command may write nothing.
 _BASE = """\
 (version 1)
 (deny default)
@@ -54,6 +55,7 @@ _BASE = """\
 (allow file-write-data file-ioctl (subpath "/dev/fd")
   (literal "/dev/null") (literal "/dev/zero") (literal "/dev/random") (literal "/dev/urandom")
   (literal "/dev/tty") (literal "/dev/dtracehelper") (literal "/dev/ptmx"))
+(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/xcrun_db"))
 (allow pseudo-tty)
 (allow file-write* file-ioctl (literal "/dev/ptmx")
   (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["backends", "folding_disk", "live"]
+pytest_plugins = ["backends", "folding_disk", "live", "mac_stand_in"]
 
 # Commands may write to /tmp, which tests of the other protections must not meet.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
@@ -29,6 +29,17 @@ for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
 # The fixture `resident` turns it on.
 os.environ["CASEL_RESIDENT"] = "0"
 
+if sys.platform == "darwin":  # the tests' own shell text is written for GNU's tools
+    homebrew = Path(os.environ.get("HOMEBREW_PREFIX", "/opt/homebrew"))
+    for tools in homebrew.glob("opt/*/libexec/gnubin"):
+        os.environ["PATH"] = f"{tools}:{os.environ['PATH']}"
+
+# Besides those that ask for bubblewrap or for `need_linux`.
+_LINUX_ONLY = (
+    *("tests/cli/resident/", "tests/soak/", "tests/harness/pipeline/test_temporary.py"),
+    *(f"tests/sandboxes/views/test_{name}.py" for name in ("feed", "kept_copy", "watched_tree")),
+    "tests/harness/journal/test_apply.py::test_the_state_may_be_on_another_file_system",
+)
 _TESTS = itertools.count()
 
 
@@ -49,6 +60,8 @@ def pytest_collection_modifyitems(items):
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
         if backend and (first.setdefault(item.function, backend) != backend or backend == "docker"):
             item.add_marker(pytest.mark.slow)
+        if sys.platform != "linux" and item.nodeid.startswith(_LINUX_ONLY):
+            item.add_marker(pytest.mark.skip(reason="needs Linux"))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -29,6 +29,11 @@ def need(available, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def need_linux():
+    if sys.platform != "linux":
+        pytest.skip("needs Linux")
+
+
 def need_program(name):
     need(shutil.which(name), f"`{name}` on PATH")
 
@@ -51,6 +56,7 @@ def need_landlock():
 
 
 def need_overlay():
+    need_linux()
     need_program("bwrap")
     probe = ("bwrap", "--unshare-all", "--bind", "/", "/", "true")
     need(_succeeds(*probe), "user namespaces for bubblewrap")

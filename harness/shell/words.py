@@ -1,7 +1,9 @@
 """Expand the shell's words as bash would, so far as the text tells."""
 
 import os
+import pwd
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from tree_sitter import Node
 
@@ -224,9 +226,15 @@ def _ansi_c(text: str) -> str:
 def _finish(word: str, scope: Scope) -> str:
     if word.startswith(_TILDE):
         user, slash, rest = word[1:].partition("/")
-        home = os.path.join("/home", user) if user else scope.get("HOME")
+        home = _home_of(user) if user else scope.get("HOME")
         word = {"+": scope.cwd, "-": scope.get("OLDPWD")}.get(user, home) + slash + rest
     return word.translate(_RESTORE)
+
+
+def _home_of(user: str) -> str:
+    with suppress(KeyError, ValueError):
+        return pwd.getpwnam(user).pw_dir
+    return os.path.join("/home", user)
 
 
 def _braces(word: str) -> Iterator[str]:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from casel.sandboxes.network.proxy import Proxy
 
 _FREE_PORTS = range(61000, 65536)  # above those that Linux gives to outgoing connections
+_DESCRIPTORS = 1024
 
 
 class Gateway:
@@ -190,6 +191,7 @@ class Gateway:
             if self._proxy is None:
                 from casel.sandboxes.network.proxy import Proxy
 
+                _allow_many_connections()
                 assert self._policy.proxy
                 env, hosts = {"ALL_PROXY": self._tools_proxy, **self._env}, self._package_hosts.all
                 self._proxy = Proxy(self._policy.proxy, env, hosts, self._record, self._password)
@@ -202,6 +204,16 @@ def _listen_on_host() -> tuple[int, int]:
     listener.bind(("127.0.0.1", 0))
     listener.listen(_socket.SOMAXCONN)
     return listener.getsockname()[1], listener.detach()
+
+
+def _allow_many_connections() -> None:
+    """macOS starts a process with room for 256 descriptors, and each tunnel takes two."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _DESCRIPTORS:
+        with suppress(ValueError):  # the hard limit is lower
+            resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS, hard))
 
 
 def is_served(port: int) -> bool:

@@ -5,13 +5,14 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import partial
+from functools import cache, partial
 
 from casel.sandboxes import protections, seatbelt
 from casel.sandboxes.base import Command, Mount, Result, SandboxPolicy
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.names import folded
 from casel.sandboxes.network import listeners
 from casel.sandboxes.network.gateway import Gateway
 from casel.sandboxes.protections import Protection
@@ -65,7 +66,7 @@ class Seatbelt:
             env = gateway.environment({**inherited(command), **command.env})
             with path_rules.prepared(self._folders, command, mounts, env) as prepared:
                 reach = self._reach(command, prepared.rules, gateway)
-                line = seatbelt.command_line(_access(prepared.rules), reach)
+                line = seatbelt.command_line(self._access(command, prepared.rules), reach)
                 env = _for_macos(prepared.env, gateway.is_isolated)
                 result = self._start(command._replace(argv=prepared.argv), line, prepared.cwd, env)
             # These ports are not relayed, so it is not known whether one was used.
@@ -74,6 +75,21 @@ class Seatbelt:
         if "sandbox_apply" in result.stderr:
             result = result._replace(notes=(*result.notes, _NESTED))
         return with_hints(command, result, prepared.files, env, _failures(command, result, reach))
+
+    def _access(self, command: Command, rules: PathRules) -> dict[str, str]:
+        access: dict[str, str] = {**rules.access}
+        for number, name in _USER_FOLDERS:
+            with suppress(OSError, ValueError):
+                if folder := os.confstr(number):
+                    path = os.path.realpath(os.path.join(folder, name))
+                    if path not in access and rules.of(path) == "read":
+                        access[path] = "write"
+        # Unlike a mount, a rule also holds for a file that does not exist yet.
+        for name in command.read_only:
+            path = os.path.realpath(os.path.join(self._folders.root, name))
+            if not os.path.lexists(path) and rules.of(path) == "write":
+                access[path] = "read"
+        return _as_listed(access)
 
     def _reach(self, command: Command, rules: PathRules, gateway: Gateway) -> seatbelt.Reach:
         policy = command.policy
@@ -130,15 +146,24 @@ def _with_keychain(policy: SandboxPolicy) -> SandboxPolicy:
     return policy._replace(readable=(*policy.readable, _KEYCHAINS))
 
 
-def _access(rules: PathRules) -> dict[str, str]:
-    access: dict[str, str] = {**rules.access}
-    for number, name in _USER_FOLDERS:
-        with suppress(OSError, ValueError):
-            if folder := os.confstr(number):
-                path = os.path.realpath(os.path.join(folder, name))
-                if path not in access and rules.of(path) == "read":
-                    access[path] = "write"
-    return access
+def _as_listed(access: Mapping[str, str]) -> dict[str, str]:
+    """The disk finds a file under any spelling, and a rule must name the one that it lists."""
+
+    @cache
+    def entries(folder: str) -> set[str]:
+        with suppress(OSError):
+            return set(os.listdir(folder or "/"))
+        return set()
+
+    @cache
+    def spelled(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        folder = folder and spelled(folder)
+        if name not in entries(folder) and os.path.lexists(path):
+            name = next((n for n in entries(folder) if folded(n) == folded(name)), name)
+        return f"{folder}/{name}"
+
+    return {spelled(path): kind for path, kind in access.items()}
 
 
 def _for_macos(env: dict[str, str], is_isolated: bool) -> dict[str, str]:

@@ -11,6 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from support import need_linux, need_overlay, need_program
+
 _HERE = Path(__file__).parent
 # As macOS prints them: the port after a dot, and a socket's path in the ninth column.
 _NETSTAT = r"""#!/bin/sh
@@ -20,10 +24,14 @@ awk '$8 ~ /^\// { path = $0; sub(/^[^\/]*/, "", path); print "9f stream 0 0 8c 0
 """
 
 
-def build(folder):
-    """Afterwards, PYTHONPATH=folder selects the copy."""
+def build_library(folder):
     library = folder / "libsystem.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, _HERE / "libsystem.c"], check=True)
+    return library
+
+
+def build(folder, library):
+    """Afterwards, PYTHONPATH=folder selects the copy, and SANDBOX_EXEC another stand-in."""
     start = [sys.executable, "-IS", _HERE / "sandbox_exec.py", library, shutil.which("bwrap")]
     programs = {
         "sandbox-exec": f'#!/bin/sh\nexec {shlex.join(map(str, start))} "$@"\n',
@@ -48,3 +56,24 @@ def build(folder):
             if changed != text:
                 file.write_text(changed)
     return folder
+
+
+@pytest.fixture(scope="session")
+def libsystem(tmp_path_factory):
+    need_linux()
+    need_program("cc")
+    return build_library(tmp_path_factory.mktemp("libsystem"))
+
+
+@pytest.fixture(scope="session")
+def casel_as_on_a_mac(tmp_path_factory, libsystem):
+    need_overlay()
+    need_program("ss")
+    return build(tmp_path_factory.mktemp("mac"), libsystem)
+
+
+@pytest.fixture
+def mac(request, monkeypatch):
+    """The programs that the test starts run as on a Mac. On a real one, nothing stands in."""
+    if sys.platform != "darwin":
+        monkeypatch.setenv("PYTHONPATH", str(request.getfixturevalue("casel_as_on_a_mac")))
