@@ -59,7 +59,7 @@ def _moment_of_id(text: str, journals: Sequence[Journal], *, is_end: bool) -> fl
     """As for `undo --to`: just after it, or with `^` just before. A prompt's actions are in."""
     id = full_id(text.removesuffix("^"), *journals)
     for journal in journals if id else ():
-        events = [e for e in journal.events(id=id) if e.kind not in ("undo", "redo")]
+        events = [e for e in journal.events(id=id) if e.kind not in ("undo", "redo", "rule")]
         if prompt := prompts.find(journal, id):
             later = journal.events(after=prompt.number) if is_end else ()
             times = [prompt.time, *(e.time for e in later if prompts.id_of(e) == id)]

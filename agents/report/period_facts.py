@@ -21,6 +21,7 @@ MOST_CHARACTERS = 8000  # of one command, output or diff
 _MOST_IN_GROUP = 200  # rows; a browser lays out only the groups that are in view
 _PAUSE = 1800  # seconds after which work without a prompt starts a new group
 _LEFT_TO_THE_RUN = ("turn", "role")  # kinds of events that only its own report lists
+_SIDE_EFFECTS = ("gate", "job", "approval", "rule", "notify")  # of whatever is under way
 
 
 class Row(NamedTuple):
@@ -256,7 +257,7 @@ def _goes_on(group: Group, event: Event) -> bool:
     last = group.rows[-1].event.time if group.rows else group.time
     if event.time - last > _PAUSE:
         return False
-    return not (group.prompt or group.run) or event.kind in ("gate", "job", "approval", "notify")
+    return not (group.prompt or group.run) or event.kind in _SIDE_EFFECTS
 
 
 def _status(entry: Entry, request: Request | None) -> str:
