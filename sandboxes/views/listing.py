@@ -7,7 +7,7 @@ import sqlite3
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from casel.sandboxes.files import Stamp, is_content, look, stamp_of
 
@@ -98,8 +98,12 @@ class Listing:
     def close(self) -> None:
         self._database.close()
 
-    def all(self) -> dict[str, Entry]:
-        return dict(self._select("1"))
+    def differing(self, side: Literal["source", "copy"], found: Mapping[str, Stamp]) -> set[str]:
+        """Where a scan disagrees with one side. Reading each row as an Entry costs a scan again."""
+        stored = dict(self._database.execute(f"SELECT path, {side} FROM entries"))
+        take, encode, absent = stored.pop, os.fsencode, _packed(None)
+        paths = {path for path, now in found.items() if take(encode(path), None) != _packed(now)}
+        return paths.union(os.fsdecode(path) for path, then in stored.items() if then != absent)
 
     def at(self, paths: Iterable[str]) -> dict[str, Entry]:
         return dict(row for path in paths for row in self._select("path = ?", os.fsencode(path)))
@@ -131,7 +135,7 @@ class Listing:
     def save(self, entries: Mapping[str, Entry | None], **facts: str) -> None:
         """All or nothing. None removes a path."""
         rows = (
-            (os.fsencode(path), marshal.dumps(e.source), marshal.dumps(e.copy), e.recheck)
+            (os.fsencode(path), _packed(e.source), _packed(e.copy), e.recheck)
             for path, e in entries.items()
             if e
         )
@@ -145,6 +149,10 @@ class Listing:
         rows = self._database.execute(f"SELECT * FROM entries WHERE {where}", values)
         for path, source, copy, recheck in rows:
             yield os.fsdecode(path), Entry(marshal.loads(source), marshal.loads(copy), recheck)
+
+
+def _packed(stamp: Stamp | None) -> bytes:
+    return marshal.dumps(stamp, 2)  # in later versions, equal values can give different bytes
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from casel.sandboxes import debug, files
 from casel.sandboxes.errors import FailedError, UsageError
@@ -27,7 +27,7 @@ from casel.sandboxes.views.listing import Entry, Listing, scan, scan_paths, topm
 TICK_NS = 12_000_000
 _LARGE_LOG = 32_000_000  # bytes; an open file of this size is not copied again for each command
 _UNKNOWN = Entry(None, None)
-_FORMAT = "2"  # of the listing
+_FORMAT = "3"  # of the listing
 _HOLD_ABSOLUTE_PATHS = ("pyvenv.cfg", "CMakeCache.txt", ".git")
 # Each name, and a file that tells such a folder from sources that have the same name.
 PLATFORM_SPECIFIC = {".venv": "", "venv": "pyvenv.cfg"}
@@ -75,6 +75,8 @@ class Mirror:
         # A listing holds for one format, and until the machine is restarted.
         self._validity = f"{_FORMAT} {self._is_encoded} {system.boot_id()}"
         self.listing = self._open(f"{place}.sqlite")
+        if self.listing.fact("interrupted"):
+            self._recover(f"{place}.sqlite")
 
     def close(self) -> None:
         self.listing.close()
@@ -102,6 +104,16 @@ class Mirror:
         listing = Listing(file)
         listing.save({}, valid=self._validity)
         return listing
+
+    def _recover(self, file: str) -> None:
+        """Have the next update take back what an interrupted command left in the copy."""
+        found = self._copy_differences(self._ask_feed(self.copy, "copy_position").paths)
+        if _unreadable_folder(found):
+            self.listing.save({}, valid="")
+            self.listing.close()
+            self.listing = self._open(file)
+        else:
+            self._distrust(found, interrupted="")
 
     def source_differences(self, *, scans: bool = False) -> Differences:
         """Where the source may differ from the copy. With `scans`, the feed is not relied on."""
@@ -135,10 +147,13 @@ class Mirror:
     def _listed_and_found(
         self, top: str, paths: set[str] | None
     ) -> tuple[dict[str, Entry], dict[str, Stamp]]:
-        """For the source or the copy: at a feed's `paths`, or everywhere."""
+        """For the source or the copy: at a feed's `paths`, or wherever a scan finds a change."""
         if paths is None:
             with debug.timed("view", "scan %s", top):
-                return self.listing.all(), scan(top, self._left_out)
+                found = scan(top, self._left_out)
+                side: Literal["source", "copy"] = "copy" if top == self.copy else "source"
+                paths = self.listing.differing(side, found) | self.listing.to_recheck()
+                return self.listing.at(paths), {p: found[p] for p in paths if p in found}
         touched = {path.removesuffix("/.") for path in paths if path.endswith("/.")}
         whole = {path for path in paths if not path.endswith("/.")}
         listed = self.listing.at(touched)
@@ -250,12 +265,15 @@ class Mirror:
         time.sleep(max(0, TICK_NS - (time.time_ns() - self._last_write)) / 1e9)
         self.listing.save({}, valid="")  # a command that is cut off may even go on running
         found: list[Difference] = []
-        yield found
+        try:
+            yield found
+        except (KeyboardInterrupt, SystemExit, BrokenPipeError):  # the runner has ended it
+            self.listing.save({}, valid=self._validity, interrupted="yes")
+            raise
         changed = self._ask_feed(self.copy, "copy_position")
         found += self._copy_differences(None if scans else changed.paths)
-        for path, _, now in found:
-            if now and stat.S_ISDIR(now[0]) and now[0] & 0o500 != 0o500 and os.geteuid():
-                raise FailedError(f"it made {path}/ unreadable, so nothing was applied")
+        if folder := _unreadable_folder(found):
+            raise FailedError(f"it made {folder}/ unreadable, so nothing was applied")
         self._distrust(found, valid=self._validity, copy_position=changed.position)
 
     def accept(self, path: str, *, is_equivalent: bool = True) -> None:
@@ -264,3 +282,10 @@ class Mirror:
             recheck = entry.recheck or not is_equivalent
             self.listing.save({path: Entry(entry.source, stamp_at(self.place_of(path)), recheck)})
             self._last_write = time.time_ns()
+
+
+def _unreadable_folder(differences: list[Difference]) -> str | None:
+    for path, _, now in differences:
+        if now and stat.S_ISDIR(now[0]) and now[0] & 0o500 != 0o500 and os.geteuid():
+            return path
+    return None

@@ -1,6 +1,7 @@
 """The worktree and docker backends: a kept copy of the workspace, with its own index and refs."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from casel.sandboxes.views import feed, layout, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial, kept_inode
 from casel.sandboxes.views.mirror import Mirror, mirrors_in
 from casel.sandboxes.views.temporary_copy import TemporaryCopy
+
+_GIT_READS_FILES = re.compile(r"git (?!(log|show|rev-parse|branch|remote|config)\b)")
 
 
 class Worktree:
@@ -117,7 +120,7 @@ class Worktree:
         # The index knows files by inode, so git's plumbing takes each new copy for an edit. Telling
         # it better costs a look at all tracked files, and so waits for a command that may run git.
         is_new = repr(stamp_at(index)) != facts("refreshed_index")
-        if "git " in command.argv[-1]:
+        if _GIT_READS_FILES.search(command.argv[-1]):
             is_needed = is_new or facts("refreshed_after") != facts("updated")
         else:
             is_needed = is_new and command.may_leave_processes  # it runs unknown code

@@ -49,6 +49,22 @@ def test_damage_to_the_copy_is_mended_and_is_not_the_next_commands_change(folder
             assert [difference.path for difference in differences] == ["lib/deep/c"]
 
 
+@pytest.mark.parametrize("resident_setting", ["0", "1"])
+def test_an_interrupted_command_costs_no_new_copy(folders, monkeypatch, resident_setting):
+    monkeypatch.setenv("CASEL_RESIDENT", resident_setting)
+    with pytest.raises(KeyboardInterrupt), mirrors_in(folders.state, folders) as (mirror,):
+        mirror.update_for_trial()
+        with mirror.changed_by_command():
+            sh(mirror.copy, "rm -r lib/deep; touch new")
+            raise KeyboardInterrupt
+    top = os.open(mirror.copy, os.O_RDONLY)  # so that its inode cannot be used again
+    with mirrors_in(folders.state, folders) as (mirror,):
+        mirror.update_checkpoint(mirror.source_differences(), "")
+        sh(mirror.copy, f"diff -r . {folders.root}")
+        assert os.path.samestat(os.fstat(top), os.stat(mirror.copy))
+    os.close(top)
+
+
 def test_only_what_can_lead_out_of_the_copy_is_looked_at_for_ties(folders):
     links = {"lib/near": "../lib/a", "far": "../work", "lib/root": "/", "round": "lib/root/../x"}
     for name, target in links.items():
