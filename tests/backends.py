@@ -8,11 +8,23 @@ from typing import NamedTuple
 import pytest
 
 from casel.harness.workspace import Workspace
+from casel.sandboxes.system import system
 from checkouts import MID_WORK
-from support import GIT_IDENTITY, IMAGE, need_docker, need_landlock, need_overlay, probed, sh
+from support import (
+    GIT_IDENTITY,
+    IMAGE,
+    need_docker,
+    need_landlock,
+    need_linux,
+    need_overlay,
+    probed,
+    sh,
+)
 
 MOUNTING = ("overlay", "old-bubblewrap", "worktree", "docker")
 CONFINED = (*MOUNTING, "landlock")
+if system.__name__.endswith("darwin"):  # on a Mac, or with the copy that `mac_stand_in` makes
+    CONFINED = ("seatbelt", *CONFINED)
 PRIVATE = (*CONFINED, "no-bubblewrap")
 ALL = (*PRIVATE, "host")
 # For a case that no runner can affect: an overlay, a copy at the workspace's path and at another,
@@ -53,7 +65,10 @@ def backend(request, tmp_path, monkeypatch):
     if kind == "docker":
         need_docker()
         return Backend(kind, "docker", IMAGE)
+    if kind == "seatbelt":
+        return Backend(kind, "worktree")
     if kind in ("no-bubblewrap", "landlock"):
+        need_linux()
         if kind == "landlock":
             need_landlock()
         else:

@@ -49,7 +49,7 @@ def need_docker():
 
 
 def need_landlock():
-    need(sys.platform == "linux", "Linux")
+    need_linux()
     from casel.sandboxes.runners.landlock.kernel import landlock_abi
 
     need(landlock_abi(), "Landlock")

@@ -37,7 +37,7 @@ def port():
 
 def test_each_outcome_says_whether_it_was_confined(backend, checkout):
     outcome = backend.open(checkout).execute("touch new")
-    name = "in-place" if backend.kind == "landlock" else backend.name
+    name = "in-place" if backend.kind in ("landlock", "seatbelt") else backend.name
     assert (outcome.backend, outcome.confined) == (name, backend.kind in CONFINED)
 
 
