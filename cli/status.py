@@ -86,7 +86,7 @@ def _request_line(request: Request) -> str:
 
 def lines(found: Status) -> Iterator[str]:
     summary, changes = found.summary, found.summary.changes
-    yield f"{count(len(changes), 'file')} changed by {summary.title}"
+    yield f"{count(len(changes), 'file')} changed by {summary.title or 'casel'}"
     shared = set(summary.also_edited)
     for change, line in zip(changes, change_lines(changes[:_MAX_LISTED]), strict=False):
         yield f"{line}  (also edited outside casel)" if change.path in shared else line

@@ -1,7 +1,7 @@
 """What casel tells a person or an agent about how an action ended."""
 
 from casel.harness.actions import Outcome, Request
-from casel.harness.journal.paths import is_tool_cache
+from casel.harness.journal.paths import is_tool_cache, looks_built
 from casel.harness.text import count, one_line
 
 
@@ -30,6 +30,9 @@ def _about_status(outcome: Outcome) -> list[str]:
     if status == "running":
         return []
     only_failed = status == "discarded" and outcome.exit_code and not outcome.timed_out
+    was_a_trial = outcome.backend not in ("host", "in-place") and not outcome.rejected
+    if only_failed and was_a_trial and not all(map(looks_built, changed)):
+        return [f"{reason}; `casel redo {id}` applies its changes"]
     return [] if only_failed and not changed else [reason]
 
 

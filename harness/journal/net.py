@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
 from casel.harness.journal import index, ref_races
 from casel.harness.journal.conflicts import entries, holds, is_real_folder
@@ -15,6 +16,7 @@ from casel.harness.journal.paths import (
     parent_of,
 )
 from casel.harness.journal.store import Edit, Store, Version, same
+from casel.sandboxes.git.index import is_only_refreshed
 from casel.sandboxes.names import unlisted_twins
 
 
@@ -47,6 +49,9 @@ def _follows(store: Store, root: str, earlier: Edit, step: Edit) -> bool:
         return True  # what is in a folder has edits of its own
     if not (left and found and is_git_index(path)):
         return False
+    with suppress(FileNotFoundError):  # casel itself refreshes it after each action
+        if is_only_refreshed(store.read(left.digest), store.read(found.digest)):
+            return True
     return index.same_entries(root, path, store.path(left.digest), store.path(found.digest))
 
 

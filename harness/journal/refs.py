@@ -53,15 +53,15 @@ def keep_objects(journal: Journal, ids: Sequence[str], root: str, edits: Sequenc
 
 def restore_objects(journal: Journal, root: str, ids: Iterable[str]) -> None:
     """Give git back those that it has pruned since."""
-    packs: dict[str, set[str]] = {}
+    store, packs = journal.store, dict[str, set[str]]()
     for id in ids:
         for (_, _, repository, _), digest in journal.facts("kept", "objects", id).items():
             packs.setdefault(repository, set()).add(digest)
     for repository, digests in packs.items():
         state = GitState(os.path.normpath(on_disk(root, repository)))
-        for digest in digests if state.exists else ():
-            with suppress(GitError, FileNotFoundError):  # a ref to what is missing is refused later
-                state.git.objects.unpack(journal.store.read(digest))
+        with suppress(GitError):  # a ref to what is missing is refused later
+            if state.exists:
+                state.git.objects.unpack(*map(store.read, filter(store.has, digests)))
 
 
 def translated(journal: Journal, root: str, parts: Sequence[Part]) -> list[Edit]:

@@ -1,6 +1,6 @@
 """Make an edit in a file that someone else has changed too: a three-way merge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -64,8 +64,8 @@ def _one_step(store: Store, root: str, now: Version | None, step: Edit) -> Merge
         return Merged(target and target._replace(mode=mode))
     if target and target.digest in (base.digest, now.digest):
         return Merged(now._replace(mode=mode))
-    texts = [_content(store, version) for version in (base, now, target)]
-    base_text, now_text, target_text = texts
+    now_text = _content(store, root, now, b"")
+    base_text, target_text = (_content(store, root, v, now_text or b"") for v in (base, target))
     if base_text is None or now_text is None or target_text is None:
         return Merged(now, "a version of it is too large, or not in the journal")
     if is_git_index(path):
@@ -82,12 +82,17 @@ def _one_step(store: Store, root: str, now: Version | None, step: Edit) -> Merge
     return Merged(version, "" if is_clean else "the same lines were edited")
 
 
-def _content(store: Store, version: Version | None) -> bytes | None:
+def _content(store: Store, root: str, version: Version | None, later: bytes) -> bytes | None:
+    """What a large change wrote is not stored, but may start a `later` version, or be git's."""
     if not version:
         return b""
-    if version.size <= _LARGEST:
-        with suppress(FileNotFoundError):
-            if digest_of(data := store.read(version.digest)) == version.digest:
+    if version.size > _LARGEST:
+        return None
+    objects = Repository(root, hot_path=True).objects
+    sources: list[Callable[[str], bytes]] = [store.read, lambda _: later[: version.size]]
+    for read in (*sources, objects.blob):
+        with suppress(FileNotFoundError, GitError):
+            if digest_of(data := read(version.digest)) == version.digest:
                 return data
     return None
 

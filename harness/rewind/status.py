@@ -80,9 +80,8 @@ def summary(journal: Journal, root: str, wanted: Selection) -> Summary:
             chosen = selection.choose(journal, root, wanted, "shown")
         else:
             chosen = _recent(journal, root, wanted.whole_journal, notes)
-        title = chosen.title or count(len(chosen.moves), "action")
         if not (moves := by_path.narrowed(chosen.moves, wanted)):
-            return Summary(title, notes=notes)
+            return Summary(chosen.title, notes=notes)
         root, parts = moves[0].entry.root, history.parts_of(moves)
         steps = file_edits([step for part in parts for step in part.steps])
         left_out = _tools_files(journal, root, net.combined(steps), wanted)
@@ -91,6 +90,7 @@ def summary(journal: Journal, root: str, wanted: Selection) -> Summary:
     # A file that the agent made is "created", even if it would stay for the person's lines.
     made = {path for path, chain in chains.items() if not chain[-1].new}
     changes = file_changes([e._replace(old=None) if e.path in made else e for e in edits])
+    title = chosen.title or count(len(moves), "action")
     tops = Counter(map(_top, left_out))
     return Summary(
         title, changes, edits, also_edited, dict(sorted(tops.items())), _refs(journal, parts), notes

@@ -146,5 +146,26 @@ class Index:
         self._git.output("checkout-index", *flags, data=terminated(list(paths), "\0"))
 
 
+def is_only_refreshed(one: bytes, other: bytes) -> bool:
+    """Whether two index files differ in nothing but the files' times, inodes, owners and sizes.
+
+    It spares starting git. False also where it cannot tell, as for version 4 or SHA-256.
+    """
+    from hashlib import sha1
+
+    is_known = one[:8] in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3")
+    if not is_known or one[:12] != other[:12] or sha1(one[:-20]).digest() != one[-20:]:
+        return False
+    start = 12
+    for _ in range(int.from_bytes(one[8:12])):
+        name = start + (64 if one[start + 60] & 0x40 else 62)  # after one or two words of flags
+        end = start + (one.index(0, name) - start) // 8 * 8 + 8
+        mode, id_to_name = slice(start + 24, start + 28), slice(start + 40, end)
+        if one[mode] != other[mode] or one[id_to_name] != other[id_to_name]:
+            return False
+        start = end
+    return one[start:-20] == other[start:-20]
+
+
 def _without_slashes(paths: Iterable[str]) -> list[str]:
     return [path.removesuffix("/") for path in paths]

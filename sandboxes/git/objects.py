@@ -166,5 +166,15 @@ class Objects:
         """These objects, and none that they refer to."""
         return self._git.output("pack-objects", "-q", "--stdout", data=terminated(ids, "\n"))
 
-    def unpack(self, pack: bytes) -> None:
-        self._git.output("unpack-objects", "-q", data=pack)
+    def unpack(self, *packs: bytes) -> None:
+        """They are joined, so that git starts once. A damaged one is passed over."""
+        import hashlib
+
+        for name, size in (("sha1", 20), ("sha256", 32)):
+            sound = [p for p in packs if hashlib.new(name, p[:-size]).digest() == p[-size:]]
+            if sound:
+                objects = sum(int.from_bytes(pack[8:12]) for pack in sound)
+                parts = (pack[12:-size] for pack in sound)
+                joined = b"".join([sound[0][:8], objects.to_bytes(4), *parts])
+                checksum = hashlib.new(name, joined).digest()
+                self._git.output("unpack-objects", "-q", data=joined + checksum)

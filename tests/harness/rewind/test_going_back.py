@@ -101,6 +101,26 @@ def test_the_merge_of_lines(base, theirs, wanted, result, is_clean):
     assert merged_text(*texts) == (expected, is_clean)
 
 
+@pytest.mark.parametrize("hash_name", ["sha1", pytest.param("sha256", marks=pytest.mark.slow)])
+def test_staging_between_actions_is_noticed_and_pruned_commits_come_back(project, hash_name):
+    sh(project.root, f"rm -rf .git; git init -q --object-format={hash_name}; git add -A")
+    sh(project.root, "git commit -qm start")
+    for branch in ("main", "side"):  # each gets a commit that only it has
+        sh(project.root, f"git update-ref refs/heads/x-{branch} $(git commit-tree -m {branch} @:)")
+    start, then = project.run("touch first"), state(project.root)
+    project.run("git branch -D x-main; echo two >> a; git add a")
+    project.run("git branch -D x-side; echo three >> a; git add a")
+    sh(project.root, "git reflog expire --expire=now --all; git gc -q --prune=now")
+    project.undo(since=start)
+    assert state(project.root) == then
+
+    project.ws.redo()
+    sh(project.root, "git update-index --chmod=+x poem")
+    project.run("git add first")
+    with pytest.raises(FailedError, match=r"\.git/index"):
+        project.undo(since=start)
+
+
 def test_a_persons_commit_is_never_dropped(project):
     start = project.run("touch first")
     project.run("echo two >> a; git commit -qam two")

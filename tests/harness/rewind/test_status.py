@@ -59,6 +59,14 @@ def test_the_persons_edits_are_not_in_it(project):
     assert (project.text("new"), project.text("docs/guide")) == ("added\n", "read me\nmore\n")
 
 
+def test_a_version_that_is_not_stored_is_found_elsewhere(project):
+    line = "head -c 1100000 /dev/zero | tr '\\0' x; echo"
+    project.run(f"({line}) > appended; ({line} y) > committed; git add committed")
+    sh(project.root, "echo mine >> appended; sed -i '1i mine' committed")
+    project.apply(project.diff(), "-R")
+    assert project.text("appended") == project.text("committed") == "mine\n"
+
+
 def test_commits_and_ignored_files_count_and_tools_files_do_not(project):
     first = project.run("echo two >> a; git commit -qam two; echo KEY=1 > .env")
     made = "dist/app.js node_modules/p/i.js docs/__pycache__/m.pyc"
