@@ -11,6 +11,7 @@ from casel.agents.hosts.working_folder import without_folder
 from casel.cli import worktrees
 from casel.cli.log import line
 from casel.cli.output import add_json_flag, emit, show
+from casel.harness.journal import prompts
 from casel.harness.journal.timeline import Entry
 from casel.harness.messages import status_text
 from casel.sandboxes.errors import DONE, UsageError
@@ -46,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
         for event in events:
             show(line(event))
             if not of_run:
-                show(f"\n{event.data.get('report') or event.reason}".rstrip())
+                text = event.summary if event.kind == prompts.KIND else event.reason
+                show(f"\n{event.data.get('report') or text}".rstrip())
         if request:
             show(f"\n{request.summary}\n{request.reason}\n({request.kind}: {request.state})")
     return DONE
