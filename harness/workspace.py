@@ -195,13 +195,14 @@ class Workspace:
 
     def _approve(self, id: str, options: Options) -> Outcome:
         """If it is a step of a longer command, the rest of that follows."""
-        rest = None
-        if self.journal.fact(approvals.STEPS, id):
-            from casel.harness.pipeline import progress
-
-            rest = progress.load(self.journal, id, options)
-        if not rest:
+        if not self.journal.fact(approvals.STEPS, id):
             return approvals.approve(self.journal, id, options)
+        from casel.harness.pipeline import progress
+
+        rest = progress.load(self.journal, id, options)
+        if not rest:
+            outcome = approvals.approve(self.journal, id, options)
+            return progress.without_the_rest(self.journal, outcome)
         entry, at, options = rest
         # The output of a call goes where the command sends it.
         listener = None if at.waiting_call else options.listener
@@ -212,8 +213,7 @@ class Workspace:
         there = self if entry.root == self.root else self.at(entry.root)
         plan = there._router.plan(entry.action, there._situation(entry.action, options.env))
         if not plan or len(plan.steps) != at.steps:
-            note = "the rest of the command did not run, as it reads otherwise in this shell"
-            return outcome._replace(notes=(*outcome.notes, note), rejected=True)
+            return progress.without_the_rest(self.journal, outcome)
         return there._steps(entry, plan, options).resume(at, outcome)
 
     def _use_file_tool(self, entry: Entry, route: Route, options: Options) -> Outcome:

@@ -63,6 +63,17 @@ def load(journal: Journal, held: str, options: Options) -> tuple[Entry, Progress
     return entry, at, options
 
 
+def without_the_rest(journal: Journal, approved: Outcome) -> Outcome:
+    """Say so in the journal too, where a run that has waited reads the outcome."""
+    note = "this was one part of a command, and the rest has not run: run that again"
+    outcome = approved._replace(notes=(*approved.notes, note))
+    with journal.database.transaction():
+        journal.forget(STEPS, outcome.id)
+        if entry := journal.entry(outcome.id):
+            journal.save(entry._replace(outcome=outcome))
+    return outcome
+
+
 def joined(journal: Journal, whole: Entry, outcomes: Sequence[Outcome]) -> Outcome | None:
     """Record the steps as one action, which one undo takes back. None if they must stay apart."""
     steps = [entry for outcome in outcomes if (entry := journal.entry(outcome.id))]

@@ -39,8 +39,9 @@ def push_of(use: Use, checkout: Checkout, locations: Locations, branch: str | No
         default = repository.refs.target(f"{prefix}HEAD").removeprefix(prefix)
         urls = repository.remotes.push_urls(remote)
         push = Push(remote, urls, (*push.defaults, default), _has_hook(use, checkout))
-    if any(locations.holds(checkout.shown(url)) for url in push.urls if not address_of(url)):
-        raise NotCoveredError("pushes to a repository in the workspace, whose hooks would run")
+    for path in (checkout.shown(url) for url in push.urls if not address_of(url)):
+        if locations.of(path) != "outside":
+            raise NotCoveredError(f"pushes to {path}, whose hooks any command can write")
     for refspec in use.operands[2:] or ["HEAD"]:
         _check_target(_target(refspec, branch, tags, checkout), push.defaults)
     return push

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from backends import on
 from casel.agents.hosts import working_folder
 from casel.harness.actions import Action
 from casel.harness.remembered import store
@@ -60,6 +61,14 @@ def test_lost_work_is_held_before_the_push_which_follows_its_approval(allowed):
     assert workspace.outcome("whole").status == "committed"
 
 
+def test_under_a_role_the_rest_is_left_to_the_agent(allowed):
+    (allowed / "notes.txt").write_text("an afternoon of notes\n")
+    workspace = Workspace.open(allowed)
+    action = Action(command="rm notes.txt && git push origin HEAD:new", id="whole")
+    workspace.approve(workspace.execute(action, permit=lambda *_: None).id)
+    assert "has not run" in workspace.execute(action).notes[-1] and not remote(allowed, "new")
+
+
 def test_the_default_branch_is_asked_of_the_remote_at_the_push(allowed, home):
     sh(allowed, "git commit -q --allow-empty -m New")
     workspace = Workspace.open(allowed)
@@ -72,13 +81,11 @@ def test_the_default_branch_is_asked_of_the_remote_at_the_push(allowed, home):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["overlay", "host"])
-def test_the_result_is_bashs(allowed, backend):
-    if backend == "overlay":
-        need_overlay()
+@on("overlay", "landlock", "host")
+def test_the_result_is_bashs(backend, allowed):
     wanted = subprocess.run(["bash", "-c", STATE], capture_output=True, text=True)
     os.remove(allowed / "sub/posted")
-    outcome = Workspace.open(allowed, backend).execute(STATE, prelude=working_folder.PRELUDE)
+    outcome = Workspace.open(allowed, backend.name).execute(STATE, prelude=working_folder.PRELUDE)
     # The stand-in prints a file's content for its name, and is given a copy of standard input.
     assert outcome.stdout.replace("-F text\n", "-F - ") == wanted.stdout
     assert (working_folder.without_folder(outcome.stderr), outcome.exit_code) == (wanted.stderr, 3)
