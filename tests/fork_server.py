@@ -46,7 +46,9 @@ def _read_at_start():
 class ForkServer:
     """Made before any test changes the variables; started by the first call."""
 
-    def __init__(self):
+    def __init__(self, *modules):
+        """It imports `modules` too."""
+        self._modules = modules
         self._environment = dict(os.environ)
         self._variables = _read_at_start()
         self._threads = ThreadPoolExecutor(256)
@@ -57,7 +59,7 @@ class ForkServer:
         self._requests, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
         with theirs:
             server = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(theirs.fileno())],
+                [sys.executable, "-P", __file__, str(theirs.fileno()), *self._modules],
                 cwd="/",
                 env=self._environment,
                 stdin=subprocess.PIPE,
@@ -209,7 +211,7 @@ def _main():
     gc.disable()
     for package in _PACKAGES:
         _preload(f"casel.{package}")
-    for library in _LIBRARIES:
+    for library in (*_LIBRARIES, *sys.argv[2:]):
         importlib.import_module(library)
     from casel.cli.main import main
 

@@ -20,6 +20,11 @@ GIT_IDENTITY = "[user]\nname = Dev\nemail = dev@example.com\n"
 # git's own template, without its sample hooks: they would be half the files of a small project.
 GIT_INIT = "git init -q --template= -b main && mkdir .git/{hooks,info} && : > .git/info/exclude"
 _SERVER = ForkServer()
+# For calls with one of these arguments. Their large libraries would make every other fork slower.
+_LARGE_SERVERS = {
+    "--model": ForkServer("casel.agents.models.chat"),
+    "calibrate": ForkServer("casel.harness.lab.refit"),
+}
 _PROBES = {}
 
 
@@ -82,7 +87,8 @@ def casel(cwd, *args, input="", timeout=180, fresh=False):
             timeout=timeout,
         )
     else:
-        done = _SERVER.run(argv, cwd, input, timeout)
+        server = next((_LARGE_SERVERS[word] for word in argv if word in _LARGE_SERVERS), _SERVER)
+        done = server.run(argv, cwd, input, timeout)
     assert "unexpected error" not in done.stderr, Path(
         os.environ["CASEL_HOME"], "error.log"
     ).read_text()
