@@ -98,9 +98,17 @@ class Mirror:
             if listing.fact("valid") == self._validity and os.path.isdir(self.copy):
                 return listing
             listing.close()
-        for path in (file, f"{file}-journal", self.copy):
+        own = list(self._own_dependencies()) if self._left_out else []
+        for path in (file, f"{file}-journal", old := f"{self.copy}.old"):
             remove_tree(path)
+        with suppress(FileNotFoundError):
+            os.rename(self.copy, old)
         os.makedirs(self.copy)
+        for path in own:  # they are no copies, and could only be installed again
+            os.makedirs(os.path.dirname(f"{self.copy}/{path}"), exist_ok=True)
+            with suppress(OSError):
+                os.rename(f"{old}/{path}", f"{self.copy}/{path}")
+        remove_tree(old)
         listing = Listing(file)
         listing.save({}, valid=self._validity)
         return listing
@@ -114,6 +122,16 @@ class Mirror:
             self.listing = self._open(file)
         else:
             self._distrust(found, interrupted="")
+
+    def _own_dependencies(self) -> Iterator[str]:
+        """Those in the copy whose parent is a real folder of the source."""
+        for folder, names, _ in os.walk(self.copy):
+            inner = {name: os.path.relpath(f"{folder}/{name}", self.copy) for name in names}
+            own = {name for name, path in inner.items() if self.is_platform_specific(path)}
+            yield from (inner[name] for name in own)
+            found = {name: files.look(f"{self.source}/{path}") for name, path in inner.items()}
+            folders = {name for name, one in found.items() if one and stat.S_ISDIR(one.st_mode)}
+            names[:] = folders - own
 
     def source_differences(self, *, scans: bool = False) -> Differences:
         """Where the source may differ from the copy. With `scans`, the feed is not relied on."""

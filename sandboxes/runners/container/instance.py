@@ -122,14 +122,16 @@ def keeper(folders: Folders, engine: Engine, image: str) -> Iterator[str]:
 
     def start(pipe: int) -> str:
         instance = _start(folders, engine, Specification(image), "")
+        line, lock = instance.descriptors
+        hold = f'{{ cat; exec "$@" {line}>&- {lock}>&-; }} <&0 &'
         try:
             subprocess.run(
-                ["bash", "-pc", "cat <&0 &"],
+                ["bash", "-pc", hold, "casel", *_tidy(folders)],
                 stdin=pipe,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                env={"PATH": os.defpath},
+                env={"PATH": os.defpath, **pool.python_variables()},
                 pass_fds=instance.descriptors,
                 start_new_session=True,
                 check=True,
@@ -141,6 +143,12 @@ def keeper(folders: Folders, engine: Engine, image: str) -> Iterator[str]:
     place = os.path.join(folders.views, f"keeper-{path_key(engine.address.url)}")
     with job_namespaces.shared(place, start) as name:
         yield name
+
+
+def _tidy(folders: Folders) -> list[str]:
+    """A command line that removes leftovers, once the engine has done what it was doing."""
+    later = ["sh", "-c", 'sleep 2; exec "$@"', "sh"]
+    return [*later, sys.executable, "-P", "-m", leftovers.__name__, folders.sandbox]
 
 
 def _idle(folders: Folders, engine: Engine, purpose: str, fingerprint: str) -> Instance | None:
@@ -164,9 +172,7 @@ def _start(folders: Folders, engine: Engine, wanted: Specification, fingerprint:
     name = f"casel-{'' if fingerprint else 'keeper-'}{os.urandom(8).hex()}"
     debug.log("sandbox", "start the container %s: %r", name, wanted)
     has_relay = bool(fingerprint) and not engine.address.certificates
-    # The engine may still be making the container when casel has died.
-    tidy = ("sh", "-c", 'sleep 2; exec "$@"', "sh", sys.executable, "-P", "-m", leftovers.__name__)
-    with if_casel_dies(*tidy, folders.sandbox), ExitStack() as on_failure:
+    with if_casel_dies(*_tidy(folders)), ExitStack() as on_failure:
         on_failure.callback(leftovers.remove_all, folders.sandbox)
         on_failure.callback(
             os.close, lock := leftovers.claim(folders.sandbox, name, engine.address)

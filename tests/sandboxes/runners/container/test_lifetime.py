@@ -103,6 +103,13 @@ def test_a_trial_changes_tmp_only_if_it_is_applied(root, monkeypatch):
 def test_a_job_is_published_reached_and_killed_and_has_the_containers_venv(root):
     (root / "notes.txt").write_text(NOTES)
     run(root, "mkdir .venv && echo own > .venv/mark")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(root, "touch half; echo on; sleep 600", listener=interrupt)
+    assert run(root, "ls .venv half").stdout == ".venv:\nmark\n"
     port = free_port()
     started = run(root, f"{serve(port)} > /dev/null 2>&1 & echo $!")
     assert wait_for(lambda: fetch(port, ".venv/mark")) == "own\n"
