@@ -84,7 +84,14 @@ class Judgement:
             self._try_holdout()
         if self._milestone and not self._has_failed:
             self._find_evidence(self._milestone)
+        self._drop_what_is_off()
         self._state_limits()
+
+    def _drop_what_is_off(self) -> None:
+        off = [f for f in self.findings if f.level == "review" and f.kind in self._rules.gate.off]
+        self.findings = [finding for finding in self.findings if finding not in off]
+        if kinds := sorted({finding.kind for finding in off}):
+            self.notes.append(f"found, but turned off by `off` under [gate]: {listing(kinds)}")
 
     @property
     def _has_failed(self) -> bool:

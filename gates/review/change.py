@@ -12,6 +12,7 @@ from itertools import chain
 from casel.gates.checks.invoked import package
 from casel.gates.contents import Contents, matcher
 from casel.gates.review import sources
+from casel.gates.source.lines import changed_lines
 from casel.gates.verdicts.results import Case
 from casel.sandboxes.git.objects import TreeEntry
 
@@ -40,6 +41,7 @@ _RUNNER_MODULES = re.compile(
     r"_?pytest(_\w+)?|pluggy|iniconfig|py|packaging|pygments|colorama|tomli|exceptiongroup"
     r"|typing_extensions|xdist|execnet|anyio|hypothesis|mock|coverage|mypy|ruff"
 )
+_MOVES = 50  # deleted files that a new one is compared with
 _CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go)$")
 _NODE_SETTINGS = re.compile(r"(?:^|/)(?:package\.json|(?:vitest|vite|jest)\.config\.\w+)$")
 _PRELOADS = re.compile(r"""(?:setupFiles\w*|globalSetup)"?: *(\[[^]]*|\S+)|"test[\w:]*": *"(.*)""")
@@ -56,6 +58,7 @@ class Change:
         self._matches = matcher([*_TESTS, *patterns])
         self._is_setting = matcher(_SETTINGS)
         self._reported: set[str] = set()
+        self._lines: dict[str, frozenset[int]] = {}
 
     def learn(self, side: Contents, cases: Iterable[Case]) -> None:
         """A report shows test files that have none of the usual names."""
@@ -70,6 +73,34 @@ class Change:
 
     def is_test(self, path: str) -> bool:
         return path in self._reported or self._matches(path)
+
+    def changed_lines(self, path: str) -> frozenset[int]:
+        """The candidate's lines, from 1, that are new. A file that moved keeps its old ones."""
+        if path not in self._lines:
+            old = self.base.text(self.origin(path))
+            self._lines[path] = changed_lines(old, self.candidate.text(path))
+        return self._lines[path]
+
+    def origin(self, path: str) -> str:
+        """The path that a file of the candidate had in the base. Its own, if it did not move."""
+        if path in self.base.entries or path not in self.candidate.entries:
+            return path
+        if moved := self._gone.get(self.candidate.entries[path].id):
+            return moved
+        lines, name = set(self.candidate.text(path).split("\n")), os.path.basename(path)
+        alike = [
+            p for p in self._gone.values() if os.path.splitext(p)[1] == os.path.splitext(path)[1]
+        ]
+        alike.sort(key=lambda old: os.path.basename(old) != name)
+        shared = {old: len(lines & set(self.base.text(old).split("\n"))) for old in alike[:_MOVES]}
+        best = max(shared, key=shared.__getitem__, default=path)
+        return best if shared.get(best, 0) * 2 > len(lines) else path
+
+    @cached_property
+    def _gone(self) -> dict[str, str]:
+        """The paths that only the base has, by the id of their content."""
+        gone = [path for path in self.paths if path not in self.candidate.entries]
+        return {self.base.entries[path].id: path for path in gone}
 
     def is_setting(self, path: str) -> bool:
         if os.path.basename(path) == "pyproject.toml":

@@ -70,7 +70,12 @@ def summary(verdict: Verdict) -> str:
 
 def describe(finding: Finding) -> str:
     where = f"{finding.check}: " if finding.check else ""
-    return f"{where}{finding.message} {listing([*finding.tests, *finding.paths])}".rstrip()
+    text = f"{where}{finding.message}"
+    if finding.names:
+        text += f" ({listing(finding.names)})"
+    if finding.remedy:
+        text += f". To settle it: {finding.remedy}"
+    return text
 
 
 def annotations(verdict: Verdict) -> list[str]:
@@ -78,7 +83,8 @@ def annotations(verdict: Verdict) -> list[str]:
     for finding in verdict.findings:
         level = "error" if finding.level == "fail" else "warning"
         file = finding.paths[0] if finding.paths else ""
-        found[level].append(_command(level, describe(finding), f"casel: {finding.kind}", file))
+        title = f"casel: {finding.kind}"
+        found[level].append(_command(level, describe(finding), title, file, finding.line))
     for check in verdict.checks:
         for case in check.having("failed", "flaky"):
             level = "warning"

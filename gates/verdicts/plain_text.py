@@ -51,9 +51,12 @@ def listing(names: Sequence[str], most: int = _NAMES) -> str:
 
 def _finding(finding: Finding) -> list[str]:
     where = f"{finding.check}: " if finding.check else ""
-    names = [*finding.tests, *finding.paths]
-    line = f"{finding.level}: {where}{one_line(finding.message, 400)}"
-    return [line, f"  {listing(names)}"] if names else [line]
+    lines = [f"{finding.level}: {where}{one_line(finding.message, 400)}"]
+    if finding.names:
+        lines.append(f"  {listing(finding.names)}")
+    if finding.remedy:
+        lines.append(f"  to settle it: {one_line(finding.remedy, 300)}")
+    return lines
 
 
 def _details(check: CheckResult, room: int) -> str:

@@ -13,7 +13,7 @@ _CHECK_KEYS = (
     *("name", "command", "status", "exit_code", "timed_out", "seconds", "output", "report"),
     *("problem", "tests", "altered", "no_test_ran"),
 )
-_FINDING_KEYS = ("kind", "level", "message", "check", "tests", "paths")
+_FINDING_KEYS = ("kind", "level", "message", "check", "tests", "paths", "line", "remedy")
 
 
 class Case(NamedTuple):
@@ -84,12 +84,23 @@ class Finding(NamedTuple):
     check: str = ""
     tests: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
+    line: int = 0  # in the candidate's `paths[0]`; 0 where the finding is about no one line
+    remedy: str = ""  # what would settle it, as an order
+
+    @property
+    def names(self) -> list[str]:
+        """Its tests and paths, the first path with its line."""
+        paths = list(self.paths)
+        if paths and self.line:
+            paths[0] += f":{self.line}"
+        return [*self.tests, *paths]
 
     def as_json(self) -> dict[str, Any]:
         return picked(self, _FINDING_KEYS)
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Finding":
+        data = {"line": 0, "remedy": "", **data}
         lists: dict[str, Any] = {"tests": tuple(data["tests"]), "paths": tuple(data["paths"])}
         return cls(**{key: data[key] for key in _FINDING_KEYS} | lists)
 

@@ -3,6 +3,11 @@
 from typing import Literal, NamedTuple
 
 Moment = Literal["turn", "milestone", "merge"]
+# The kinds of findings that ask for review, and that `off` may name. See docs/gate.md.
+REVIEW_KINDS = (
+    *("removed", "skipped", "emptied", "replay", "inline", "protected", "test-aware", "altered"),
+    *("outside", "no-evidence"),
+)
 
 
 class GateSettings(NamedTuple):
@@ -14,8 +19,11 @@ class GateSettings(NamedTuple):
     holdout: str = ""  # a folder in CASEL_HOME/holdout
     reruns: int = 1
     old_failures: Literal["block", "tolerate"] = "block"
+    off: tuple[str, ...] = ()  # kinds of findings that ask for no review
 
     def problem(self) -> str | None:
+        if unknown := [kind for kind in self.off if kind not in REVIEW_KINDS]:
+            return f"off takes {', '.join(sorted(REVIEW_KINDS))}; not {unknown[0]!r:.80}"
         if self.reruns > 10:
             return "reruns must be at most 10"
         if "/" in self.holdout or self.holdout.startswith("."):

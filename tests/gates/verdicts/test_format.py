@@ -20,6 +20,7 @@ def test_a_released_verdict_opens_whole_and_keeps_its_id(name, no_test_ran):
     stored = json.loads((RELEASED / f"{name}.json").read_text())
     verdict = Verdict.from_json(stored)
     stored["checks"][0]["no_test_ran"] = no_test_ran
+    stored["findings"] = [{"line": 0, "remedy": ""} | each for each in stored["findings"]]
     assert json.loads(json.dumps(verdict.as_json())) == stored
     assert verdict_id(verdict.tree, verdict.base, verdict.findings) == stored["id"]
 
