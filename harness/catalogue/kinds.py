@@ -34,6 +34,7 @@ class Kind(NamedTuple):
     needs: str = ""
     switches: str = ""
     options: Mapping[str, str] = {}
+    never: Mapping[str, str] = {}
     files: str = ""
     fields: str = ""
     mutations: str = ""
@@ -93,6 +94,9 @@ def _as_kind(kind: Kind, words: Sequence[str]) -> Use | None:
     use = _split(kind, words)
     if not use or (kind.needs and not use.values(*kind.needs.split())):
         return None
+    for names, pattern in kind.never.items():
+        if any(re.search(pattern, value) for value in use.values(*names.split())):
+            return None
     if kind.mutations and not _has_only_mutations(use):
         return None
     for pattern in kind.operands:

@@ -81,6 +81,18 @@ def test_nothing_graver_is_covered_or_offered(allowed):
         sh(allowed, f"git config --unset {setting.split()[0]}")
 
 
+def test_a_rule_for_comments_replaces_none(allowed):
+    assert not covered(allowed, "gh pr comment 1 --edit-last -b Better")
+
+
+def test_whatever_takes_a_filter_keeps_the_hosts_variables():
+    takers = [kind for kind in kinds() if any("--jq" in names for names in kind.options)]
+    assert takers
+    for words in (shlex.split(kind.examples[0]) for kind in takers):
+        assert use_of([*words, "--jq", ".env"])
+        assert not use_of([*words, "--jq", "env"])
+
+
 def test_a_rule_is_for_one_destination(project):
     sh(project, "git remote set-url origin https://me:secret@github.com/Acme/App.git")
     same = [
