@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from casel.gates import trees
+from casel.gates import approvals, trees
 from casel.gates.checks.digests import digest, digest_of_files
 from casel.gates.checks.runner import SETUP, CheckRunner
 from casel.gates.contents import Contents
 from casel.gates.judgement import Judgement
 from casel.gates.review import holdout
 from casel.gates.review.change import Change
+from casel.gates.review.flakes import Doubt, doubts_in
 from casel.gates.rules import Rules, rules_for, settings_in
-from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.results import CheckResult, Finding
 from casel.gates.verdicts.verdict import Verdict
-from casel.harness.actions import Event, Request
-from casel.harness.notify.start import announce
+from casel.harness.actions import Event
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Moment
 from casel.harness.settings.run import Milestone
@@ -45,11 +44,15 @@ class Gate:
         approved: bool = False,
         fresh: bool = False,
         run: str = "",
+        branches: int = 1,
+        doubts: Collection[Doubt] = (),
     ) -> Verdict:
         """Judge `tree` against the commit `base`, by the base's rules unless `rules` are given.
 
         With a `milestone`, its `accept` commands must pass, something must have changed, and
         there must be evidence. `approved` settles a review, and `fresh` uses no stored result.
+        Nobody is asked to review several `branches` at once. `doubts` are tests that failed in
+        an earlier judgement, and are tried more often.
         """
         root = self.ws.root
         tree, base = Repository(root).objects.tree_of(tree), trees.commit_of(root, base)
@@ -70,17 +73,19 @@ class Gate:
             settings.check,
             milestone,
             holdout_digest,
+            branches,
         )
         stored = runner.store.get(key)
-        if not fresh and stored and stored["verdict"] != "fail":
+        if stored and stored["verdict"] == "fail":  # so that one lucky run does not pass it
+            doubts = {*doubts, *doubts_in(Verdict.from_json(stored).findings, "flaky")}
+        if not (fresh or doubts) and stored and stored["verdict"] != "fail":
             verdict = Verdict.from_json(stored)._replace(cached=True)
         else:
-            verdict = self._judge_anew(
-                runner, applied_rules, Verdict("fail", tree, base, when, key=key), milestone
-            )
+            blank = Verdict("fail", tree, base, when, key=key)
+            verdict = self._judge_anew(runner, applied_rules, blank, milestone, branches, doubts)
             runner.store.put(key, verdict.as_json(), passed=verdict.verdict == "pass")
         if verdict.verdict == "review":
-            verdict = self._with_approval(verdict, approved)
+            verdict = approvals.settled(self.ws, verdict, by_flag=approved, ask=branches == 1)
         summary = f"{verdict.verdict}: tree {tree[:10]} against {base[:10]}"
         debug.log("gate", "%s, by the %s rules, stored as %s", summary, verdict.rules, key)
         checks = [check.as_brief_json() for check in verdict.checks]
@@ -97,12 +102,19 @@ class Gate:
         return verdict
 
     def _judge_anew(
-        self, runner: CheckRunner, rules: Rules, blank: Verdict, milestone: Milestone | None
+        self,
+        runner: CheckRunner,
+        rules: Rules,
+        blank: Verdict,
+        milestone: Milestone | None,
+        branches: int,
+        doubts: Collection[Doubt],
     ) -> Verdict:
         root, settings = self.ws.root, rules.settings
         base = Contents(root, Repository(root).objects.tree_of(blank.base))
         change = Change(base, Contents(root, blank.tree), settings.gate.tests)
         judgement = Judgement(runner, change, settings, blank.when, milestone)
+        judgement.branches, judgement.doubts = branches, doubts
         # A run's tree may bring in the very rules that the run was started with.
         is_own = rules.origin == "fixed" and settings_in(root, blank.tree) == settings
         judgement.run(rules_may_change=is_own or rules.origin == "candidate")
@@ -129,26 +141,21 @@ class Gate:
             cached=not runner.has_run,
         )
 
-    def _with_approval(self, verdict: Verdict, by_flag: bool) -> Verdict:
-        journal = self.ws.journal
-        request = journal.request(verdict.id)
-        if request and request.state == "denied":
-            denial = Finding("denied", "fail", "a person turned down the review of this tree")
-            return verdict._replace(verdict="fail", findings=(denial, *verdict.findings))
-        if request and request.state == "approved":
-            return verdict._replace(verdict="pass", approved="person")
-        if by_flag:
-            return verdict._replace(verdict="pass", approved="flag")
-        if verdict.can_be_approved:
-            reason = "; ".join(
-                f"{finding.message} ({listing([*finding.tests, *finding.paths]) or finding.kind})"
-                for finding in verdict.findings
-            )
-            data = {"tree": verdict.tree, "base": verdict.base, "report": verdict.report()}
-            summary = f"review of tree {verdict.tree[:10]}"
-            journal.ask(Request(verdict.id, "review", summary, reason, data))
-            announce(journal, self.ws.root, verdict.id)
-        return verdict
+    def preview(self, tree: str, base: str) -> list[Finding]:
+        """The findings that need no check to run."""
+        return self._judgement(tree, base).preview()
+
+    def replay(self, tree: str, base: str) -> Verdict:
+        """Only how the base's tests end on the tree's code. Nothing is judged."""
+        return Verdict("review", tree, base, checks=self._judgement(tree, base).replay_only())
+
+    def _judgement(self, tree: str, base: str) -> Judgement:
+        root = self.ws.root
+        settings = rules_for(root, tree, base).settings
+        sides = (Contents(root, Repository(root).objects.tree_of(side)) for side in (base, tree))
+        change = Change(next(sides), next(sides), settings.gate.tests)
+        runner = CheckRunner(self.ws, settings, base, fresh=False)
+        return Judgement(runner, change, settings, "merge", None)
 
 
 def verdict_id(tree: str, base: str, findings: Sequence[Finding]) -> str:

@@ -1,6 +1,7 @@
 """The steps of one judgement: run, compare with the base, replay, and look for evidence."""
 
 import os
+from collections.abc import Collection
 
 from casel.gates.checks.attempts import report_kind
 from casel.gates.checks.invoked import Invoked
@@ -21,6 +22,7 @@ from casel.gates.review import (
 from casel.gates.review.change import Change
 from casel.gates.review.comparison import Comparison
 from casel.gates.review.failures import Failure
+from casel.gates.review.flakes import Doubt, Flakes
 from casel.gates.review.sources import function_of
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.results import Case, CheckResult, Finding
@@ -28,8 +30,6 @@ from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check, Moment
 from casel.harness.settings.run import Milestone
 from casel.sandboxes.git.objects import SUBMODULE
-
-_TRIES_FOR_FLAKINESS = 4
 
 
 class Judgement:
@@ -44,6 +44,9 @@ class Judgement:
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.evidence: list[str] = []
+        self.branches = 1  # how many the change holds, where they are tested together
+        self.doubts: Collection[Doubt] = ()
+        self._rare: set[Doubt] = set()
         self._runner = runner
         self._change = change
         self._rules = rules
@@ -93,6 +96,16 @@ class Judgement:
         if kinds := sorted({finding.kind for finding in off}):
             self.notes.append(f"found, but turned off by `off` under [gate]: {listing(kinds)}")
 
+    def preview(self) -> list[Finding]:
+        self._review_files(rules_may_change=False)
+        return [finding for finding in self.findings if finding.kind not in self._rules.gate.off]
+
+    def replay_only(self) -> tuple[CheckResult, ...]:
+        checks = self._checks
+        return tuple(
+            self._runner.results(self._change.replayed(), checks, reuse_failures=True).values()
+        )
+
     @property
     def _has_failed(self) -> bool:
         return any(finding.level == "fail" for finding in self.findings)
@@ -103,12 +116,12 @@ class Judgement:
         if SETUP in self._after or not self._change.paths:
             self._before = dict(self._after)
             return
-        checks = self._needed_on_base(checks)
-        self._before = runner.results(base, checks, reuse_failures=True)
-        for _ in range(_TRIES_FOR_FLAKINESS):
-            if not any(map(self._may_be_flaky_on_base, self._after.values())):
-                break
-            self._before = runner.again(base, checks, self._before)
+        before = runner.results(base, self._needed_on_base(checks), reuse_failures=True)
+        flakes = Flakes(self._after, before)
+        flakes.weigh(runner, self._change, checks, self.doubts)
+        self._after, self._before, self._rare = flakes.after, flakes.before, flakes.rare
+        self.findings += flakes.findings
+        self.notes += flakes.notes
         for side, results in ((base, self._before), (self._change.candidate, self._after)):
             self._change.learn(side, (case for result in results.values() for case in result.tests))
 
@@ -121,15 +134,10 @@ class Judgement:
             checks = checks[:-1]
         return checks
 
-    def _may_be_flaky_on_base(self, result: CheckResult) -> bool:
-        failure = self._failure(result)
-        if not failure.before:
-            return False
-        return not {case.id for case in failure.before.tests}.isdisjoint(failure.new_flaky)
-
     def _failure(self, result: CheckResult) -> Failure:
         tolerate = self._rules.gate.old_failures == "tolerate"
-        return Failure(result, self._before.get(result.name), tolerate)
+        rare = frozenset(doubt.test for doubt in self._rare if doubt.check == result.name)
+        return Failure(result, self._before.get(result.name), tolerate, rare)
 
     def _review_files(self, rules_may_change: bool) -> None:
         change, gate = self._change, self._rules.gate

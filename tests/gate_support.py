@@ -77,3 +77,11 @@ def judge(project, change="", *, ws=None, base="main", **options):
 def outcome(verdict):
     """The verdict and the kinds of its findings, as one string."""
     return " ".join([verdict.verdict, *sorted({finding.kind for finding in verdict.findings})])
+
+
+def counting(tmp_path):
+    """Settings, a command that counts its calls and prints their number, and how to read that."""
+    (folder := tmp_path / "counter").mkdir()
+    (file := folder / "calls").touch()
+    command = f"echo >> {file}; grep -c '' {file}"
+    return f'[sandbox]\nwritable = ["{folder}"]\n', command, lambda: len(file.read_text())

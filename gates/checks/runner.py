@@ -66,6 +66,10 @@ class CheckRunner:
         both = {name: combined(old, later.get(name, old)) for name, old in earlier.items()}
         return self._stored(contents, checks, both)
 
+    def attempt(self, contents: Contents, checks: Sequence[Check]) -> Results:
+        """One more attempt, by itself. It is not stored."""
+        return self._run(contents, checks)
+
     def with_holdout(self, contents: Contents, checks: Sequence[Check], folder: Path) -> Results:
         """Neither the files nor their results are put where an agent could read them."""
         return self._run(contents, checks, folder)

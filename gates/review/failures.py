@@ -10,6 +10,7 @@ class Failure(NamedTuple):
     result: CheckResult
     before: CheckResult | None  # the same check on the base
     tolerate: bool  # failures that the base has too
+    rare: frozenset[str] = frozenset()  # flaky tests that would not fail a second time
 
     def _on_base(self, status: str, *on_base: str) -> tuple[str, ...]:
         """The tests that have `status` now, and had one of `on_base`."""
@@ -30,7 +31,7 @@ class Failure(NamedTuple):
 
     @property
     def new_flaky(self) -> tuple[str, ...]:
-        known = set(self.known_flaky)
+        known = {*self.known_flaky, *self.rare}
         return tuple(case.id for case in self.result.having("flaky") if case.id not in known)
 
     def findings(self) -> list[Finding]:

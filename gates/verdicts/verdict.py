@@ -62,7 +62,7 @@ class Verdict(NamedTuple):
         if self.can_be_approved:
             return (
                 "If these changes were not meant, take them back. If they were, a person settles "
-                f"the review, for this tree only, with `casel approve {self.id}`."
+                f"the review, for this change only, with `casel approve {self.id}`."
             )
         if self.verdict == "review":
             return (

@@ -149,6 +149,13 @@ class Objects:
             raise GitError("merge-tree (of git 2.38 or later)", finished.stderr[:200])
         return MergedTree(tree, tuple(filter(None, conflicts)), not finished.status)
 
+    def merge_trees(self, base: str, ours: str, theirs: str) -> MergedTree:
+        """Apply to `ours` the change from `base` to `theirs`, whatever their history is."""
+        # `merge-tree --merge-base` would need git 2.40, and trees 2.45.
+        root = self.commit(f"{base}^{{tree}}", [], "base", time=1)
+        sides = [self.commit(f"{side}^{{tree}}", [root], "side", time=1) for side in (ours, theirs)]
+        return self.merge(*sides)
+
     def reachable(self, tips: Sequence[str], *, partial_clone: bool) -> frozenset[str]:
         """Every object that a tip or an index holds. Raises GitError if one is missing."""
         flags = ["--objects", "--no-object-names", "--indexed-objects"]

@@ -158,23 +158,6 @@ def test_a_check_without_a_report_is_replayed_too(tmp_path):
     assert outcome(judge(project, "echo 2 > value; echo true > tests/one.sh")) == "review replay"
 
 
-@pytest.mark.slow
-def test_a_newly_flaky_test_blocks(tmp_path):
-    project = quick_project(tmp_path, files={"tests/two.sh": ". ./code", "code": "true"})
-    verdict = judge(project, f"echo '{FAILS_ONCE}' > code")
-    assert outcome(verdict) == "fail flaky"
-    assert verdict.findings[0].tests == ("t::two",)
-
-
-@pytest.mark.slow
-def test_a_test_that_is_flaky_on_the_base_too_does_not_block(tmp_path):
-    counted = "echo >> /tmp/runs; case $(wc -l < /tmp/runs) in 1|5) exit 1; esac"
-    counted = counted.replace("/tmp/runs", f"/tmp/runs-{os.urandom(8).hex()}")
-    verdict = judge(quick_project(tmp_path, files={"tests/two.sh": counted}), "touch notes")
-    assert outcome(verdict) == "pass"
-    assert "flaky on the base too: t::two" in verdict.report()
-
-
 def test_old_failures_are_named_and_block(tmp_path):
     verdict = judge(quick_project(tmp_path, files={"tests/old.sh": "false"}), "echo 2 > value")
     named = {finding.kind: finding.tests for finding in verdict.findings}
