@@ -2,7 +2,7 @@
 
 A held trial is applied without running again. A command that reaches outside the workspace runs
 on the host, with this shell's environment, and that part cannot be undone. With --always,
-commands of its kind no longer wait: see `casel rules`.
+commands of its kind no longer wait: see `casel rules`. That also works once it has been approved.
 
 Examples:
   casel approve 3fa9c1d2
@@ -16,7 +16,7 @@ from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness import home
 from casel.harness.actions import Request
 from casel.harness.messages import messages_for
-from casel.harness.pipeline.approvals import waiting
+from casel.harness.pipeline.approvals import rules_for, waiting
 from casel.sandboxes.errors import DONE
 
 
@@ -32,6 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     home.require_person("`casel approve`")
     (worktree, *others), id = worktrees.waiting_in(args.id, approving=True)
+    known = worktree.journal.request(id)
+    # A host's own prompt has no such choice, so its rule can be stored afterwards.
+    if args.always and known and known.state == "approved" and (wanted := rules_for(known)):
+        if args.dry_run:
+            remembering.preview(known, wanted, args.json)
+            return DONE
+        remembering.offer(home.find_root(), wanted, may_ask=not args.json)
+        return settled(known, args.json) if args.json else DONE
     request = waiting(worktree.journal, id)
     workspace = worktree.workspace if request.kind == "review" else worktrees.existing(worktree)
     if args.always:

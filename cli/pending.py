@@ -8,6 +8,7 @@ import argparse
 
 from casel.cli import worktrees
 from casel.cli.output import add_json_flag, emit, say, show
+from casel.harness.messages import how_to_remember
 from casel.harness.notify.start import failure
 from casel.harness.text import one_line
 from casel.sandboxes.errors import DONE
@@ -27,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
         indent = " " * (len(request.id) + 11)
         show(f"{request.id}  {request.kind:<9}{one_line(request.summary, 200)}")
         show(f"{indent}{one_line(request.reason, 200)}")
+        for line in how_to_remember(request):
+            show(indent + line)
         if len(everywhere) > 1:
             show(f"{indent}in {worktrees.place(worktree)}")
     if not args.json:

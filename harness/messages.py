@@ -51,6 +51,13 @@ def next_step(request: Request) -> str:
     return f"casel approve {request.id}" if request.id else "casel pending"
 
 
+def how_to_remember(request: Request | None) -> list[str]:
+    """A line, if a rule could cover it."""
+    if not request or not request.data.get("allow"):
+        return []
+    return [f"to be asked only once for calls of this kind: casel approve --always {request.id}"]
+
+
 def status_text(status: str) -> str:
     """A status for people, who take "committed" and "discarded" for git's words."""
     return {"committed": "done", "discarded": "not applied"}.get(status, status)

@@ -11,6 +11,7 @@ from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Route
 from casel.harness.home import is_agent
+from casel.harness.messages import how_to_remember
 from casel.harness.shell import syntax
 from casel.harness.text import one_line
 
@@ -74,7 +75,8 @@ def _held(call: Call, what: Ticket, route: Route) -> tuple[str, str] | None:
     if outcome is None or outcome.status == "refused":
         return None
     elsewhere = f"If you cannot be asked here, run `casel approve {outcome.id}` in a terminal."
-    return outcome.id, f"{describe(outcome)}\n{elsewhere}"
+    always = how_to_remember(call.ws.journal.request(outcome.id))
+    return outcome.id, "\n".join([describe(outcome), elsewhere, *always])
 
 
 def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Reply:

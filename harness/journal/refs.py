@@ -6,7 +6,7 @@ objects that only the old values held.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from casel.harness.journal.conflicts import ConflictError, holds
@@ -22,6 +22,7 @@ from casel.sandboxes.git.process import GitError
 from casel.sandboxes.git.refs import STASH, head
 
 Moves = dict[str, tuple[str, str]]
+REMOTES = "refs/remotes/"
 
 
 def remember(journal: Journal, entry: Entry) -> None:
@@ -64,7 +65,7 @@ def restore_objects(journal: Journal, root: str, ids: Iterable[str]) -> None:
                 state.git.objects.unpack(*map(store.read, filter(store.has, digests)))
 
 
-def translated(journal: Journal, root: str, parts: Sequence[Part]) -> list[Edit]:
+def translated(journal: Journal, root: str, parts: Sequence[Part], notes: list[str]) -> list[Edit]:
     """The parts' steps, with those of ref files replaced by what moves the same refs today."""
     store, steps = journal.store, [step for part in parts for step in part.steps]
     for repository in {r for step in steps if (r := _ref_storage(step.path))}:
@@ -81,7 +82,13 @@ def translated(journal: Journal, root: str, parts: Sequence[Part]) -> list[Edit]
             if moves
         ]
         steps = [step for step in steps if _ref_storage(step.path) != repository]
-        steps += _edits_for(store, repository, state, _still_to_move(state, _net(known)))
+        now = _values(state)
+        if fetched := _fetched_since(known, now):
+            more = f" and {len(fetched) - 1:,} more" if len(fetched) > 1 else ""
+            name = min(fetched).removeprefix(REMOTES)
+            notes.append(f"left alone what a later fetch or push has moved: {name}{more}")
+            known = [{ref: moves[ref] for ref in moves.keys() - fetched} for moves in known]
+        steps += _edits_for(store, repository, state, _still_to_move(now, _net(known)))
     return steps
 
 
@@ -174,6 +181,21 @@ def _moves(journal: Journal, entry: Entry, repository: str) -> Moves | None:
     return moves
 
 
+def _fetched_since(each: Sequence[Moves], now: Mapping[str, str]) -> set[str]:
+    """The remote-tracking refs that moved between these moves, or after them.
+
+    They only mirror a remote, and editors and remembered pushes move them at any time.
+    """
+    values, found = dict(now), set()
+    for moves in each:
+        for ref, (old, new) in moves.items():
+            if ref.startswith(REMOTES):
+                if values.get(ref, "") != old:
+                    found.add(ref)
+                values[ref] = new
+    return found
+
+
 def _net(each: Sequence[Moves]) -> Moves:
     net: Moves = {}
     for moves in each:
@@ -185,8 +207,7 @@ def _net(each: Sequence[Moves]) -> Moves:
     return net
 
 
-def _still_to_move(state: GitState, moves: Moves) -> dict[str, str]:
-    now = _values(state)
+def _still_to_move(now: Mapping[str, str], moves: Moves) -> dict[str, str]:
     wanted = {ref: new for ref, (old, new) in moves.items() if old != new != now.get(ref, "")}
     conflicts = [ref for ref in wanted if now.get(ref, "") != moves[ref][0]]
     if "HEAD" in moves and "HEAD" not in wanted:

@@ -11,6 +11,7 @@ from casel.harness.journal.conflicts import ConflictError, InUseError, holds
 from casel.harness.journal.paths import is_git_object, is_incidental, is_temporary
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal, State
+from casel.harness.messages import how_to_remember
 from casel.harness.pipeline import Attempt, Options, binding, judge, on_host, temporary
 from casel.harness.pipeline.conclude import enact, ended, with_attempt, write
 from casel.harness.pipeline.stdin import save_input
@@ -92,6 +93,7 @@ def leave_waiting(journal: Journal, root: str, held: Outcome) -> Outcome:
         return deny(journal, held.id, _NOBODY_TO_ASK)
     from casel.harness.notify.start import announce, failure
 
+    held = held._replace(notes=(*held.notes, *how_to_remember(journal.request(held.id))))
     has_failed = failure()
     announce(journal, root, held.id)
     if has_failed:

@@ -50,9 +50,10 @@ def record(
             if is_real_folder(root, folder):
                 edits.append(Edit(folder, None, journal.store.identify(f"{root}/{folder}")))
         effects = Effects(journal, root, edits, in_place=True)
+        reason = "made outside casel, and journaled"
         if action.role:
             effects.note_authorship()
-        reason = "made outside casel, and journaled"
+            reason = "made by the agent's own tool, and journaled"
         outcome = Outcome(action.id, "direct", "committed", reason, confined=False)
         outcome = outcome._replace(changes=file_changes(edits))
         return write(journal, Entry(root, action, outcome, "applied", edits, effects.weight))

@@ -166,8 +166,9 @@ class StepsRun:
         self._rules[rule] = None
         action, summary = self._entry.action, one_line(shlex.join(call.words), 400)
         event = Event("rule", summary, action.id, action.role, reason=_allowed_by(rule))
+        data = {"rule": rule.id, "turn": action.turn}
         with self._journal.database.transaction(durable=True):
-            self._journal.log(event._replace(run=action.run, data={"rule": rule.id}))
+            self._journal.log(event._replace(run=action.run, data=data))
 
     def _hold_call(self, stop: Stop) -> Outcome:
         """As a command of its own, with the words that it really had."""

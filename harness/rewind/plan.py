@@ -1,5 +1,6 @@
 """The edits that make a set of moves in the workspace as it is today."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -16,13 +17,14 @@ from casel.harness.journal.paths import (
     is_temporary,
     on_disk,
 )
-from casel.harness.journal.store import Edit, same
+from casel.harness.journal.store import Edit, Version, same
 from casel.harness.journal.timeline import Journal
 from casel.harness.rewind import merge
 from casel.harness.text import count
 from casel.sandboxes.files import open_elsewhere
 
 Chains = dict[str, list[Edit]]
+_BRANCH_SECTION = rb'(?m)^\[branch ".*"\]\n(?:\t\w.*\n)*'  # as git writes it
 
 
 class MergeConflictError(ConflictError):
@@ -51,8 +53,11 @@ def plan(
     if moves[0].entry.state == "dropped":  # git has none of its objects, so no ref can move first
         steps = moves[0].entry.edits
     else:
-        steps = history.replaced(refs.translated(journal, root, parts), instead)
+        steps = history.replaced(refs.translated(journal, root, parts, notes), instead)
     chains = chains_now(journal, moves, steps, notes)
+    for path in [p for p, chain in chains.items() if _are_stale_upstreams(journal, root, chain)]:
+        notes.append(f"left alone the branches' settings in {path}, which has changed since")
+        del chains[path]
     made = {edit.path: edit for edit in instead}
     if spares_output or merges:
         changed = {p: chain for p, chain in chains.items() if _has_changed(journal, root, chain)}
@@ -81,6 +86,26 @@ def chains_now(
     single = [c[0] for c in chains.values() if len(c) == 1 and not same(c[0].old, c[0].new)]
     followed = renames.follow_files(store, first.root, single, int(since * 1e9), notes)
     return {e.path: [e] for e in followed} | {p: c for p, c in chains.items() if len(c) > 1}
+
+
+def _are_stale_upstreams(journal: Journal, root: str, chain: list[Edit]) -> bool:
+    """Whether the steps edit only branches' settings, in a git config that others wrote to too.
+
+    `git push -u` does that under a remembered rule, where the journal does not see it.
+    """
+    store, (path, old, new) = journal.store, chain[0]
+    if not (found := in_git(path)) or found.name != "config":
+        return False
+    if len(chain) == 1 and any(holds(store, root, path, version) for version in (old, new)):
+        return False
+
+    def the_rest(version: Version | None) -> bytes | None:
+        if version and version.is_file and store.can_read(version.digest):
+            return re.sub(_BRANCH_SECTION, b"", store.read(version.digest))
+        return None
+
+    sides = ((the_rest(step.old), the_rest(step.new)) for step in chain)
+    return all(before is not None and before == after for before, after in sides)
 
 
 def _has_changed(journal: Journal, root: str, chain: list[Edit]) -> bool:

@@ -23,6 +23,11 @@ class Chosen(NamedTuple):
     others: Sequence[Entry] = ()  # among the same actions, but with nothing to take back
     title: str = ""  # where a count of the actions would say too little
     is_stretch: bool = False  # of time, in which jobs and builds went on too
+    when: str = ""  # follows the count, such as "after 3fa9c1d2"
+
+    def with_moves(self, moves: list[Move]) -> "Chosen":
+        title = f"{count(len(moves), 'action')} {self.when}" if self.when else self.title
+        return self._replace(moves=moves, title=title)
 
 
 def choose(journal: Journal, root: str, selection: Selection, verb: str) -> Chosen:
@@ -211,8 +216,11 @@ def _since(journal: Journal, root: str, typed: str) -> Chosen:
             f"{expired[-1].action.id}; nothing was touched"
         )
     moves = [move for move in moves if move.entry.state != "expired"]
-    title = f"{count(len(moves), 'action')} {'from' if includes_it else 'after'} {id}"
-    return Chosen(moves, [e for e in entries if e.state == "dropped"], title, is_stretch=True)
+    when = f"{'from' if includes_it else 'after'} {id}"
+    if prompts.turn_of(journal, id):
+        when = f"from the prompt {id} on"
+    others = [entry for entry in entries if entry.state == "dropped"]
+    return Chosen([], others, is_stretch=True, when=when).with_moves(moves)
 
 
 def _event_of(journal: Journal, id: str, *, first: bool) -> int:

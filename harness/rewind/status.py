@@ -16,6 +16,7 @@ from casel.harness.journal.apply import exclusive
 from casel.harness.journal.changes import file_changes, file_edits, without_folders
 from casel.harness.journal.history import Part
 from casel.harness.journal.paths import is_installed, looks_built
+from casel.harness.journal.refs import REMOTES
 from casel.harness.journal.store import Edit, same
 from casel.harness.journal.timeline import INCIDENTAL, Journal
 from casel.harness.rewind import Selection, by_path, merge, selection
@@ -80,7 +81,8 @@ def summary(journal: Journal, root: str, wanted: Selection) -> Summary:
             chosen = selection.choose(journal, root, wanted, "shown")
         else:
             chosen = _recent(journal, root, wanted.whole_journal, notes)
-        if not (moves := by_path.narrowed(chosen.moves, wanted)):
+        chosen = chosen.with_moves(by_path.narrowed(chosen.moves, wanted))
+        if not (moves := chosen.moves):
             return Summary(chosen.title, notes=notes)
         root, parts = moves[0].entry.root, history.parts_of(moves)
         steps = file_edits([step for part in parts for step in part.steps])
@@ -175,4 +177,8 @@ def _refs(journal: Journal, parts: Sequence[Part]) -> list[RefChange]:
                 for ref, (old, new) in moved.items():
                     earlier, later = (old, new) if backwards else (new, old)
                     values[ref] = earlier, values.get(ref, (earlier, later))[1]
-    return [RefChange(ref, old, new) for ref, (old, new) in sorted(values.items()) if old != new]
+    return [
+        RefChange(ref, old, new)
+        for ref, (old, new) in sorted(values.items())
+        if old != new and not ref.startswith(REMOTES)
+    ]

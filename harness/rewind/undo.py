@@ -40,7 +40,7 @@ def undo(
         chosen = selection.choose(journal, root, wanted, "undone")
         if unknown := by_path.unmatched(chosen.moves, wanted):
             raise FailedError(f"that has no change of {', '.join(unknown)} to undo")
-        chosen = chosen._replace(moves=by_path.narrowed(chosen.moves, wanted))
+        chosen = chosen.with_moves(by_path.narrowed(chosen.moves, wanted))
         others = [entry for entry in chosen.others if entry.reversibility != "read-only"]
         notes = _outside_effects([*(move.entry for move in chosen.moves), *others])
         if not chosen.moves:

@@ -25,7 +25,7 @@ def test_paths_and_abbreviations(tmp_path):
         assert casel(root, "undo", *words).returncode == 2
     done = casel(root, "undo", "--to", "abc1^", "--", ":!c")
     assert done.stdout.endswith("\n  deleted  src/b\n")
-    failed = casel(root, "exec", "-c", "touch out; false").stderr
-    assert casel(root, *failed.split("`")[1].split()[1:]).stdout.endswith("created  out\n")
+    failed = casel(root, "exec", "-c", "touch made; false").stderr
+    assert casel(root, *failed.split("`")[1].split()[1:]).stdout.endswith("created  made\n")
     assert casel(root, "approve", "d000").returncode == 0
     assert sorted(path.name for path in root.glob("[!.]*")) == ["c", "casel.toml", "out", "src"]

@@ -4,7 +4,7 @@ import pytest
 
 from casel.harness.remembered import store
 from casel.harness.remembered.calls import starter_rules
-from support import sh
+from support import casel, sh
 
 
 @pytest.mark.slow
@@ -16,3 +16,5 @@ def test_a_remembered_push_needs_no_prompt(host):
     )
     assert done.returncode == 0 and "cannot be undone" in done.stderr
     assert sh(host.root, "git -C ../origin.git log -1 --format=%s fix") == "New\n"
+    *_, rule, action = casel(host.root, "log").stdout.splitlines()
+    assert " rule " in rule and rule[:2] == action[:2] == "  "  # under their prompt

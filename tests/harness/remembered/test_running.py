@@ -12,7 +12,9 @@ from backends import on
 from casel.agents.hosts import working_folder
 from casel.harness.actions import Action
 from casel.harness.remembered import store
+from casel.harness.rewind import Selection
 from casel.harness.workspace import Workspace
+from casel.sandboxes.errors import FailedError
 from support import casel, casel_json, need_docker, need_overlay, sh
 
 STATE = """cd sub; n=3; say() { echo "said $1"; }; export WORD=x; set -o pipefail
@@ -48,6 +50,34 @@ def test_a_commit_and_a_push_are_one_action_with_unknown_code_confined(allowed, 
     assert (
         sh(allowed, "cat a.txt; git status -s; git rev-list --count HEAD") == "one\n?? tidy.sh\n1\n"
     )
+
+
+@pytest.mark.slow
+def test_a_rewind_gets_past_what_pushes_did_to_upstreams(project):
+    workspace, push = Workspace.open(project), "git commit -qam New && git push -qu origin HEAD"
+    start = workspace.execute("touch first").id
+    held = workspace.execute(f"git switch -qc one && echo 1 >> a.txt && {push}")
+    assert held.notes[-1].endswith(f"casel approve --always {held.id}")
+    workspace.approve(held.id)
+    assert (
+        casel(project, "approve", "--always", held.id).returncode == 0
+    )  # as after a host's prompt
+    assert workspace.execute(f"echo 2 >> a.txt && {push} && git switch -qc two").rules
+    assert workspace.execute("git push -qu origin HEAD").rules
+    now = sh(project, "git for-each-ref; cat .git/config a.txt")
+    notes = workspace.undo(Selection(since=start)).notes
+    assert sh(project, "git branch --show-current; cat a.txt") == "feature\none\n"
+    assert [note for note in notes if "origin/one" in note or ".git/config" in note][1:]
+    assert sh(project, "git rev-parse origin/one") == sh(
+        project, "git -C ../origin.git rev-parse one"
+    )
+    workspace.redo()
+    assert sh(project, "git for-each-ref; cat .git/config a.txt") == now
+
+    other = workspace.execute("git remote add other ../other.git", confirm=lambda _: True).id
+    sh(project, "git config branch.two.rebase true")
+    with pytest.raises(FailedError, match="config"):
+        workspace.undo(other)
 
 
 def test_lost_work_is_held_before_the_push_which_follows_its_approval(allowed):
