@@ -53,7 +53,8 @@ def next_step(request: Request) -> str:
 
 def how_to_remember(request: Request | None) -> list[str]:
     """A line, if a rule could cover it."""
-    if not request or not request.data.get("allow"):
+    destinations = [to for _, to in request.data.get("allow", ())] if request else []
+    if not (request and destinations and all(destinations)):
         return []
     return [f"to be asked only once for calls of this kind: casel approve --always {request.id}"]
 

@@ -28,4 +28,4 @@ def test_paths_and_abbreviations(tmp_path):
     failed = casel(root, "exec", "-c", "touch made; false").stderr
     assert casel(root, *failed.split("`")[1].split()[1:]).stdout.endswith("created  made\n")
     assert casel(root, "approve", "d000").returncode == 0
-    assert sorted(path.name for path in root.glob("[!.]*")) == ["c", "casel.toml", "out", "src"]
+    assert sorted(path.name for path in root.glob("[!.]*")) == ["c", "casel.toml", "made", "src"]

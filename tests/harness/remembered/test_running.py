@@ -68,9 +68,7 @@ def test_a_rewind_gets_past_what_pushes_did_to_upstreams(project):
     notes = workspace.undo(Selection(since=start)).notes
     assert sh(project, "git branch --show-current; cat a.txt") == "feature\none\n"
     assert [note for note in notes if "origin/one" in note or ".git/config" in note][1:]
-    assert sh(project, "git rev-parse origin/one") == sh(
-        project, "git -C ../origin.git rev-parse one"
-    )
+    assert sh(project, "git show origin/one:a.txt") == "one\n1\n2\n"
     workspace.redo()
     assert sh(project, "git for-each-ref; cat .git/config a.txt") == now
 
