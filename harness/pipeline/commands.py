@@ -71,7 +71,7 @@ class CommandRun:
 
     def _for_dry_run(self, command: Command, runner: Runner) -> Command:
         if runner.can_mount:
-            return command
+            return command._replace(needs_trial=True)
         return command._replace(
             temporary=tuple(mount._replace(access="read") for mount in command.temporary),
             needs_trial=registry.any_running(self._journal.folder, self._root),

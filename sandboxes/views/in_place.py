@@ -68,7 +68,7 @@ class InPlace:
 
     def start(self, command: Command) -> Result:
         """For a job that nobody waits for. The next checkpoint finds what it has changed."""
-        own = own_dependencies.mounts(self._folders, command)
+        own = own_dependencies.in_place(self._folders, command)
         if self.is_busy():  # that command has taken one, and may be waiting for this job
             return self._run(command, set(), own)
         with self._mirrors() as mirrors:
@@ -78,7 +78,7 @@ class InPlace:
     def trial(self, command: Command) -> Iterator[Trial]:
         # One at a time: nothing tells apart the changes of two commands in the same folder.
         with locked(self._command_lock), self._mirrors() as mirrors:
-            own = own_dependencies.mounts(self._folders, command)
+            own = own_dependencies.in_place(self._folders, command)
             others, started = OtherWriters(), time.time_ns()
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:

@@ -4,15 +4,15 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 
 from casel.sandboxes.base import Command, Mount, Runner
 from casel.sandboxes.files import CHUNK, is_within, look, slot, stamp_at
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.git.repository import Repository
-from casel.sandboxes.views import feed, layout, temporary
+from casel.sandboxes.views import feed, layout, own_dependencies, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial, kept_inode
 from casel.sandboxes.views.mirror import Mirror, mirrors_in
 from casel.sandboxes.views.temporary_copy import TemporaryCopy
@@ -44,8 +44,9 @@ class Worktree:
         ):
             for mirror in mirrors:
                 mirror.update_for_trial()
-            must_be_tried = command.needs_trial and self.runner.confined
-            if self.runner.can_mount or must_be_tried or not _is_tied(command, mirrors[0]):
+            is_confined = self.runner.confined
+            can_be_tried = self.runner.can_mount or (command.needs_trial and is_confined)
+            if can_be_tried or not _is_tied(command, mirrors[0], is_confined):
                 self._adapt_git(mirrors, command)
                 with self._with_temporary_folders(command, mirrors, place) as trial:
                     yield trial
@@ -59,14 +60,27 @@ class Worktree:
     ) -> Iterator[Trial]:
         if not self.runner.can_mount:
             yield self._at_another_path(command, mirrors)
-            return
-        view: AbstractContextManager[temporary.TemporaryView | TemporaryCopy]
-        if self._in_container:
-            view = closing(TemporaryCopy(command, self._folders, place))
+        elif self._in_container:
+            with (
+                own_dependencies.in_trial(self._folders, command, mirrors[0].copy) as own,
+                closing(TemporaryCopy(command, self._folders, place)) as copied,
+            ):
+                trial = self._in_a_container(copied.command, mirrors, own)
+                yield trial._replace(temporary=copied.changes())
         else:
-            view = temporary.copy_on_write(command, place)
-        with view as tmp:
-            yield self._run(tmp.command, mirrors)._replace(temporary=tmp.changes())
+            with temporary.copy_on_write(command, place) as tmp:
+                yield self._run(tmp.command, mirrors)._replace(temporary=tmp.changes())
+
+    def _in_a_container(self, command: Command, mirrors: list[Mirror], own: list[Mount]) -> Trial:
+        trial = self._run(command, mirrors, own)
+        changes, staying = own_dependencies.sparing_the_hosts(mirrors[0], trial.changes, own)
+        named = filter(mirrors[0].is_platform_specific, command.argv[-1].split())
+        notes = [
+            f"the container has its own {path}; yours is neither seen nor changed"
+            for path in [*staying, *named][:1]
+        ]
+        result = trial.result._replace(notes=(*trial.result.notes, *notes))
+        return trial._replace(result=result, changes=changes)
 
     def _at_another_path(self, command: Command, mirrors: list[Mirror]) -> Trial:
         """What it prints names the workspace, or its reader would go on working in the copy."""
@@ -83,8 +97,8 @@ class Worktree:
         is_tied = self.runner.confined and any(_names(c, copy) for c in trial.changes)
         return trial._replace(result=result, names_the_copy=is_tied)
 
-    def _run(self, command: Command, mirrors: list[Mirror]) -> Trial:
-        mounts = [Mount(mirror.copy, mirror.source) for mirror in mirrors]
+    def _run(self, command: Command, mirrors: list[Mirror], own: Sequence[Mount] = ()) -> Trial:
+        mounts = [*(Mount(mirror.copy, mirror.source) for mirror in mirrors), *own]
         with ExitStack() as stack:
             scans = feed.may_miss_writes_of(command.argv[-1])
             changed = [stack.enter_context(one.changed_by_command(scans=scans)) for one in mirrors]
@@ -99,10 +113,6 @@ class Worktree:
                 change = Change(prefix + path, old, new, known.source)
                 same_inode = kept_inode(change, known.copy, now, started)
                 changes.append(change._replace(same_inode=same_inode))
-        words = command.argv[-1].split() if self._in_container else []
-        if named := next(filter(mirrors[0].is_platform_specific, words), None):
-            note = f"the container has its own {named}; yours is neither seen nor changed"
-            result = result._replace(notes=(*result.notes, note))
         advice = feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
         return Trial(result._replace(notes=(*result.notes, *advice)), changes, self.name)
 
@@ -145,18 +155,21 @@ def _names(change: Change, folder: str) -> bool:
         return os.fsencode(folder) in file.read(CHUNK)
 
 
-def _is_tied(command: Command, mirror: Mirror) -> bool:
+def _is_tied(command: Command, mirror: Mirror, is_confined: bool) -> bool:
     """Whether the command, run at another path, could still reach the real workspace."""
     root = mirror.source
-    words = [*command.argv, *command.env.values(), os.environ.get("PATH", "")]
-    words += [os.environ.get(name, "") for name in ("PYTHONPATH", "VIRTUAL_ENV")]
+    # `rm` or `git clean` takes no path from an environment, and if confined could not write there.
+    may_use_environments = command.may_leave_processes or not is_confined
+    words = [*command.argv, *command.env.values()]
+    if may_use_environments:
+        words += [os.environ.get(name, "") for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV")]
     from_home = os.path.relpath(root, os.path.expanduser("~"))
     if any(root in word or f"/{from_home}" in word or "../" in word for word in words):
         return True
     for path, entry in mirror.listing.ties().items():
         folder, name = os.path.split(path)
         mode = entry.source[0] if entry.source else 0
-        if name in ("pyvenv.cfg", "CMakeCache.txt"):
+        if name in ("pyvenv.cfg", "CMakeCache.txt") and may_use_environments:
             return True
         if name == ".git" and folder and stat.S_ISREG(mode):
             if not is_within(own_folder(f"{mirror.copy}/{folder}"), mirror.copy):

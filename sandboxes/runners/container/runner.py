@@ -18,6 +18,7 @@ from casel.sandboxes.network.gateway import Gateway
 from casel.sandboxes.network.variables import OFFLINE
 from casel.sandboxes.protections import Protection
 from casel.sandboxes.runners.connections import Connections
+from casel.sandboxes.runners.container import certificates
 from casel.sandboxes.runners.container.engine import (
     Address,
     Engine,
@@ -95,6 +96,7 @@ class Container:
             table = MountTable(scratch, [*mounts, *_linked(command, mounts)], over_host=False)
             files = FileSystem(self._folders, command, own, table)
             files.lay_over_image()
+            table.add(certificates.mount(self._folders))
             with (
                 files.mounted() as all_mounts,
                 self._instance(command, all_mounts, scratch, mounts) as instance,
@@ -107,6 +109,7 @@ class Container:
 
     def _environment(self, command: Command) -> dict[str, str]:
         env = without_host_paths(command, inherited(command), self._folders.root)
+        env |= certificates.for_container(self._folders, env)
         chosen = os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
         env["TMPDIR"] = "/tmp"
         for mount in command.temporary:

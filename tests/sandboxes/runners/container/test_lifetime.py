@@ -4,13 +4,15 @@ import os
 import signal
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from casel.harness.workspace import Workspace
+from casel.sandboxes.files import slot
 from live import NOTES, ended, fetch, free_port, serve
-from support import IMAGE, casel, need_docker, repository, wait_for
+from support import IMAGE, casel, need_docker, repository, sh, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -98,6 +100,36 @@ def test_a_trial_changes_tmp_only_if_it_is_applied(root, monkeypatch):
         assert run(root, f"cat {tmp}/a/new").stdout == "typed\n"
         Workspace.open(root).undo(applied.id)
         assert ((tmp / "in").read_text(), (tmp / "old").read_text()) == ("question\n", "draft\n")
+
+
+def test_the_containers_venv_serves_parallel_commands_and_outlasts_a_dry_run(root):
+    sh(root, "mkdir -p api/venv; touch api/venv/pyvenv.cfg api/app.py; git add api/app.py")
+    sh(root, "git commit -qm api")
+    run(root, "mkdir .venv api/venv && echo own | tee .venv/mark api/venv/pyvenv.cfg")
+    ruin = "cat .venv/mark; echo x >> .venv/mark; rm -r api; mkdir venv; touch venv/pyvenv.cfg"
+    look = "cat .venv/mark api/venv/pyvenv.cfg; test ! -e venv"
+    with ExitStack() as stack:
+        for _ in range(2):
+            assert run(root, ruin, dry_run=True).stdout == "own\n"
+            seen = run(root, look)
+            assert (seen.stdout, seen.exit_code, seen.changes) == ("own\nown\n", 0, ())
+            # As if another command were running on the first copy.
+            stack.enter_context(slot(f"{Workspace.open(root).folders.views}/containers"))
+
+    moved = run(root, "git mv api server")
+    assert (moved.status, os.listdir(root / "server")) == ("committed", ["app.py"])
+    assert os.listdir(root / "api") == ["venv"] and "api/venv; yours" in moved.notes[0]
+    assert run(root, "cat server/venv/pyvenv.cfg").stdout == "own\n"
+    Workspace.open(root).undo(moved.id)
+    assert sorted(os.listdir(root / "api")) == ["app.py", "venv"]
+
+
+def test_the_users_certificates_reach_the_container_without_a_key(root, tmp_path, monkeypatch):
+    block = "-----BEGIN {0}-----\n{1}\n-----END {0}-----\n".format
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(bundle := tmp_path / "company.pem"))
+    for text in ("first", "renewed"):
+        bundle.write_text(block("PRIVATE KEY", "secret") + block("CERTIFICATE", text))
+        assert run(root, 'cat "$NODE_EXTRA_CA_CERTS"').stdout == block("CERTIFICATE", text)
 
 
 def test_a_job_is_published_reached_and_killed_and_has_the_containers_venv(root):
