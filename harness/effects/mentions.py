@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 from casel.harness.effects.edit_set import EditSet
@@ -24,7 +25,11 @@ def names_in(root: str, command: str, cwd: str) -> set[str]:
 
 
 def unexplained_path(effects: EditSet, command: str, cwd: str) -> str | None:
-    """A changed path that neither the command nor a script in it names. It may be a person's."""
+    return next(unexplained_paths(effects, command, cwd), None)
+
+
+def unexplained_paths(effects: EditSet, command: str, cwd: str) -> Iterator[str]:
+    """Changed paths that neither the command nor a script in it names. They may be a person's."""
     names = names_in(effects.root, command, cwd)
     if ignores_case(effects.root):
         typed = set(map(folded, names))
@@ -34,9 +39,8 @@ def unexplained_path(effects: EditSet, command: str, cwd: str) -> str | None:
         while os.path.basename(path) not in names and parent_of(path) in effects.by_path:
             path = parent_of(path)
         if os.path.basename(path) not in names:
-            return path
+            yield path
     if names.isdisjoint(("git", ".git")):
         for path in effects.by_path:
             if in_git(path) and not (is_incidental(path) or is_git_object(path)):
-                return path
-    return None
+                yield path

@@ -101,6 +101,7 @@ def enact(
         entry = entry._replace(state="applied")
     if attempt.in_place:
         if not applies:
+            entry = _with_notes(entry, _on_possible_saves(entry, effects, decision))
             return take_back(journal, entry, request, effects)
         _note_authorship_in_place(effects, attempt)
         return write(journal, entry)
@@ -150,6 +151,25 @@ def _apply(
 
 def _with_notes(entry: Entry, notes: Sequence[str]) -> Entry:
     return entry._replace(outcome=entry.outcome._replace(notes=(*entry.outcome.notes, *notes)))
+
+
+def _on_possible_saves(entry: Entry, effects: Effects, decision: Decision) -> list[str]:
+    """A person whose edit is taken back with the command's must be able to find it."""
+    from casel.harness.effects.mentions import unexplained_paths
+
+    action, at_stake = entry.action, {risk.path for risk in decision.risks}
+    paths = [
+        path
+        for path in dict.fromkeys(unexplained_paths(effects, action.command, action.cwd))
+        if effects.by_path[path].new and path not in at_stake and not in_git(path)
+    ]
+    if not paths:
+        return []
+    listed = ", ".join(paths[:3]) + (f" and {len(paths) - 3:,} more" if paths[3:] else "")
+    return [
+        f"{listed} also changed while it ran, and that was taken back too; "
+        f"if the edit was yours, `casel show {action.id}` has it"
+    ]
 
 
 def _note_authorship_in_place(effects: Effects, attempt: Attempt) -> None:

@@ -198,6 +198,30 @@ def test_a_dry_run_never_touches_the_workspace(backend, checkout):
     assert (checkout / "app/sums.py").stat().st_ctime_ns == stamp
 
 
+@on("landlock")
+def test_a_virtual_environment_ties_only_unknown_code_to_the_real_files(backend, checkout):
+    sh(checkout, "mkdir env; touch env/pyvenv.cfg")
+    workspace, stamp = backend.open(checkout), (checkout / "todo.txt").stat().st_ctime_ns
+    assert workspace.execute("rm todo.txt").status == "pending"
+    assert workspace.execute("sed -i 1d todo.txt", dry_run=True).changes
+    assert (checkout / "todo.txt").stat().st_ctime_ns == stamp
+    assert workspace.execute("python3 -c pass", dry_run=True).backend == "in-place"
+
+
+@on("landlock")
+def test_a_save_that_is_taken_back_with_a_held_command_is_named(backend, checkout):
+    (checkout / "tidy.sh").write_text("rm todo.txt; echo on; until [ -e dr*t ]; do sleep .01; done")
+    workspace = backend.open(checkout)
+
+    def save(*_):
+        (checkout / "draft").write_text("typed\n")
+
+    outcome = workspace.execute("sh tidy.sh", listener=save)
+    assert outcome.status == "pending"
+    assert outcome.notes[-1].startswith("draft also changed")
+    assert "+typed" in workspace.diff(outcome.id)
+
+
 @on("no-bubblewrap")
 def test_a_command_tied_to_the_real_path_runs_there_and_is_reversed_if_held(backend, checkout):
     before = state(checkout)
