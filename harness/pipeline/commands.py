@@ -48,7 +48,8 @@ class CommandRun:
             command = command._replace(temporary=shared)
         if command.policy.services and sandbox.name == "docker":
             # A container has neither the host's clients nor its daemons.
-            sandbox = backends.open_host(folders_of(self._journal, self._root))
+            folders = folders_of(self._journal, self._root)
+            sandbox = backends.open_sandbox(folders, backends.Choice())
         command = command._replace(has_own_dependencies=sandbox.name == "docker")
         if options.dry_run:
             return self._try(sandbox, self._for_dry_run(command, sandbox.runner))

@@ -64,6 +64,8 @@ def test_no_command_gets_a_container_that_is_out_of_date(root):
     assert run(root, "cat secret").stdout == "hidden"
     (root / "casel.toml").write_text('[sandbox]\nhide = ["secret"]\n')
     assert run(root, "cat secret").stdout == ""
+    outside = run(root, f"ps -o pid= -p {os.getpid()}; cat secret")  # in the host's own sandbox
+    assert (outside.stdout.split(), outside.confined) == ([str(os.getpid())], True)
     (root / "secret").write_text("hidden anew")  # its copy is replaced, which ends the mount
     assert run(root, "cat secret").stdout == ""
     (root / "casel.toml").write_text('[sandbox]\nhide = ["secret"]\nmemory = "64m"\n')
