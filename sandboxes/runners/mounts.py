@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from casel.sandboxes.base import Command, Mount
 from casel.sandboxes.credentials import CREDENTIALS
-from casel.sandboxes.files import is_within, path_key, remove_tree, slot
+from casel.sandboxes.files import is_within, look, path_key, remove_tree, slot
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import common_folder
 from casel.sandboxes.runners import home, left_behind, policy_mounts, user_files
@@ -267,6 +267,8 @@ class FileSystem:
         listed = [*map(os.path.realpath, policy_mounts.expanded(policy.sockets, self.root))]
         readable = [*map(os.path.realpath, policy_mounts.expanded(policy.readable, self.root))]
         for path in _sockets("self"):
+            if policy.services and _needs_privileges(path):
+                continue  # bubblewrap could not show it, and would not start
             is_allowed = path in readable or any(is_within(path, folder) for folder in listed)
             if self.is_behind_overlay(path):
                 if (policy.services or is_allowed) and os.path.exists(path):
@@ -338,6 +340,16 @@ def _show_home(table: MountTable, folder: str) -> None:
 
 def _with_targets(folder: str) -> list[str]:
     return [folder, *map(os.path.realpath, links_in(folder))]
+
+
+def _needs_privileges(path: str) -> bool:
+    """Whether root finds it only by its rights over other users' folders."""
+    for folder in upwards(os.path.dirname(path)) if os.geteuid() == 0 else ():
+        if (found := look(folder)) and found.st_uid != 0 and not found.st_mode & 0o001:
+            is_member = found.st_gid in (os.getegid(), *os.getgroups())
+            if not (is_member and found.st_mode & 0o010):
+                return True
+    return False
 
 
 def _sockets(process: int | str) -> Sequence[str]:

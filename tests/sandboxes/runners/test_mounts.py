@@ -155,3 +155,15 @@ def test_only_auto_falls_back(backend, checkout):
     assert Workspace.open(checkout).execute("touch new").backend == "worktree"
     with pytest.raises(UsageError, match="bubblewrap"):
         Workspace.open(checkout, "overlay").execute("touch other")
+
+
+@on("overlay")
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")
+def test_another_users_socket_does_not_keep_ps_from_starting(run):
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
+        socket.socket(socket.AF_UNIX) as own,
+    ):
+        own.bind(f"{top}/socket")
+        os.chown(top, 4321, 4321)
+        assert run(f"ps -o pid= -p {os.getpid()}").stdout.split() == [str(os.getpid())]
