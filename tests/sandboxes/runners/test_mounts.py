@@ -164,6 +164,6 @@ def test_another_users_socket_does_not_keep_ps_from_starting(run):
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
         socket.socket(socket.AF_UNIX) as own,
     ):
-        own.bind(f"{top}/socket")
-        os.chown(top, 4321, 4321)
+        own.bind(f"{folder}/socket")
+        os.chown(folder, 4321, 4321)
         assert run(f"ps -o pid= -p {os.getpid()}").stdout.split() == [str(os.getpid())]
