@@ -98,19 +98,19 @@ class InPlace:
     @contextmanager
     def leftovers(self) -> Iterator[list[Change]]:
         """What changed since the checkpoint of a command that was cut off."""
-        with self._mirrors() as mirrors:
+        with self._mirrors(recovers=True) as mirrors:
             if _is_cut_off(mirrors):
-                yield self._changes_by_command(mirrors)[0]
+                yield list(filter(_has_whole_old_version, self._changes_by_command(mirrors)[0]))
                 _forget_command(mirrors)
             else:
                 yield []
 
     @contextmanager
-    def _mirrors(self) -> Iterator[list[Mirror]]:
+    def _mirrors(self, *, recovers: bool = False) -> Iterator[list[Mirror]]:
         with ExitStack() as stack:
             stack.enter_context(self.reserved())
             stack.enter_context(locked(f"{self._folders.views}/checkpoint.lock"))
-            yield stack.enter_context(mirrors_in(self._place, self._folders))
+            yield stack.enter_context(mirrors_in(self._place, self._folders, recovers=recovers))
 
     def _advice(self, mirrors: list[Mirror]) -> list[str]:
         folders = self._folders
@@ -179,6 +179,14 @@ class InPlace:
 
 def _is_cut_off(mirrors: list[Mirror]) -> bool:
     return all(mirror.listing.fact("checkpoint_of") for mirror in mirrors)
+
+
+def _has_whole_old_version(change: Change) -> bool:
+    """A power cut may have left a file of the checkpoint short."""
+    if not change.old or not change.stamp or stat.S_ISDIR(change.stamp[0]):
+        return True
+    found = look(change.old)
+    return found is not None and found.st_size >= change.stamp[1]
 
 
 def _forget_command(mirrors: list[Mirror]) -> None:

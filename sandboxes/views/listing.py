@@ -98,6 +98,9 @@ class Listing:
     def close(self) -> None:
         self._database.close()
 
+    def is_sound(self) -> bool:
+        return self._database.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
+
     def differing(self, side: Literal["source", "copy"], found: Mapping[str, Stamp]) -> set[str]:
         """Where a scan disagrees with one side. Reading each row as an Entry costs a scan again."""
         stored = dict(self._database.execute(f"SELECT path, {side} FROM entries"))

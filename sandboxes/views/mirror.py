@@ -48,21 +48,27 @@ class Differences(NamedTuple):
 
 @contextmanager
 def mirrors_in(
-    place: str, folders: Folders, *, own_dependencies: bool = False
+    place: str, folders: Folders, *, own_dependencies: bool = False, recovers: bool = False
 ) -> Iterator[list["Mirror"]]:
     """One for each folder of the workspace. The caller makes sure that nobody else uses them."""
     with ExitStack() as stack:
         found = []
         for source in layout.folders(folders.root):
             own = os.path.join(place, files.path_key(source))
-            mirror = Mirror(folders._replace(root=source), own, own_dependencies)
+            mirror = Mirror(folders._replace(root=source), own, own_dependencies, recovers)
             found.append(stack.enter_context(closing(mirror)))
         yield found
 
 
 class Mirror:
-    def __init__(self, folders: Folders, place: str, own_dependencies: bool = False) -> None:
-        """With `own_dependencies`, those built for one platform are not copied or compared."""
+    def __init__(
+        self, folders: Folders, place: str, own_dependencies: bool, recovers: bool
+    ) -> None:
+        """With `own_dependencies`, those built for one platform are not copied or compared.
+
+        With `recovers`, the checkpoint of a command that was cut off is read even after a restart.
+        """
+        self._recovers = recovers
         self.source = folders.root
         self.copy = os.path.join(os.path.realpath(place), os.path.basename(self.source))
         self._folders = folders
@@ -73,7 +79,8 @@ class Mirror:
         self._is_encoded = merges_names(self.source, folders.make())  # then only a checkpoint
         self._copier = Copier(self.source, self.copy, encodes_names=self._is_encoded)
         # A listing holds for one format, and until the machine is restarted.
-        self._validity = f"{_FORMAT} {self._is_encoded} {system.boot_id()}"
+        self._format = f"{_FORMAT} {self._is_encoded} "
+        self._validity = self._format + system.boot_id()
         self.listing = self._open(f"{place}.sqlite")
         if self.listing.fact("interrupted"):
             self._recover(f"{place}.sqlite")
@@ -95,7 +102,11 @@ class Mirror:
         # The listing is not written durably, so a restart of the machine may have damaged it.
         with suppress(sqlite3.DatabaseError):
             listing = Listing(file)
-            if listing.fact("valid") == self._validity and os.path.isdir(self.copy):
+            valid = listing.fact("valid")
+            is_usable = valid == self._validity
+            if self._recovers and not is_usable and valid.startswith(self._format):
+                is_usable = bool(listing.fact("checkpoint_of")) and listing.is_sound()
+            if is_usable and os.path.isdir(self.copy):
                 return listing
             listing.close()
         own = list(self._own_dependencies()) if self._left_out else []

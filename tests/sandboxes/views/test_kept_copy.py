@@ -2,16 +2,18 @@
 
 import logging
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 from backends import on
 from casel.sandboxes.folders import Folders
+from casel.sandboxes.system import system
 from casel.sandboxes.views import feed
 from casel.sandboxes.views.mirror import mirrors_in
 from casel.sandboxes.views.watched_tree import WatchedTree
-from support import repository, sh
+from support import casel, repository, sh
 
 
 @pytest.fixture
@@ -63,6 +65,21 @@ def test_an_interrupted_command_costs_no_new_copy(folders, monkeypatch, resident
         sh(mirror.copy, f"diff -r . {folders.root}")
         assert os.path.samestat(os.fstat(top), os.stat(mirror.copy))
     os.close(top)
+
+
+@on("host")
+def test_a_command_in_place_that_a_restart_cuts_off_can_be_undone(backend, tmp_path, monkeypatch):
+    root = repository(tmp_path / "project", {"a": "a\n", "torn": "whole\n"})
+    sh(root, "echo unsaved > notes")
+    (root / "cut.sh").write_text("echo 2 >> a; echo > torn; rm notes; kill -9 $1")
+    done = casel(root, "exec", *backend.flags, "-c", "sh cut.sh $PPID")
+    assert done.returncode == -signal.SIGKILL and not (root / "notes").exists()
+    next(Path(os.environ["CASEL_HOME"]).glob("**/worktrees/0/*/project/torn")).write_text("")
+    monkeypatch.setattr(system, "boot_id", lambda: "the next")
+    workspace = backend.open(root)
+    workspace.undo()
+    assert sh(root, "cat a notes torn") == "a\nunsaved\n\n"
+    assert [change.path for change in workspace.execute("echo 3 >> a").changes] == ["a"]
 
 
 def test_only_what_can_lead_out_of_the_copy_is_looked_at_for_ties(folders):
