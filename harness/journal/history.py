@@ -144,10 +144,14 @@ def places_in(events: Iterable[Event]) -> dict[str, tuple[int, int]]:
     return {
         id: (event.number, place)
         for event in events
-        if "instead" not in event.data  # what a merge brings back is under the later edits again
+        if not _is_merge(event)  # what a merge brings back is under the later edits again
         for place, (id, before, _) in enumerate(changes_in(event))
         if before is None
     }
+
+
+def _is_merge(event: Event) -> bool:
+    return "instead" in event.data and any(edit.old or edit.new for edit in made_instead(event))
 
 
 def without_events(journal: Journal) -> list[str]:

@@ -35,6 +35,7 @@ class Plan(NamedTuple):
     edits: list[Edit]
     instead: list[Edit]  # for the paths that are merged, or left alone; see `history.replaced`
     notes: list[str]
+    done: Sequence[str] = ()  # the paths that someone has already made as they are to be
 
 
 def plan(
@@ -69,11 +70,18 @@ def plan(
             made[edit.path], chains[edit.path] = edit, [edit]
     if interrupted := sorted(path for path, chain in chains.items() if len(chain) > 1):
         raise ConflictError(interrupted)
-    edits = [edit for (edit,) in chains.values() if not same(edit.old, edit.new)]
+    wanted = [edit for (edit,) in chains.values() if not same(edit.old, edit.new)]
     in_use: list[str] = []
-    edits = temporary.applicable(store, net.possible(store, root, edits, notes), in_use)
+    edits = temporary.applicable(store, net.possible(store, root, wanted, notes), in_use)
     notes += [f"{path} stays as it is: it has changed since, or is in use" for path in in_use[:3]]
-    return Plan(edits, list(made.values()), notes)
+    skipped = {edit.path for edit in wanted} - {edit.path for edit in edits}
+    done = [
+        path
+        for path in sorted(skipped)
+        if not (in_git(path) or is_temporary(path) or is_incidental(path))
+        if holds(store, root, path, chains[path][0].new)
+    ]
+    return Plan(edits, list(made.values()), notes, done)
 
 
 def chains_now(

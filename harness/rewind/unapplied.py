@@ -47,7 +47,7 @@ def apply(journal: Journal, id: str, settings: Settings, *, merge: bool, dry_run
         _require_allowed(journal, entry)
         summary = one_line(entry.action.summary)
         try:
-            edits, _, notes = plan(journal, [Move(entry, None, WHOLE)], merges=merge)
+            edits, _, notes, _ = plan(journal, [Move(entry, None, WHOLE)], merges=merge)
             rehearse(journal, entry.root, edits)
             effects = _effects(journal, entry, edits)
             if effects.risks:

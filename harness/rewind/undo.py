@@ -112,7 +112,7 @@ def _named(journal: Journal, root: str, id: str) -> _Task:
     for noted in _noted_undos(journal, entries[0].root):
         task = _way_back(journal, noted, expired_ok=True)
         if task and task.chosen.moves == whole.chosen.moves:
-            return task
+            return task._replace(instead=[edit for edit in task.instead if edit.old or edit.new])
     return whole
 
 
@@ -203,7 +203,9 @@ def _record(journal: Journal, task: _Task, planned: Plan, done: Reversal) -> Non
     times = [t for e in forth for t in e.times if t.path in paths or e.action.id in whole]
     set_times(store, root, times, "late")
 
-    data = history.event_data(verb, moves, planned.instead)
+    # What the person had taken back already is not for a bare redo to bring back.
+    untouched = [Edit(path, None, None) for path in planned.done if verb == "undo"]
+    data = history.event_data(verb, moves, [*planned.instead, *untouched])
     is_plain = len(data) == 1 and not task.chosen.is_stretch
     data["paths"] = [change.path for change in done.changes]
     journal.log(Event(verb, done.summary, last, run=moves[0].entry.action.run, data=data))

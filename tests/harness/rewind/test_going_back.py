@@ -71,6 +71,18 @@ def test_a_merge_keeps_the_persons_edits_and_redo_is_exact(project):
     assert state(project.root) == now
 
 
+def test_redo_leaves_what_the_person_had_taken_back_unless_it_is_named(project):
+    id = project.run("echo two >> a; echo new > new; mkdir d; echo e > d/e; rm -r docs")
+    whole = state(project.root)
+    sh(project.root, "rm -r d; git checkout -q a docs")
+    now = state(project.root)
+    assert project.undo().changes == (("new", "deleted"),)
+    assert project.ws.redo().changes == (("new", "created"),)
+    assert state(project.root) == now
+    project.undo(id=id), project.ws.redo(id)
+    assert state(project.root) == whole
+
+
 def test_a_real_conflict_changes_nothing(project):
     id = project.run("sed -i 's/^line 2$/agent/' poem; echo two >> a; echo new > new")
     sh(project.root, "sed -i 's/^agent$/person/' poem; echo mine >> new")
