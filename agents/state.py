@@ -4,6 +4,7 @@ These models are the schema of `state.json`, which `runs/store.py` reads and wri
 names are the file's keys, so a renamed field needs an alias and a new one a default.
 """
 
+import uuid
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_serializer, field_validator
@@ -46,6 +47,9 @@ class Usage(BaseModel):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0  # part of the input
+    cache_write_tokens: int = 0  # another part of it
+    reasoning_tokens: int = 0  # part of the output
+    side_tokens: int = 0  # the part of `tokens` that roles other than the founder used
     cost: float = 0.0  # of the models that have a price
     seconds: float = 0.0
 
@@ -55,6 +59,7 @@ class Source(BaseModel):
 
     model: str = ""
     base_url: str = ""
+    api: str = ""  # empty: it follows from the model and the server
     agent: str = ""
     script: bool = False  # a copy of it is in the run's folder
     demo: bool = False
@@ -99,6 +104,14 @@ class Work(BaseModel):
     feedback: str = ""  # why it last went back to the founder
 
 
+class Call(BaseModel):
+    """A model's call of a tool."""
+
+    id: str
+    name: str
+    arguments: str  # JSON, as the model wrote it
+
+
 class Answer(BaseModel):
     """What a model, a script or an external agent sent, before it is parsed."""
 
@@ -108,6 +121,28 @@ class Answer(BaseModel):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    calls: list[Call] = []
+    native: list[dict[str, Any]] = []  # the reply as its server wants it back, with the reasoning
+
+    def add_call(self, call: Call) -> Call:
+        """Some servers give no ids, or one for all calls, and a result must name its own."""
+        if not call.id or any(call.id == other.id for other in self.calls):
+            call.id = uuid.uuid4().hex[:9]
+        self.calls.append(call)
+        return call
+
+
+class Conversation(BaseModel):
+    """What a role has been told. Its messages are in the run's transcript."""
+
+    server: str  # the API, address and model, which alone may be sent the reasoning
+    start: int  # of its first message in the transcript, in bytes
+    told: dict[str, str] = {}  # a digest of each part of the brief, as it was last sent
+    news: list[str] = []  # for its next request
+    outline: list[str] = []  # of the latest turns before it was compacted
+    tokens: int = 0  # by the server's count, up to the latest reply
 
 
 class Turn(BaseModel):
@@ -118,6 +153,7 @@ class Turn(BaseModel):
     results: list[str] = []  # one for each action so far
     halted: str = ""  # why the remaining actions are skipped
     gave_up: str | None = None
+    last: bool = False  # the role was told that its pass ends with this reply
 
 
 class RunState(BaseModel):
@@ -156,7 +192,11 @@ class RunState(BaseModel):
     written: list[str] = []  # kept only up to the highest threshold of a role
     questions: list[str] = []
     decisions: list[str] = []
-    history: list[str] = []  # the latest turns, as the prompt shows them
+    history: list[str] = []  # the latest turns as text, for whoever has no conversation
+    conversations: dict[str, Conversation] = {}  # by role
+    transcript_bytes: int = 0
+    prompt_limits: dict[str, int] = {}  # in tokens, of the models that refused a longer prompt
+    check_report: str = ""  # of the latest turn's checks, if they failed
     fingerprints: list[str] = []
     bad_replies: list[str] = []  # what was wrong with each of the latest, if they were in a row
     replies: dict[str, int] = {}  # how many each role has given

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
             raise UsageError(f"{args.carry} holds the run {state.id}, not {args.run}")
     else:
         state = store.load(ws.state, args.run)
-    source = {key: value for key in ("model", "base_url") if (value := getattr(args, key))}
+    source = {key: value for key in ("model", "base_url", "api") if (value := getattr(args, key))}
     with following(ws, state.id, args.carry) as observer:
         asked = person(args)
         if state.source.demo:

@@ -1,7 +1,8 @@
 """Let an agent work through the milestones of casel.toml, on a branch and worktree of its own.
 
 Each action is routed, tried and journaled, and a milestone closes only when the gate passes with
-evidence. With TASK, that is the only milestone. The model's key is read from OPENAI_API_KEY.
+evidence. With TASK, that is the only milestone. The model's key is read from OPENAI_API_KEY
+or ANTHROPIC_API_KEY.
 Exits 0 when all milestones are closed, 75 when the run waits for a person, and 1 otherwise.
 
 Example:
@@ -16,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from casel.agents.models import scripted
+from casel.agents.models.endpoint import APIS
 from casel.agents.runs import archive, budget, start, store
 from casel.agents.runs.run import Person
 from casel.agents.state import RunState, Source
@@ -48,7 +50,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_shared_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server")
+    parser.add_argument("--base-url", metavar="URL", help="the model's server")
+    parser.add_argument("--api", choices=APIS, help="what it speaks, if casel should not choose")
     parser.add_argument("--carry", metavar="FILE", help="save the stopped run in this one file")
     output.add_json_flag(parser)
     budgets = parser.add_argument_group("budgets, as totals for the run")
@@ -83,6 +86,7 @@ def run(args: argparse.Namespace) -> int:
     source = Source(
         model=args.model or "",
         base_url=args.base_url or "",
+        api=args.api or "",
         agent=args.agent or "",
         script=bool(args.script),
     )

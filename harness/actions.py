@@ -22,7 +22,7 @@ class Action(NamedTuple):
 
     | kind    | uses                                                                    |
     | command | `command`, shell text, run in `cwd`                                     |
-    | read    | `path`                                                                  |
+    | read    | `path`, from `line` on                                                  |
     | write   | `path`, `content`                                                       |
     | edit    | `path`; the one occurrence of `old` becomes `content`                   |
     | import  | `paths` become what they are in the folder `source`; missing is deleted |
@@ -44,6 +44,7 @@ class Action(NamedTuple):
     run: str = ""
     milestone: str = ""
     turn: str = ""  # a bare `undo` takes back all actions of the latest turn
+    line: int = 1
 
     @property
     def summary(self) -> str:

@@ -95,7 +95,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("CASEL_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     for name in list(os.environ):
-        if name.startswith(("XDG_", "GITHUB_", "OPENAI_")) or name == "CASEL_AGENT":
+        if name.startswith(("XDG_", "GITHUB_", "OPENAI_", "ANTHROPIC_")) or name == "CASEL_AGENT":
             monkeypatch.delenv(name)
     return folder
 

@@ -6,8 +6,10 @@ import signal
 import subprocess
 import threading
 import time
+import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import takewhile
 
 from support import CASEL, casel, casel_json, repository
 
@@ -102,6 +104,16 @@ def completion(content, finish="stop", usage=(900, 100), **message):
     return 200, {"choices": [choice], "usage": bill}
 
 
+def calls(*actions, note=None, **options):
+    """The actions as native tool calls."""
+    made = []
+    for action in actions:
+        arguments = json.dumps({key: value for key, value in action.items() if key != "type"})
+        function = {"name": action["type"], "arguments": arguments}
+        made.append({"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function})
+    return completion(note, "tool_calls", tool_calls=made, **options)
+
+
 @contextmanager
 def server(*answers):
     """Gives the answers in order, and the last one for ever. Yields its URL and the requests.
@@ -135,4 +147,6 @@ def server(*answers):
 
 
 def told(request):
-    return request["messages"][-1]["content"]
+    """What casel has said since the model's last reply."""
+    news = takewhile(lambda message: message["role"] != "assistant", request["messages"][::-1])
+    return "\n".join(message["content"] for message in list(news)[::-1])

@@ -1,47 +1,55 @@
-"""Chat Completions on any OpenAI-compatible server. This is the only layer that retries."""
+"""Chat Completions, on any OpenAI-compatible server."""
 
-import os
+import json
 import re
-import time
-from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
-from urllib.parse import urlsplit
 
 import openai
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt
 
-from casel.agents.models import replies
-from casel.agents.models.prompt import Prompt, estimate_tokens
-from casel.agents.state import Answer, Stopped
-from casel.harness.settings.run import RunSettings
-from casel.harness.text import one_line
-from casel.sandboxes.errors import UsageError
+from casel.agents.models import api, schemas
+from casel.agents.models.api import Body, Endpoint, Json, Request
+from casel.agents.state import Answer, Call
 
-KEY = "OPENAI_API_KEY"
-MAX_BYTES = 8_000_000
-REQUEST_SECONDS = 600.0
-LONGEST_WAIT = 60.0
-_PASSING = (408, 409, 425, 429)
-_NO_CREDIT = ("insufficient_quota", "billing_hard_limit", "billing_not_active")
+# Where DeepSeek, vLLM, OpenRouter and Gemini put reasoning, which they want back beside the calls.
+_REASONING = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+_NO_TOOLS = re.compile(
+    r"(not support|unsupported|unknown|unrecognized|no endpoints).{0,40}\b(tool|function)"
+    r"|\b(tool|function).{0,60}(not supported|unsupported|not enabled|not permitted|requires --)"
+)
 
 
 class _Details(BaseModel):
     cached_tokens: NonNegativeInt | None = None
+    cache_write_tokens: NonNegativeInt | None = None
+    reasoning_tokens: NonNegativeInt | None = None
 
 
 class _Usage(BaseModel):
     prompt_tokens: NonNegativeInt
-    completion_tokens: NonNegativeInt
+    completion_tokens: NonNegativeInt = 0
+    total_tokens: NonNegativeInt | None = None
     prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+    prompt_cache_hit_tokens: NonNegativeInt | None = None  # DeepSeek's
 
 
-class _Bill(BaseModel):
-    usage: _Usage
+class _Function(BaseModel):
+    name: str
+    arguments: str | Json | None = None
 
 
-class _Message(BaseModel):
-    content: str | None = None
+class _ToolCall(BaseModel):
+    id: str | None = None
+    function: _Function
+    extra_content: Json | None = None  # Gemini's signature of the reasoning
+
+
+class _Message(BaseModel, extra="allow"):
+    content: str | list[Json] | None = None
     refusal: str | None = None
+    tool_calls: list[_ToolCall] | None = None
 
 
 class _Choice(BaseModel):
@@ -50,163 +58,123 @@ class _Choice(BaseModel):
 
 
 class _Completion(BaseModel):
-    choices: list[_Choice]
+    choices: list[_Choice] = Field(min_length=1)
 
 
-class Client:
-    def __init__(self, base_url: str, limits: RunSettings, notify: Callable[[str], None]) -> None:
-        base_url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        at_openai = _host(base_url) == "api.openai.com"
-        self._key = os.environ.get(KEY, "").strip()
-        if at_openai and not self._key:
-            raise UsageError(f"{KEY} is not set: set it, or name a local server with --base-url")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise UsageError(f"{KEY} holds characters that no key has")
-        self._api = openai.OpenAI(api_key=self._key or "none", base_url=base_url, max_retries=0)
-        self._limits, self._notify = limits, notify
-        # OpenAI's reasoning models refuse `max_tokens`; Ollama and others ignore anything else.
-        self._cap = "max_completion_tokens" if at_openai else "max_tokens"
-        self._format: Any = {
-            "type": "json_schema",
-            "json_schema": {"name": "reply", "strict": True, "schema": replies.strict_schema()},
-        }
+class Chat:
+    errors = (openai.APIStatusError, openai.APIConnectionError)
 
-    def most(self, prompt: Prompt) -> Answer:
-        """The most that one call could be billed for."""
-        sent = estimate_tokens(prompt.system + prompt.user + str(self._format))
-        return Answer(input_tokens=sent, output_tokens=self._limits.reply_tokens)
-
-    def answer(self, model: str, prompt: Prompt, seconds: float) -> Answer:
-        """Only a request that cannot have been billed is sent again."""
-        deadline, failures = time.monotonic() + seconds, 0
-        while True:
-            wait = 0.5 * 2.0 ** min(failures, 10)
-            try:
-                return self._ask(model, prompt, deadline)
-            except openai.APIStatusError as error:
-                if self._adapt(error):
-                    continue
-                cause = self._cause(error)
-                wait = max(wait, _retry_after(error))
-            except openai.APIConnectionError as error:
-                kind = type(error.__cause__).__name__
-                if kind not in ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError"):
-                    return self._lost(prompt, "the server took the request and sent no answer")
-                cause = f"the server cannot be reached ({one_line(str(error.__cause__))})"
-            wait, failures = min(wait, LONGEST_WAIT), failures + 1
-            if failures > self._limits.retries or time.monotonic() + wait >= deadline:
-                raise Stopped("model_error", f"{cause}; gave up after try {failures}")
-            self._notify(f"{cause}; trying again in {wait:g} s")
-            time.sleep(wait)
-
-    def _ask(self, model: str, prompt: Prompt, deadline: float) -> Answer:
-        deadline = min(deadline, time.monotonic() + REQUEST_SECONDS)
-        seconds = max(deadline - time.monotonic(), 1.0)
-        # The raw body, because the bill must be read even where the rest is nonsense.
-        with self._api.chat.completions.with_streaming_response.create(
-            model=model,
-            messages=[
-                {"role": "system", "content": prompt.system},
-                {"role": "user", "content": prompt.user},
-            ],
-            response_format=self._format,
-            extra_body={self._cap: self._limits.reply_tokens},
-            timeout=openai.Timeout(seconds, connect=min(seconds, 10.0)),
-        ) as response:
-            body = bytearray()
-            try:
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > MAX_BYTES:
-                        return self._lost(prompt, f"it was longer than {MAX_BYTES:,} bytes")
-                    if time.monotonic() > deadline + 1:
-                        return self._lost(prompt, "it came too slowly")
-            except Exception:  # which HTTP library raises here depends on openai's version
-                return self._lost(prompt, "the connection broke while it was sent")
-        return self._read(bytes(body), prompt)
-
-    def _lost(self, prompt: Prompt, problem: str) -> Answer:
-        """It may have been billed in full, and so it is counted."""
-        return self.most(prompt).model_copy(update={"problem": problem})
-
-    def _read(self, body: bytes, prompt: Prompt) -> Answer:
-        try:
-            usage = _Bill.model_validate_json(body).usage
-        except ValidationError:
-            usage = _Usage(prompt_tokens=0, completion_tokens=0)
-        sent = usage.prompt_tokens or self.most(prompt).input_tokens
-        cached = usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
-        answer = Answer(
-            input_tokens=sent,
-            output_tokens=usage.completion_tokens or len(body) // 3,
-            cached_tokens=min(cached or 0, sent),
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._sdk = openai.OpenAI(
+            api_key=endpoint.key or "none",
+            base_url=endpoint.url,
+            default_query=endpoint.query,
+            max_retries=0,
         )
-        try:
-            choice = _Completion.model_validate_json(body).choices[0]
-        except (ValidationError, IndexError):
-            said = self._quote(body.decode(errors="replace"))
-            answer.problem = f"the server sent no message ({said or 'an empty body'})"
-            return answer
-        answer.text = _unwrapped(choice.message.content or "")
-        if choice.message.refusal or choice.finish_reason == "content_filter":
-            answer.problem = f"it was refused ({self._quote(choice.message.refusal or 'filtered')})"
+        # OpenAI's reasoning models refuse `max_tokens`; Ollama and others ignore anything else.
+        self._cap = "max_completion_tokens" if endpoint.is_vendor else "max_tokens"
+        self._strict = self._has_tools = self._has_format = self._takes_reasoning = True
+
+    def send(self, request: Request, seconds: float) -> AbstractContextManager[Body]:
+        options: Json = {}
+        system = request.system
+        if self._has_tools:
+            options["tools"] = [
+                {"type": "function", "function": tool} for tool in schemas.tools(self._strict)
+            ]
+        else:
+            system += f"\n\n{schemas.as_text()}"
+        if not self._has_tools and self._has_format:
+            schema = {"name": "reply", "strict": True, "schema": schemas.whole_reply()}
+            options["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return self._sdk.chat.completions.with_streaming_response.create(
+            model=request.model,
+            messages=self._messages(system, request),
+            extra_body={self._cap: request.reply_tokens, **options},
+            timeout=openai.Timeout(seconds, connect=min(seconds, api.CONNECT_SECONDS)),
+        )
+
+    def _messages(self, system: str, request: Request) -> list[Any]:
+        sent: list[Json] = [{"role": "system", "content": system}]
+        left_out = () if self._takes_reasoning else _REASONING
+        for message in request.messages:
+            if message.kind == "result":
+                sent.append({"role": "tool", "tool_call_id": message.call, "content": message.text})
+            elif message.kind == "reply":
+                own = message.native[0] if message.native else {"content": message.text}
+                kept = {key: value for key, value in own.items() if key not in left_out}
+                sent.append({"role": "assistant", **kept})
+            elif sent[-1]["role"] == "user":  # some chat templates insist that roles alternate
+                sent[-1]["content"] += f"\n\n{message.text}"
+            else:
+                sent.append({"role": "user", "content": message.text})
+        return sent
+
+    def bill(self, usage: object) -> Answer:
+        counted = _Usage.model_validate(usage)
+        sent = counted.prompt_tokens_details or _Details()
+        reasoning = (counted.completion_tokens_details or _Details()).reasoning_tokens or 0
+        # Gemini and xAI leave reasoning out of the completion, and bill it all the same.
+        output = counted.completion_tokens
+        if reasoning > output:
+            output += reasoning
+        output = max(output, (counted.total_tokens or 0) - counted.prompt_tokens)
+        return Answer(
+            input_tokens=counted.prompt_tokens,
+            cached_tokens=sent.cached_tokens or counted.prompt_cache_hit_tokens or 0,
+            cache_write_tokens=sent.cache_write_tokens or 0,
+            output_tokens=output,
+            reasoning_tokens=max(reasoning, output - counted.completion_tokens),
+        )
+
+    def read(self, body: Json, answer: Answer) -> None:
+        choice = _Completion.model_validate(body).choices[0]
+        message = choice.message
+        if isinstance(message.content, list):
+            answer.text = "".join(str(part.get("text", "")) for part in message.content)
+        else:
+            answer.text = message.content or ""
+        extra = message.model_extra or {}
+        own = {"content": message.content, **{k: extra[k] for k in _REASONING if extra.get(k)}}
+        for each in message.tool_calls or ():
+            arguments = each.function.arguments or "{}"
+            if not isinstance(arguments, str):
+                arguments = json.dumps(arguments)
+            call = answer.add_call(
+                Call(id=each.id or "", name=each.function.name, arguments=arguments)
+            )
+            function = {"name": call.name, "arguments": call.arguments}
+            signed = {"extra_content": each.extra_content} if each.extra_content else {}
+            own.setdefault("tool_calls", []).append(
+                {"id": call.id, "type": "function", "function": function, **signed}
+            )
+        answer.native = [own]
+        if message.refusal or choice.finish_reason == "content_filter":
+            answer.problem = f"it was refused ({message.refusal or 'filtered'})"
         elif choice.finish_reason == "length":
-            cap = self._limits.reply_tokens
-            answer.problem = f"it was cut off at {cap:,} tokens (do less in one turn)"
-        return answer
+            answer.problem = api.CUT_OFF
+        elif choice.finish_reason == "error":
+            answer.problem = "the server failed while it was written"
 
-    def _adapt(self, error: openai.APIStatusError) -> bool:
-        """Give way, once each, where a server names a parameter that it does not take."""
-        if error.status_code not in (400, 422):
-            return False
-        if self._cap == "max_tokens" and "max_completion_tokens" in error.message:
+    def give_way(self, complaint: str) -> str | None:
+        if "/v1/responses" in complaint:
+            return None  # the model has tools, over another API
+        if self._cap == "max_tokens" and "max_completion_tokens" in complaint:
             self._cap = "max_completion_tokens"
-            return True
-        about_schema = "response_format" in error.message or "json_schema" in error.message
-        if self._format["type"] == "json_schema" and about_schema:
-            self._notify("the server takes no JSON schema, so replies are checked only by casel")
-            self._format = {"type": "json_object"}
-            return True
-        return False
-
-    def _cause(self, error: openai.APIStatusError) -> str:
-        """What went wrong, if it may pass with time. Anything else stops the run at once."""
-        status = error.status_code
-        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-        cause = f"the server answered {status}: {self._quote(str(said or 'no reason'))}"
-        if status in (401, 403):
-            raise Stopped("model_error", f"{cause}; check {KEY}")
-        if status == 402 or any(code in error.message for code in _NO_CREDIT):
-            raise Stopped("model_error", f"{cause}; the account has no credit")
-        if status < 500 and status not in _PASSING:
-            hint = "; lower `prompt_characters` in [run]" if "context" in error.message else ""
-            raise Stopped("model_error", cause + hint)
-        return cause
-
-    def _quote(self, text: str) -> str:
-        """Some servers repeat the key in their errors, and these words reach the timeline."""
-        return one_line(text.replace(self._key, "[key]") if len(self._key) > 7 else text, 200)
-
-
-def _unwrapped(text: str) -> str:
-    """A server that ignores the schema lets the model think aloud first, and fence its answer."""
-    text = text.removeprefix("\ufeff").strip()
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2].strip()
-    fenced = re.fullmatch(r"```(?:json)?\r?\n(.*)```", text, re.DOTALL)
-    return fenced[1] if fenced else text
-
-
-def _host(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts.hostname
-    except ValueError:
-        pass
-    raise UsageError(f"the base URL {url!r} must look like http://localhost:8080/v1")
-
-
-def _retry_after(error: openai.APIStatusError) -> float:
-    value = error.response.headers.get("retry-after", "")
-    return float(value) if value.isdecimal() else 0.0
+            return ""
+        if self._takes_reasoning and any(
+            re.search(rf"\W{key}['\"`]", complaint) for key in _REASONING
+        ):
+            self._takes_reasoning = False
+            return "the server does not take its reasoning back"
+        if self._has_tools and self._strict and api.refuses_strict(complaint):
+            self._strict = False
+            return api.NOT_STRICT
+        if self._has_tools and _NO_TOOLS.search(complaint):
+            self._has_tools = False
+            return "the server takes no tools, so the model is asked for JSON in its text"
+        about_format = "response_format" in complaint or "json_schema" in complaint
+        if not self._has_tools and self._has_format and about_format:
+            self._has_format = False
+            return "the server takes no JSON schema, so only casel checks the replies"
+        return None

@@ -1,13 +1,20 @@
-"""What an agent may answer: the schema that is sent, and the check of what comes back."""
+"""What an agent may answer, and the check of what comes back.
 
-from functools import cache
+An action's docstring describes its tool to the model, and is paid for in each request.
+"""
+
+import json
+import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from casel.agents.state import Call
 from casel.harness.text import one_line
 
 MAX_ACTIONS = 20
+_MAX_OBJECTS = 50  # that are tried as JSON in one reply's text
 
 
 def _not_blank(text: str) -> str:
@@ -31,7 +38,7 @@ class _Strict(BaseModel):
 
 
 class Read(_Strict):
-    """Show a file. `line` is where to start in a long one, or null."""
+    """Show a file, from `line` if it is long."""
 
     type: Literal["read"]
     path: Text
@@ -56,14 +63,14 @@ class Edit(_Strict):
 
 
 class Shell(_Strict):
-    """Run bash in the project's root, with no input."""
+    """Run bash in the project's root, with no input. Each call is a new shell."""
 
     type: Literal["run"]
     command: Text
 
 
 class StartJob(_Strict):
-    """Run bash in the background, as for a server, under a name of your choice."""
+    """Run bash in the background, as for a server. `run` reaches it on localhost."""
 
     type: Literal["start_job"]
     name: Text
@@ -115,7 +122,7 @@ class ProposeRole(_Strict):
 
 
 class Ask(_Strict):
-    """Ask the person. The run waits, perhaps for hours, so ask only what you cannot find out."""
+    """Ask the person, who may take hours. Only for what you cannot find out."""
 
     type: Literal["ask"]
     question: Text
@@ -129,7 +136,7 @@ class Done(_Strict):
 
 
 class Complete(_Strict):
-    """Ask to close the milestone; the gate decides."""
+    """Ask to close the milestone. `summary`: a commit subject, then what changed and why."""
 
     type: Literal["complete"]
     summary: str = ""
@@ -177,6 +184,7 @@ class Line(_Strict):
 
     role: str = "founder"
     note: str = ""
+    last: bool = False  # casel ended the role's pass after this reply
     actions: Annotated[
         list[Annotated[Proposal, Field(discriminator="type")]], AfterValidator(_within_limit)
     ]
@@ -200,35 +208,62 @@ def parse(text: str | bytes, schema: type[Reply] | type[Line]) -> Line:
         raise BadReply(f"it did not fit the schema ({one_line(wrong, 300)})") from None
 
 
-@cache
-def strict_schema() -> dict[str, Any]:
-    """In the subset of JSON Schema that strict servers take: all fields required, no `oneOf`."""
-    schema = Reply.model_json_schema()
-    choices = [_strict_object(choice) for choice in schema["$defs"].values()]
-    schema["properties"]["actions"] = {"type": "array", "items": {"anyOf": choices}}
-    return _strict_object(schema)
+def from_model(text: str, calls: Sequence[Call]) -> Line:
+    """The actions of a model's tool calls, or else of the JSON in its text."""
+    text = text.removeprefix("\ufeff").strip()
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    if calls:
+        return parse(json.dumps({"note": text, "actions": list(map(_action, calls))}), Reply)
+    if not text:
+        raise BadReply("it was empty")
+    return parse(json.dumps(_reply_in(text)), Reply)
 
 
-def _strict_object(schema: dict[str, Any]) -> dict[str, Any]:
-    properties = {
-        name: {"type": "string", "enum": [field["const"]]}
-        if "const" in field
-        else {key: value for key, value in field.items() if key not in ("title", "default")}
-        for name, field in schema["properties"].items()
-    }
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+def arguments_of(call: Call) -> dict[str, Any] | None:
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None
 
 
-def describe_actions() -> str:
-    """For the prompt: a server may enforce the schema without showing it, or ignore it."""
-    lines = []
-    for action in Reply.model_json_schema()["$defs"].values():
-        kind = action["properties"]["type"]["const"]
-        fields = "".join(f', "{name}": ...' for name in action["properties"] if name != "type")
-        lines.append(f'{{"type": "{kind}"{fields}}}  {action["description"]}')
-    return "\n".join(lines)
+def _action(call: Call) -> dict[str, Any]:
+    if (arguments := arguments_of(call)) is None:
+        raise BadReply(f"the arguments of {one_line(call.name, 40)} were not a JSON object")
+    return {**arguments, "type": call.name}
+
+
+def _reply_in(text: str) -> dict[str, Any]:
+    """The one reply that the text holds, whatever prose or fence is around it."""
+    found, prose, position = [], "", 0
+    for _ in range(_MAX_OBJECTS):
+        if (start := text.find("{", position)) < 0:
+            break
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError):
+            prose, position = prose + text[position : start + 1], start + 1
+            continue
+        prose, position = prose + text[position:start], end
+        if (reply := _as_reply(value)) and reply not in found:
+            found.append(reply)
+    # The whole parts of a broken reply are no reply.
+    if re.search(r"""["'](actions|type)["']\s*:|\bactions\s*:\s*\[""", prose + text[position:]):
+        raise BadReply("it was not valid JSON")
+    if len(found) > 1:
+        raise BadReply("its text held several JSON replies")
+    if not found:
+        raise BadReply("it called no tool")
+    return found[0]
+
+
+def _as_reply(value: dict[str, Any]) -> dict[str, Any] | None:
+    if "actions" in value:
+        return value
+    if "type" in value:
+        return {"actions": [value]}
+    # A tool call as open models write it, where the server has not taken it out of the text.
+    if "name" in value and isinstance(value.get("arguments"), dict):
+        return {"actions": [{**value["arguments"], "type": value["name"]}]}
+    return None

@@ -1,11 +1,13 @@
 """Replies from a file of JSON Lines, in place of a model."""
 
 import codecs
+import json
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from casel.agents.models import replies
+from casel.agents.state import Answer, Call
 from casel.agents.team.roles import FOUNDER
 from casel.sandboxes.errors import UsageError
 
@@ -39,3 +41,13 @@ def parse(content: bytes, name: str) -> Script:
     if FOUNDER not in lines:
         raise UsageError(f"{name} holds no reply for the {FOUNDER}")
     return Script(content, dict(lines))
+
+
+def as_calls(line: str, turn: int) -> Answer:
+    """The line as a model would send it: its note as text, and a tool call for each action."""
+    reply = json.loads(line)
+    calls = [
+        Call(id=f"call_{turn}_{step}", name=action.pop("type"), arguments=json.dumps(action))
+        for step, action in enumerate(reply["actions"])
+    ]
+    return Answer(text=reply.get("note", ""), calls=calls)

@@ -12,6 +12,8 @@ def title(event: Event) -> str:
         return f"close {event.summary}"
     if event.kind == "gate" and (checks := event.data.get("checks")):
         return ", ".join(map(_brief, checks))
+    if event.kind == "turn" and (calls := event.data.get("calls")):
+        return f"calls {', '.join(calls)}: {event.summary}"
     return event.summary
 
 

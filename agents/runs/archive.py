@@ -26,7 +26,7 @@ from casel.sandboxes.git.repository import Repository
 
 VERSION = 1
 MAX_BYTES = 4_000_000_000
-_FILES = (store.SCRIPT, store.RECORDING)
+_FILES = (store.SCRIPT, store.RECORDING, store.TRANSCRIPT)
 _MANIFEST = "carry.json"
 
 

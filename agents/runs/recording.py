@@ -18,7 +18,8 @@ from casel.sandboxes.git.repository import Repository
 def append(run: Run, role: str, reply: replies.Line) -> None:
     """The new line replaces whatever a kill left of it."""
     actions = [_portable(run.repo, action).model_dump() for action in reply.actions]
-    line = json.dumps({"role": role, "note": reply.note, "actions": actions}) + "\n"
+    last = {"last": True} if reply.last else {}
+    line = json.dumps({"role": role, "note": reply.note, "actions": actions, **last}) + "\n"
     with open(run.folder / store.RECORDING, "ab") as file:
         file.truncate(run.state.recorded_bytes)
         file.write(line.encode())

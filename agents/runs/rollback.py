@@ -92,19 +92,22 @@ def _restore(run: Run, action: Action, tree: str, paths: Sequence[str]) -> Outco
 
 def check(run: Run) -> None:
     """A test that never passed breaks nothing, so work that starts red can still be green."""
-    state = run.state
+    state, report = run.state, ""
     if any("turn" in check.when for check in run.settings.check):
         run.doing("gate: the turn's checks")
         now = _judge(run, state.tree, state.id)
-        if now.verdict == "fail" and (lost := regressions(_judge(run, state.green, ""), now)):
+        report = now.report() if now.verdict == "fail" else ""
+        if report and (lost := regressions(_judge(run, state.green, ""), now)):
             state.broken = f"This passed before, and fails now: {listing(lost)}\n{now.report()}"
             return
     mark_green(run)
+    state.check_report = report
 
 
 def mark_green(run: Run) -> None:
     state = run.state
     state.green, state.broken, state.broken_turns, state.touched = state.tree, "", 0, []
+    state.check_report = ""
 
 
 def _judge(run: Run, tree: str, on_timeline_of: str) -> Verdict:

@@ -14,6 +14,7 @@ from casel.sandboxes.system import system
 
 STATE = "state.json"
 RECORDING = "replies.jsonl"  # each usable reply, as `--script` reads it
+TRANSCRIPT = "transcript.jsonl"  # each message to and from a model
 SCRIPT = "script.jsonl"  # the copy of the script that the run follows
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from casel.agents.models import replies
-from casel.agents.runs import budget, jobs
+from casel.agents.runs import budget, jobs, prompt
 from casel.agents.runs.run import Run
 from casel.agents.team.roles import Role
 from casel.gates.verdicts.plain_text import listing
@@ -11,6 +11,8 @@ from casel.harness.actions import Action, Outcome
 from casel.harness.journal.paths import is_tool_cache
 from casel.harness.text import cut_middle, one_line
 
+NOT_CARRIED_OUT = "an earlier action was not carried out"
+_OUTPUT, _PAGE = 10_000, 20_000  # characters of a command's output, and of a file
 _JOB_NAMES = 20  # that a run remembers
 _STATUS = {
     "running": "running",
@@ -28,7 +30,7 @@ class Result(NamedTuple):
 def action_for(proposal: replies.ToolUse) -> Action:
     match proposal:
         case replies.Read():
-            return Action("read", path=proposal.path)
+            return Action("read", path=proposal.path, line=max(proposal.line or 1, 1))
         case replies.Write():
             return Action("write", path=proposal.path, content=proposal.content)
         case replies.Edit():
@@ -48,9 +50,10 @@ def use(run: Run, role: Role, proposal: replies.ToolUse, name: str) -> Result:
         return _start_job(run, role, proposal, action._replace(id=name))
     timeout = min(limits.command_timeout, left + 1)
     outcome = run.execute(action._replace(id=name), role, run.permit(role), timeout)
-    room = limits.prompt_characters // 6
+    room = _room(run, _OUTPUT)
     if isinstance(proposal, replies.Read):
-        outcome = outcome._replace(stdout=_page(outcome.stdout, proposal.line or 1, room - 100))
+        room = _room(run, _PAGE)
+        outcome = outcome._replace(stdout=_page(outcome.stdout, action.line, room - 200))
     return result_of(action, outcome, room)
 
 
@@ -63,7 +66,7 @@ def _start_job(run: Run, role: Role, proposal: replies.StartJob, action: Action)
     names.pop(proposal.name, None)
     names[proposal.name] = outcome.job or outcome.id
     run.state.jobs = dict([*names.items()][-_JOB_NAMES:])
-    return result_of(action, outcome, run.settings.run.prompt_characters // 6)
+    return result_of(action, outcome, _room(run, _OUTPUT))
 
 
 def use_job(run: Run, proposal: replies.JobUse) -> Result:
@@ -75,17 +78,22 @@ def use_job(run: Run, proposal: replies.JobUse) -> Result:
         run.ws.stop(id)
     if not (outcome := run.ws.outcome(id)):
         return Result(f"> {one_line(action.summary, 300)}\n[no job has that name]")
-    return result_of(action, outcome, run.settings.run.prompt_characters // 6)
+    return result_of(action, outcome, _room(run, _OUTPUT))
+
+
+def _room(run: Run, most: int) -> int:
+    return min(most, prompt.room(run.state, run.settings.run) // 6)
 
 
 def _page(text: str, first: int, room: int) -> str:
-    """Whole lines from the line `first`, and where to go on."""
-    rest = text.split("\n", min(max(first - 1, 0), text.count("\n")))[-1]
-    if len(rest) <= room:
-        return rest
-    shown = rest[:room].rpartition("\n")[0] or rest[:room]
-    following, total = max(first, 1) + shown.count("\n") + 1, text.count("\n") + 1
-    return f"{shown}\n[there is more: read again with line {following} of {total}]"
+    """Whole lines of `text`, which starts at the line `first`, and where to go on."""
+    if len(text) <= room:
+        return text
+    shown, newline, _ = text[:room].rpartition("\n")
+    if not newline:
+        return f"{text[:room]}\n[line {first} is longer: use a command for the rest of it]"
+    last = first + shown.count("\n")
+    return f"{shown}\n[these are lines {first} to {last}: read on with line {last + 1}]"
 
 
 def result_of(action: Action, outcome: Outcome, room: int) -> Result:
@@ -102,7 +110,7 @@ def result_of(action: Action, outcome: Outcome, room: int) -> Result:
     if stopped or (outcome.status == "discarded" and outcome.changes):
         facts.append(outcome.reason)
     if stopped:
-        halt = "an earlier action was not carried out"
+        halt = NOT_CARRIED_OUT
     elif outcome.mode == "clarify":
         facts.append("nothing ran; the person answered")
         halt = "it was written before the person's answer"

@@ -3,6 +3,7 @@
 from casel.agents.models import replies
 from casel.agents.runs import (
     budget,
+    conversation,
     imports,
     prompt,
     proposals,
@@ -33,10 +34,12 @@ _REPEATING = "[casel: this repeats earlier turns, with the same results. Try som
 
 def begin(run: Run, responders: Responders, role: Role) -> None:
     state = run.state
-    answer = responders.answer(run, role)
+    state.turn = responders.answer(run, role)
+    answer = state.turn.answer
     budget.charge(state.usage, answer, responders.price(role))
+    if role.name != FOUNDER:
+        state.usage.side_tokens += answer.input_tokens + answer.output_tokens
     state.replies[role.name] = state.replies.get(role.name, 0) + 1
-    state.turn = Turn(role=role.name, answer=answer)
 
 
 def finish(run: Run, responders: Responders, turn: Turn) -> None:
@@ -58,7 +61,7 @@ def finish(run: Run, responders: Responders, turn: Turn) -> None:
             turn.gave_up = proposal.reason
         run.save()
     rollback.after_turn(run, [run.id_for(step) for step in range(len(reply.actions))])
-    _count_turn(run, role, turn)
+    _count_turn(run, role, turn, reply)
     rounds = _remember(run, turn, reply)
     state.turn = None
     if turn.gave_up is not None and role.name == FOUNDER:
@@ -77,19 +80,25 @@ def _accept(run: Run, responders: Responders, turn: Turn) -> replies.Line | None
         "model": responders.model(role),
         "input_tokens": answer.input_tokens,
         "output_tokens": answer.output_tokens,
+        "cached_tokens": answer.cached_tokens,
+        "reasoning_tokens": answer.reasoning_tokens,
         "cost": budget.cost_of(answer, responders.price(role)),
     }
     try:
         if answer.problem:
             raise replies.BadReply(answer.problem)
-        reply = replies.parse(
-            answer.text, replies.Reply if responders.model(role) else replies.Line
-        )
+        if responders.model(role) or answer.calls:
+            reply = replies.from_model(answer.text, answer.calls)
+            reply.last = turn.last
+        else:
+            reply = replies.parse(answer.text, replies.Line)
     except replies.BadReply as error:
-        facts = {**usage, "report": cut_middle(answer.text, 4000)}
+        said = "\n".join([answer.text, *(f"{c.name} {c.arguments}" for c in answer.calls)])
+        facts = {**usage, "report": cut_middle(said, 4000)}
         run.log("turn", "a reply that ran nothing", role.name, "rejected", str(error), facts)
         state.turn = None
         state.bad_replies.append(str(error))
+        conversation.add_unusable(run, turn, str(error))
         if len(state.bad_replies) >= BAD_REPLIES:
             del state.bad_replies[:-1]
             raise Stopped(
@@ -98,7 +107,8 @@ def _accept(run: Run, responders: Responders, turn: Turn) -> replies.Line | None
         return None
     state.bad_replies.clear()
     summary = reply.note or f"turn {state.usage.turns}"
-    run.log("turn", summary, role.name, "accepted", data={**usage, "report": answer.output})
+    facts = {**usage, "report": answer.output, "calls": [call.name for call in answer.calls]}
+    run.log("turn", summary, role.name, "accepted", data=facts)
     if not turn.results:
         recording.append(run, role.name, reply)
     return reply
@@ -107,7 +117,7 @@ def _accept(run: Run, responders: Responders, turn: Turn) -> replies.Line | None
 def _perform(
     run: Run, role: Role, proposal: replies.Proposal, step: int, halted: str
 ) -> tools.Result:
-    if halted:
+    if halted and not (halted == tools.NOT_CARRIED_OUT and isinstance(proposal, replies.Read)):
         summary: str = proposal.type
         if isinstance(proposal, replies.ToolUse):
             summary = tools.action_for(proposal).summary
@@ -122,13 +132,15 @@ def _perform(
     return proposals.handle(run, role, proposal, step)
 
 
-def _count_turn(run: Run, role: Role, turn: Turn) -> None:
+def _count_turn(run: Run, role: Role, turn: Turn, reply: replies.Line) -> None:
     if role.name == FOUNDER or turn.halted == proposals.PASS_OVER:
         return
     turns = run.state.work.turns
     turns[role.name] = turns.get(role.name, 0) + 1
-    if turns[role.name] >= schedule.PASS_TURNS:
+    if turns[role.name] >= schedule.PASS_TURNS or reply.last:
         reason = f"it has had its {schedule.PASS_TURNS} turns"
+        if turns[role.name] < schedule.PASS_TURNS:
+            reason = "the roles beside the founder have used their share of the tokens"
         run.log("role", f"the pass of the {role.name} ends", role.name, "ended", reason)
         proposals.finish_pass(run, role, reason)
 
@@ -147,10 +159,17 @@ def _remember(run: Run, turn: Turn, reply: replies.Line) -> float:
     seen = repetition.fingerprint(state.tree, proposed, "\n".join(result for _, result in work))
     state.fingerprints = [*state.fingerprints, seen][-repetition.MEMORY :]
     rounds = repetition.repeats(state.fingerprints)
-    note = cut_middle(reply.note, 1500)
-    entry = f"## Turn {state.usage.turns}, {turn.role}\n{note}\n{results}"
-    if rounds:
-        entry += f"\n{_REPEATING}"
-    prompt.remember(state, run.settings.run, entry)
+    heading = f"## Turn {state.usage.turns}, {turn.role}\n{cut_middle(reply.note, 1500)}"
+    remarks = [_REPEATING] if rounds else []
+    prompt.keep_turn(state, "\n".join([heading, results, *remarks]))
+    conversation.add_turn(run, turn, reply, remarks)
+    # The founder must know what the others changed and were told, but not what they looked at.
+    deeds = [
+        text if isinstance(action, replies.Ask) else "\n".join(text.split("\n")[:2])
+        for action, text in zip(reply.actions, turn.results, strict=True)
+        if isinstance(action, (*_CHANGING, replies.Ask, replies.Done))
+    ]
+    if deeds and turn.role != FOUNDER:
+        prompt.tell(state, FOUNDER, "\n".join([heading, *deeds]))
     state.recorded_bytes = (run.folder / store.RECORDING).stat().st_size
     return rounds

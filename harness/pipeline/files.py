@@ -58,7 +58,7 @@ def attempt(store: Store, root: str, action: Action) -> Attempt:
     status = 0
     try:
         if action.kind == "read":
-            _read(f"{root}/{action.path}", output)
+            _read(f"{root}/{action.path}", output, action.line)
         elif action.kind == "import":
             edits = _imported(store, root, action)
         else:
@@ -78,10 +78,15 @@ def current_text(root: str, path: str) -> Result:
     return output.result(0, timed_out=False, confined=True)
 
 
-def _read(path: str, output: Output) -> None:
+def _read(path: str, output: Output, line: int = 1) -> None:
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise _CannotError("not a file")
     with open(path, "rb") as file:
+        skipped = 0
+        while skipped < line - 1 and (chunk := file.readline(CHUNK)):
+            skipped += chunk.endswith(b"\n") or not file.peek(1)
+        if line > 1 and not file.peek(1):
+            raise _CannotError(f"it ends at line {skipped}")
         while chunk := file.read(CHUNK):
             output.add("stdout", chunk)
 

@@ -10,24 +10,31 @@ class Price(NamedTuple):
     input: float
     output: float
     cached: float | None = None  # input that the provider had cached; by default as `input`
+    cache_write: float | None = None  # input that it says it has stored; by default 1.25 × `input`
 
 
 class RunSettings(NamedTuple):
     max_turns: int = 200
-    max_tokens: int = 3_000_000
+    max_tokens: int = 10_000_000
     max_cost: float | None = None  # unset: a default that applies where prices are known
     max_minutes: float = 300.0
     max_attempts: int = 5  # of an external agent, on each milestone
     on_review: Literal["wait", "continue"] = "wait"
     mend_turns: int = 3
     command_timeout: float = 600.0
-    reply_tokens: int = 8192
-    prompt_characters: int = 60_000
+    reply_tokens: int = 32_000
+    context_tokens: int = 128_000
+    prompt_characters: int | None = None
+    side_share: float = 0.25  # of the tokens, for the roles other than the founder
     retries: int = 5
     prices: Mapping[str, Price] = {}
 
     def problem(self) -> str | None:
-        if self.prompt_characters < 8000:
+        if self.context_tokens < 4000:
+            return "context_tokens must be at least 4000"
+        if self.side_share > 1:
+            return "side_share must be at most 1"
+        if self.prompt_characters is not None and self.prompt_characters < 8000:
             return "prompt_characters must be at least 8000"
         for key in ("command_timeout", "reply_tokens"):
             if not getattr(self, key):

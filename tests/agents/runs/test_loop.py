@@ -60,7 +60,7 @@ def test_a_bad_reply_runs_nothing_and_only_three_in_a_row_stop_the_run(tmp_path)
     with server(half, cut, reply(shell("true")), completion("Done!")) as (url, requests):
         status, report = run_model(root, url)
     assert (status, report["stopped"], report["usage"]["tokens"]) == (1, "bad_replies", 6000)
-    assert len({told(request) for request in requests}) == len(requests) == 6
+    assert len({str(request["messages"]) for request in requests}) == len(requests) == 6
     assert "cut off" in told(requests[2])
     assert [event["summary"] for event in events(root, "action")] == ["true"]
 

@@ -34,8 +34,8 @@ def root(tmp_path):
 
 def test_the_state_and_the_manifest_are_written_as_they_were_read():
     state, manifest = archived("state.json"), archived("carry.json")
-    added = {"jobs": {}, "job_roles": []}
-    assert json.loads(store.dump(store.parse(state, "state"))) == json.loads(state) | added
+    known = store.parse(state, "state").model_dump(mode="json", exclude_unset=True)
+    assert known == json.loads(state)
     assert json.loads(Manifest.parse(manifest, "manifest").dump()) == json.loads(manifest)
 
 
