@@ -117,7 +117,7 @@ def _reach(route: Route, settings: Settings) -> list[str]:
     found, opened = route.assessment, settings.sandbox
     if route.mode in _NOT_RUN:
         return []
-    if route.on_host or route.plan or route.mode == "approve" or opened.backend == "host":
+    if route.on_host or route.in_steps or route.mode == "approve" or opened.backend == "host":
         return ["host"]
     granted = {
         "network": found.network or opened.network is True,
@@ -157,7 +157,7 @@ def _describe(route: Route, settings: Settings, threshold: float) -> str:
     rows = [
         ("mode", f"{route.mode}: {route.reason}"),
         ("rule", route.rule),
-        ("allow", "" if route.plan else _allow(route)),
+        ("allow", "" if route.in_steps else _allow(route)),
         ("effect", found.reversibility),
         ("risk", f"p {found.p:.3f} x c {found.c:.2f} = {found.risk:.3f} (threshold {threshold:g})"),
         ("J", ", ".join(f"{mode} {cost:.3f}" for mode, cost in costs)),

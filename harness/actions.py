@@ -4,13 +4,10 @@ They are named tuples because `dataclasses` costs more to import than a trial ta
 """
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from casel.sandboxes import errors
 from casel.sandboxes.hosts import Hosts
-
-if TYPE_CHECKING:
-    from casel.harness.remembered.plan import Plan
 
 Mode = Literal["direct", "verify", "sandbox", "clarify", "approve", "abstain"]
 Reversibility = Literal["read-only", "reversible", "compensable", "irreversible"]
@@ -134,7 +131,7 @@ class Route(NamedTuple):
     on_host: bool = False  # a standing rule lets it run outside the sandbox
     allow: tuple[RememberedRule, ...] = ()  # the rules under which it needs no approval
     obstacle: str = ""  # why there are none, though a part is of a kind that can be remembered
-    plan: "Plan | None" = None  # if they are all stored: how it runs under them
+    in_steps: bool = False  # they are all stored, so it runs under them, one step at a time
 
 
 class FileChange(NamedTuple):

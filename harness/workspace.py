@@ -159,11 +159,11 @@ class Workspace:
             return conclude.write(journal, Entry(self.root, action, refused))
 
         route = self.route(action, options.env)
-        if route.plan and options.background and not options.follower:
+        if route.in_steps and options.background and not options.follower:
             route = self.route(action._replace(on_host=True), options.env)  # no rule covers a job
         debug.log("router", "%s: %s (%s)", action.summary, route.mode, route.reason)
         entry = _routed(self.root, action, route, options.dry_run)
-        may_leave = route.mode == "approve" or route.on_host or route.plan
+        may_leave = route.mode == "approve" or route.on_host or route.in_steps
         needs_host = action.kind == "command" and may_leave
         if route.mode == "abstain":
             return conclude.write(journal, conclude.ended(entry, "refused", route.reason))
@@ -174,8 +174,11 @@ class Workspace:
             return approvals.ask_question(journal, entry)
         if needs_host and route.mode == "approve":
             return approvals.hold_command(journal, entry, options, route)
-        if route.plan:
-            return self._steps(entry, route.plan, options).run()
+        if route.in_steps:
+            plan = self._router.plan(action, self._situation(action, options.env))
+            if plan and not plan.obstacle:
+                return self._steps(entry, plan, options).run()
+            return approvals.hold_command(journal, entry, options, route)  # a task file changed
         if needs_host:
             return on_host.run(journal, entry, options, route.assessment.starts_job)
         with space.in_use(journal):

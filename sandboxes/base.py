@@ -9,7 +9,7 @@ from casel.sandboxes.hosts import Hosts, ProxyPolicy
 from casel.sandboxes.protections import Protection
 
 if TYPE_CHECKING:
-    from casel.sandboxes.network.published import JobNetwork
+    import socket
 
 Stream = Literal["stdout", "stderr"]
 Listener = Callable[[Stream, bytes], None]
@@ -33,6 +33,20 @@ class SandboxPolicy(NamedTuple):
     def allows_external_effects(self) -> bool:
         """Whether a command can have effects that casel neither sees nor undoes."""
         return self.network or self.services or bool(self.writable or self.sockets or self.devices)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+class JobNetwork(Protocol):
+    def listening(self) -> dict[int, Address]:
+        """The job's own listening sockets, by port. An OSError means: ask again."""
+
+    def is_the_hosts(self) -> bool: ...
+
+    def connect(self, address: Address) -> socket.socket: ...
 
 
 class Running(Protocol):

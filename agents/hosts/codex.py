@@ -41,7 +41,7 @@ def _before_command(call: Call) -> Reply:
         # Leaving Codex's sandbox would give the command more room than the user gave it.
         if route.mode in ("approve", "clarify"):
             return _held(call, action)
-        if route.plan:  # only casel's own run of it would keep to the remembered rules
+        if route.in_steps:  # only casel's own run of it would keep to the remembered rules
             return _held(call, action._replace(on_host=True))
         if sandbox == "writing" and not only_reads(route):
             call.session.put("changed", True)

@@ -80,8 +80,8 @@ def _protected(journal: Journal, root: str) -> tuple[str, ...]:
         os.mkdir(f"{git}/hooks")
     agents = (*names.AGENT_FILES, *names.AGENT_FOLDERS)
     by_name = ("casel.toml", f"{git}/config", f"{git}/hooks", *names.HOOK_FOLDERS, *agents)
-    by_name += names.DEV_CONTAINER_FILES
-    return (*by_name, *Targets(root, journal.folder, ()).existing_files())
+    targets = Targets(root, journal.folder, ()).existing_files()
+    return (*by_name, *names.DEV_CONTAINER_FILES, *targets)
 
 
 def _record(journal: Journal, action_id: str, job_id: str) -> Outcome:

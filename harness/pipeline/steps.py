@@ -178,7 +178,7 @@ class StepsRun:
         if not action.cwd:
             action = action._replace(command=f"cd {shlex.quote(call.folder)} && {action.command}")
         route = self._router.route(action, self._situation)
-        if route.plan:  # its text suggests that it is covered
+        if route.in_steps:  # its text suggests that it is covered
             route = route._replace(allow=(), obstacle=str(error))
         reason = f"`{one_line(shlex.join(call.words), 80)}` {error}"
         entry = Entry(self._entry.root, action, Outcome(action.id, "approve", "pending", reason))

@@ -103,7 +103,7 @@ class Router:
             return route._replace(allow=needed)
         names = ", ".join(rule.text for rule in needed)
         reason = f"remembered rules allow {names}; the rest stays in the sandbox"
-        return route._replace(mode="direct", reason=reason, rule=names, allow=needed, plan=plan)
+        return route._replace(mode="direct", reason=reason, rule=names, allow=needed, in_steps=True)
 
     def plan(self, action: Action, situation: Situation) -> Plan | None:
         """The steps of a command, whether or not the stored rules cover its calls."""

@@ -6,10 +6,10 @@ Numbers are never negative.
 
 import difflib
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import pydantic
 from pydantic_core import PydanticCustomError
@@ -48,7 +48,7 @@ def read_toml(schema: type[T], content: bytes, name: str) -> T:
     except RecursionError:
         raise UsageError(f"{name} is nested too deeply") from None
     try:
-        checked: T = _validator(schema).validate_python(document, strict=True)
+        checked: T = _validator(cast(Hashable, schema)).validate_python(document, strict=True)
     except pydantic.ValidationError as error:
         # A mistyped key also leaves the right one missing; the typo is the cause.
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-from casel.sandboxes.network.published import Address
+from casel.sandboxes.base import Address
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

@@ -6,28 +6,14 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, Protocol
 
+from casel.sandboxes.base import Address, JobNetwork
 from casel.sandboxes.network.namespace import sockets_in
 from casel.sandboxes.network.transfer import join, without_delay
 
 _LISTENING = "0A"
 _SECONDS_TO_TRUST_COUNTS = 3  # one socket may have closed as another opened
 _SOCKETS_AT_ONCE = 16  # making any costs a fork
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-
-
-class JobNetwork(Protocol):
-    def listening(self) -> dict[int, Address]:
-        """The job's own listening sockets, by port. An OSError means: ask again."""
-
-    def is_the_hosts(self) -> bool: ...
-
-    def connect(self, address: Address) -> socket.socket: ...
 
 
 class PublishedPorts:

@@ -11,13 +11,13 @@ from functools import cache, partial
 
 from casel.sandboxes import protections, seatbelt
 from casel.sandboxes.base import Command, Mount, Result, SandboxPolicy
+from casel.sandboxes.errors import StartError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.names import folded
 from casel.sandboxes.network import listeners
 from casel.sandboxes.network.gateway import Gateway
 from casel.sandboxes.protections import Protection
 from casel.sandboxes.runners import job_sessions, path_rules, probe, process
-from casel.sandboxes.runners.bubblewrap import StartError
 from casel.sandboxes.runners.connections import Connections
 from casel.sandboxes.runners.environment import inherited
 from casel.sandboxes.runners.hints import with_hints

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from casel.sandboxes.base import Address
 from casel.sandboxes.network.gateway import Gateway
-from casel.sandboxes.network.published import Address, address_from
+from casel.sandboxes.network.published import address_from
 from casel.sandboxes.runners.container import relay
 from casel.sandboxes.runners.container.engine import received
 

@@ -216,9 +216,10 @@ def _listen(ports: list[int]) -> list[socket.socket]:
 
 
 def _accept(relay: Relay, listeners: list[socket.socket], stopped: int) -> None:
+    watched: list[Any] = [*listeners, stopped]
     ready: list[Any] = []
     while ready != [stopped]:
-        ready = select.select([*listeners, stopped], [], [])[0]
+        ready = select.select(watched, [], [])[0]
         for listener in set(ready) - {stopped}:
             try:
                 relay.forward(_without_delay(listener.accept()[0]), "", listener.getsockname()[1])

@@ -51,7 +51,8 @@ class Call:
     def give(self, descriptor: int, flags: int) -> int:
         """Copy a descriptor into the caller, and return its number there."""
         request = bytearray(struct.pack("QIIII", self.id, 0, descriptor, 0, flags))
-        return fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+        number: int = fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+        return number
 
 
 # Returns None to let the kernel make the call, or its result. Raises the error that it must get.

@@ -17,7 +17,10 @@ TASK = [Message(kind="user", text="task")]
 ARGUMENTS = '{"command": "ls"}'
 FUNCTION = {"name": "run", "arguments": ARGUMENTS}
 CHAT = {
-    **{"id": "1", "object": "chat.completion", "created": 0, "model": "m"},
+    "id": "1",
+    "object": "chat.completion",
+    "created": 0,
+    "model": "m",
     "choices": [
         {
             "index": 0,
@@ -31,7 +34,9 @@ CHAT = {
         }
     ],
     "usage": {
-        **{"prompt_tokens": 900, "completion_tokens": 100, "total_tokens": 1000},
+        "prompt_tokens": 900,
+        "completion_tokens": 100,
+        "total_tokens": 1000,
         "prompt_tokens_details": {"cached_tokens": 700, "cache_write_tokens": 150},
         "completion_tokens_details": {"reasoning_tokens": 60},
     },
@@ -41,27 +46,38 @@ RESPONSE = {
     "output": [
         {"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": "SEALED"},
         {
-            **{"type": "message", "id": "m", "role": "assistant", "status": "completed"},
+            "type": "message",
+            "id": "m",
+            "role": "assistant",
+            "status": "completed",
             "content": [{"type": "output_text", "text": "Look.", "annotations": []}],
         },
         *({"type": "function_call", "call_id": id, **FUNCTION} for id in "ab"),
     ],
     "usage": {
-        **{"input_tokens": 900, "output_tokens": 100, "total_tokens": 1000},
+        "input_tokens": 900,
+        "output_tokens": 100,
+        "total_tokens": 1000,
         "input_tokens_details": {"cached_tokens": 700, "cache_write_tokens": 150},
         "output_tokens_details": {"reasoning_tokens": 60},
     },
 }
 MESSAGE = {
-    **{"id": "1", "type": "message", "role": "assistant", "model": "m", "stop_reason": "tool_use"},
+    "id": "1",
+    "type": "message",
+    "role": "assistant",
+    "model": "m",
+    "stop_reason": "tool_use",
     "content": [
         {"type": "thinking", "thinking": "So.", "signature": "SEALED"},
         {"type": "text", "text": "Look."},
         *({"type": "tool_use", "id": id, "name": "run", "input": {"command": "ls"}} for id in "ab"),
     ],
     "usage": {
-        **{"input_tokens": 50, "output_tokens": 100},
-        **{"cache_read_input_tokens": 700, "cache_creation_input_tokens": 150},
+        "input_tokens": 50,
+        "output_tokens": 100,
+        "cache_read_input_tokens": 700,
+        "cache_creation_input_tokens": 150,
         "output_tokens_details": {"thinking_tokens": 60},
     },
 }

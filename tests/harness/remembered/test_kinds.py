@@ -23,7 +23,7 @@ def route(root, command, settings="", **env):
 
 
 def covered(root, *commands, **options):
-    return [command for command in commands if route(root, command, **options).plan]
+    return [command for command in commands if route(root, command, **options).in_steps]
 
 
 def test_each_kind_has_examples_and_they_hold(project):
