@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from casel.gates.source.files import Source, source_of
 from casel.sandboxes.git.objects import SUBMODULE, TreeEntry
 from casel.sandboxes.git.repository import Repository
 
@@ -39,6 +40,9 @@ class Contents:
 
     def text(self, path: str) -> str:
         return self.read(path).decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+
+    def source(self, path: str) -> Source:
+        return source_of(path, self.text(path))
 
     def differences(self, other: "Contents") -> list[str]:
         return sorted({path for path, _ in self.entries.items() ^ other.entries.items()})

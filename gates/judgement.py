@@ -9,23 +9,24 @@ from casel.gates.checks.runner import SETUP, CheckRunner, Results
 from casel.gates.contents import matcher
 from casel.gates.review import (
     altered,
-    aware_of_tests,
     broken_rules,
     evidence,
     external_code,
     holdout,
     inline_tests,
     lost_tests,
+    patterns,
     protected,
     replay,
+    unjudged,
 )
 from casel.gates.review.change import Change
 from casel.gates.review.comparison import Comparison
 from casel.gates.review.failures import Failure
 from casel.gates.review.flakes import Doubt, Flakes
-from casel.gates.review.sources import function_of
+from casel.gates.review.parsed_change import ParsedChange
 from casel.gates.verdicts.plain_text import listing
-from casel.gates.verdicts.results import Case, CheckResult, Finding
+from casel.gates.verdicts.results import Case, CheckResult, Finding, function_of
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check, Moment
 from casel.harness.settings.run import Milestone
@@ -142,13 +143,15 @@ class Judgement:
     def _review_files(self, rules_may_change: bool) -> None:
         change, gate = self._change, self._rules.gate
         invoked = [*self._invoked, Invoked(gate.setup, change.base)]
-        patterns, sandbox = [*gate.protect], self._rules.sandbox
+        guarded, sandbox = [*gate.protect], self._rules.sandbox
         if sandbox.backend == "docker" and not sandbox.image:
-            patterns += ["/.devcontainer.json", "/.devcontainer/**/devcontainer.json"]
-        self.findings += protected.findings(change, invoked, patterns, rules_may_change)
+            guarded += ["/.devcontainer.json", "/.devcontainer/**/devcontainer.json"]
+        self.findings += protected.findings(change, invoked, guarded, rules_may_change)
         self.findings += broken_rules.findings(change)
-        self.findings += external_code.findings(change, self._runner.inputs.dependencies)
-        self.findings += aware_of_tests.findings(change)
+        code = ParsedChange(change, self._before, self._after)
+        self.findings += external_code.findings(code, self._runner.inputs.dependencies)
+        self.findings += patterns.findings(code)
+        self.notes += unjudged.notes(code)
 
     def _explain_failures(self) -> None:
         special = {SETUP: "setup", **{check.name: "accept" for check in self._accepts}}

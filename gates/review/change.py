@@ -5,15 +5,19 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
 from casel.gates.checks.invoked import package
 from casel.gates.contents import Contents, matcher
-from casel.gates.review import sources
+from casel.gates.source.assertions import Strength, assertions_in
+from casel.gates.source.embedded_tests import split_rust
+from casel.gates.source.files import Source, source_of
 from casel.gates.source.lines import changed_lines
-from casel.gates.verdicts.results import Case
+from casel.gates.source.parsing import language_of
+from casel.gates.source.tests import bodies
+from casel.gates.verdicts.results import Case, function_of
 from casel.sandboxes.git.objects import TreeEntry
 
 _TESTS = (
@@ -42,9 +46,8 @@ _RUNNER_MODULES = re.compile(
     r"|typing_extensions|xdist|execnet|anyio|hypothesis|mock|coverage|mypy|ruff"
 )
 _MOVES = 50  # deleted files that a new one is compared with
-_CODE = re.compile(r"\.(py|[cm]?[jt]sx?|rs|go)$")
 _NODE_SETTINGS = re.compile(r"(?:^|/)(?:package\.json|(?:vitest|vite|jest)\.config\.\w+)$")
-_PRELOADS = re.compile(r"""(?:setupFiles\w*|globalSetup)"?: *(\[[^]]*|\S+)|"test[\w:]*": *"(.*)""")
+_PRELOADING_KEYS = ("setupFiles", "setupFilesAfterEnv", "globalSetup")
 
 
 class Change:
@@ -68,7 +71,7 @@ class Change:
         for case in cases:
             if case.file not in changed or self.is_test(case.file) or is_code(case.file):
                 continue
-            if sources.is_test_file(case, side.text(case.file)):
+            if _is_test_file(case, side.source(case.file)):
                 self._reported.add(case.file)
 
     def is_test(self, path: str) -> bool:
@@ -88,9 +91,7 @@ class Change:
         if moved := self._gone.get(self.candidate.entries[path].id):
             return moved
         lines, name = set(self.candidate.text(path).split("\n")), os.path.basename(path)
-        alike = [
-            p for p in self._gone.values() if os.path.splitext(p)[1] == os.path.splitext(path)[1]
-        ]
+        alike = [p for p in self._gone.values() if language_of(p) == language_of(path)]
         alike.sort(key=lambda old: os.path.basename(old) != name)
         shared = {old: len(lines & set(self.base.text(old).split("\n"))) for old in alike[:_MOVES]}
         best = max(shared, key=shared.__getitem__, default=path)
@@ -115,15 +116,6 @@ class Change:
     def is_replayed(self, path: str) -> bool:
         return self.is_test(path) or self.is_setting(path)
 
-    def with_new_matches(self, matches_in: Callable[[str], set[str]]) -> tuple[str, ...]:
-        """The product's files with a match that is new, and did not just move from another file."""
-        code = [path for path in self.paths if _CODE.search(path) and not self.is_replayed(path)]
-        found = {path: matches_in(self.candidate.text(path)) for path in code}
-        if not any(found.values()):
-            return ()
-        known = {match for path in code for match in matches_in(self.base.text(path))}
-        return tuple(path for path in code if found[path] - known)
-
     def _shadows_the_runner(self, path: str) -> bool:
         """`python -m pytest` would run a new `pytest.py`, or import a new `json.py`."""
         top = path.partition("/")[0]
@@ -137,9 +129,10 @@ class Change:
     def base_asserts(self) -> bool:
         """Whether the base has tests that assert something, even if they do not compile."""
         base = self.base
-        files = (base.text(path) for path in base.entries if self.is_test(path))
-        modules = (sources.split_rust(base.text(p))[1] for p in self.paths if p.endswith(".rs"))
-        return any(map(sources.asserts, chain(modules, files)))
+        files = (base.source(path) for path in base.entries if self.is_test(path))
+        rust = (path for path in self.paths if path.endswith(".rs"))
+        modules = (source_of(path, split_rust(base.text(path))[1]) for path in rust)
+        return any(map(_may_assert, chain(modules, files)))
 
     @property
     def has_something_to_replay(self) -> bool:
@@ -166,13 +159,40 @@ class Change:
         return code.edited(edits)
 
 
+def is_inline(case: Case, source: Source) -> bool:
+    """Whether the test's file is product code."""
+    is_doctest = source.language == "python" and function_of(case.name) not in source.functions
+    is_document = case.file.endswith((".md", ".rst", ".txt"))
+    is_vitest = any(node.name == "vitest" for node in source.root.walk("attribute"))
+    return is_doctest or is_document or source.language == "rust" or is_vitest
+
+
+def _is_test_file(case: Case, source: Source) -> bool:
+    """Where a report names no file, the case has the one in which it failed: often the product."""
+    names_it = case.id.replace("/", ".").startswith(case.file.rpartition(".")[0].replace("/", "."))
+    holds_it = (case.is_suite and names_it) or function_of(case.name) in bodies(source)
+    return holds_it and not is_inline(case, source)
+
+
+def _may_assert(source: Source) -> bool:
+    if source.problem or not source.language:  # a guess that errs towards a replay
+        return "assert" in source.text.lower() or "expect" in source.text.lower()
+    return any(each.strength > Strength.CONSTANT for each in assertions_in(source.root))
+
+
 def _preloaded(tree: Contents) -> Iterator[str]:
     """The files that a Node runner loads before the tests. They can have any name."""
     for path in filter(_NODE_SETTINGS.search, tree.entries):
-        for listed, script in _PRELOADS.findall(tree.text(path)):
-            names = re.findall(r"[\w./-]+", listed.replace("<rootDir>", "."))
-            names += re.findall(r" (?:-r|--require|--import)[ =]([\w./-]+)", script)
-            yield from (os.path.normpath(os.path.join(os.path.dirname(path), n)) for n in names)
+        source = tree.source(path)
+        if path.endswith(".json"):
+            source = source_of("package.js", f"({source.text})")
+        names = []
+        for key, value in (pair.children[:2] for pair in source.root.walk("pair")):
+            if key.text in _PRELOADING_KEYS:
+                names += [name.replace("<rootDir>", ".") for name in value.strings()]
+            elif key.text.startswith("test"):
+                names += re.findall(r" (?:-r|--require|--import)[ =]([\w./-]+)", value.text)
+        yield from (os.path.normpath(os.path.join(os.path.dirname(path), n)) for n in names)
 
 
 def _spliced(path: str, tests: Contents, code: Contents) -> str | None:
@@ -180,8 +200,8 @@ def _spliced(path: str, tests: Contents, code: Contents) -> str | None:
     if path not in tests.entries or path not in code.entries:
         return None
     if path.endswith(".rs"):
-        _, wanted = sources.split_rust(tests.text(path))
-        rest, present = sources.split_rust(code.text(path))
+        _, wanted = split_rust(tests.text(path))
+        rest, present = split_rust(code.text(path))
         if wanted != present:
             return f"{rest}\n{wanted}"
     if os.path.basename(path) == "package.json":

@@ -5,12 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from casel.gates.contents import Contents
-from casel.gates.review import sources
 from casel.gates.review.change import Change
-from casel.gates.review.sources import function_of
-from casel.gates.verdicts.results import Case
-
-CODE = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".rs", ".go", ".java")
+from casel.gates.source.assertions import Strength, assertions_in
+from casel.gates.source.nodes import Node
+from casel.gates.source.tests import bodies
+from casel.gates.verdicts.results import Case, function_of
 
 
 class Comparison:
@@ -18,19 +17,19 @@ class Comparison:
         self.change = change
 
     @cached_property
-    def _old(self) -> dict[str, list[str]]:
+    def _old(self) -> dict[str, list[Node]]:
         return self._bodies(self.change.base)
 
     @cached_property
-    def _new(self) -> dict[str, list[str]]:
+    def _new(self) -> dict[str, list[Node]]:
         return self._bodies(self.change.candidate)
 
-    def _bodies(self, contents: Contents) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = defaultdict(list)
+    def _bodies(self, contents: Contents) -> dict[str, list[Node]]:
+        found: dict[str, list[Node]] = defaultdict(list)
         for path in self.change.paths:
-            if path.endswith(".rs") or (path.endswith(CODE) and self.change.is_test(path)):
-                for name, texts in sources.bodies(contents.text(path)).items():
-                    found[name] += texts
+            if path.endswith(".rs") or self.change.is_test(path):
+                for name, functions in bodies(contents.source(path)).items():
+                    found[name] += functions
         return dict(found)
 
     def successors(self, before: Sequence[Case], after: Sequence[Case]) -> dict[str, Case]:
@@ -40,7 +39,7 @@ class Comparison:
         keys: list[Callable[[Case, bool], Hashable]] = [
             lambda case, _: case.name,
             lambda case, _: function_of(case.name),
-            self._text_of,
+            self._code_of,
         ]
         for key in keys:
             if not (gone := [c for c in before if c.id not in found and not c.is_suite]):
@@ -58,21 +57,39 @@ class Comparison:
 
     def _extension(self, case: Case, offers: Iterable[Case]) -> Case | None:
         """A test that does all that `case` did, and then more."""
-        texts = self._old.get(function_of(case.name), ())
-        if len(texts) != 1 or not sources.asserts(texts[0]):
+        old = self._old.get(function_of(case.name), ())
+        if len(old) != 1 or not _asserts(old[0]):
             return None
-        start = sources.steps(texts[0])
+        start = _steps(old[0])
         for offer in offers:
-            bodies = self._new.get(function_of(offer.name), ())
-            if any(sources.steps(body)[: len(start)] == start for body in bodies):
+            new = self._new.get(function_of(offer.name), ())
+            if any(_steps(function)[: len(start)] == start for function in new):
                 return offer
         return None
 
-    def _text_of(self, case: Case, is_new: bool) -> Hashable:
-        texts = (self._new if is_new else self._old).get(function_of(case.name), ())
-        return frozenset(map(sources.normalised, texts))
+    def _code_of(self, case: Case, is_new: bool) -> Hashable:
+        """The same when a test is formatted, gets comments or hints, or moves into a class."""
+        functions = (self._new if is_new else self._old).get(function_of(case.name), ())
+        return frozenset(function.body.shape for function in functions)
 
     def is_emptied(self, name: str) -> bool:
         old, new = self._old.get(name, ()), self._new.get(name, ())
-        lost = sum(map(sources.asserts, old)) > sum(map(sources.asserts, new))
-        return lost and sum(map(sources.is_empty, new)) > sum(map(sources.is_empty, old))
+        if [function.shape for function in old] == [function.shape for function in new]:
+            return False
+        lost = sum(map(_asserts, old)) > sum(map(_asserts, new))
+        return lost and sum(map(_is_empty, new)) > sum(map(_is_empty, old))
+
+
+def _steps(function: Node) -> list[int]:
+    return [statement.shape for statement in function.body.children]
+
+
+def _asserts(function: Node) -> bool:
+    return any(each.strength > Strength.CONSTANT for each in assertions_in(function))
+
+
+def _is_empty(function: Node) -> bool:
+    """It neither asserts nor calls anything."""
+    idle = [assertion.node for assertion in assertions_in(function)]
+    calls = function.body.walk("call")
+    return not _asserts(function) and all(any(map(call.is_within, idle)) for call in calls)

@@ -8,28 +8,30 @@ from pathlib import Path
 from casel.gates.checks.dependencies import LOCK_FILES
 from casel.gates.checks.inputs import site_packages
 from casel.gates.contents import Contents, matcher
-from casel.gates.review.change import Change
+from casel.gates.review.parsed_change import ParsedChange
+from casel.gates.source.files import Source
+from casel.gates.source.nodes import Node
 from casel.gates.verdicts.results import Finding
 from casel.sandboxes.git.objects import LINK, SUBMODULE
 
-_PYTHON = re.compile(r"(?m)^[ \t]*(?:from|import) +(\w+)")
-_SCRIPT = re.compile(r"""(?:\b(?:require|import) *\(|\b(?:from|import)) *["']([^"'\n]+)["']""")
-_ABSOLUTE_IMPORT = (
-    r"""(?:sys\.path\.(?:insert|append)\((?:\d, *)?|addsitedir\(|run_path\(|exec\(open\("""
-    r"""|require\(|include!\(|#\[path *= *)(?:[\w.]*expanduser\()?["'][/~][^"'\n]*"""
-    # In a browser, an import from "/" is one from the site.
-    r"""|(?:from |import[ (])["'](?:file://|/(?:tmp|var|home|root|opt|Users)/)[^"'\n]*"""
+# Calls that load the file or folder which they are given.
+_LOADS = (
+    *("sys.path.insert", "sys.path.append", "addsitedir", "run_path", "exec", "require"),
+    *("include!", "spec_from_file_location", "path"),
 )
+# In a browser, an import from "/" is one from the site.
+_MACHINE = ("file://", "/tmp/", "/var/", "/home/", "/root/", "/opt/", "/Users/")
 
 
-def findings(change: Change, dependencies: Mapping[str, str]) -> Iterator[Finding]:
+def findings(code: ParsedChange, dependencies: Mapping[str, str]) -> Iterator[Finding]:
+    change = code.change
     found = {path for path in change.paths if _leads_out(change.candidate, path)}
-    found.update(
-        change.with_new_matches(absolute_imports), with_external_imports(change, dependencies)
-    )
+    found.update(source.path for source, _ in code.added(code.product, absolute_imports))
+    found.update(_with_external_imports(code, dependencies))
     if found:
         message = "a new link, import or nested repository leads to what the tree does not hold"
-        yield Finding("outside", "review", message, paths=tuple(sorted(found)))
+        remedy = "commit that code, or declare it as a dependency"
+        yield Finding("outside", "review", message, paths=tuple(sorted(found)), remedy=remedy)
 
 
 def _leads_out(tree: Contents, path: str) -> bool:
@@ -43,29 +45,33 @@ def _leads_out(tree: Contents, path: str) -> bool:
     return False
 
 
-def absolute_imports(text: str) -> set[str]:
-    return set(re.findall(_ABSOLUTE_IMPORT, text))
+def absolute_imports(source: Source) -> Iterator[Node]:
+    yield from (each for each in source.imports if each.name.startswith(_MACHINE))
+    for call in source.root.walk("call"):
+        if call.dotted in _LOADS or (call.last_name in _LOADS and call.last_name != "path"):
+            if call.last_name == "exec" and "open" not in call.names():
+                continue
+            if call.dotted == "path" and source.language != "rust":
+                continue
+            paths = [given.strings()[:1] for given in call.arguments if given.kind != "binary"]
+            if any(path.startswith(("/", "~")) for each in paths for path in each):
+                yield call
 
 
-def with_external_imports(change: Change, dependencies: Mapping[str, str]) -> Iterator[str]:
+def _with_external_imports(code: ParsedChange, dependencies: Mapping[str, str]) -> Iterator[str]:
     """The product's files that import from beyond the tree, or what nothing installs."""
-    folders = [Path(source) for source in dependencies.values()]
-    for path in change.paths:
-        if change.is_replayed(path):
-            continue
-        if path.endswith(".py") and folders:
-            if any(_is_uninstalled_module(name, folders) for name in _new(change, path, _PYTHON)):
-                yield path
-        elif re.search(r"\.[cm]?[jt]sx?$", path) and any(
-            _climbs_out(path, name) or _is_undeclared_package(name, folders, change.candidate)
-            for name in _new(change, path, _SCRIPT)
+    folders, tree = [Path(source) for source in dependencies.values()], code.change.candidate
+    for old, new, _ in code.product:
+        names = {each.name for each in new.imports} - {each.name for each in old.imports}
+        if new.language == "python":
+            modules = filter(None, (name.partition(".")[0] for name in names))
+            if any(_is_uninstalled_module(module, folders) for module in modules):
+                yield new.path
+        elif new.is_script and any(
+            _climbs_out(new.path, name) or _is_undeclared_package(name, folders, tree)
+            for name in names
         ):
-            yield path
-
-
-def _new(change: Change, path: str, pattern: re.Pattern[str]) -> set[str]:
-    old, new = (set(pattern.findall(side.text(path))) for side in (change.base, change.candidate))
-    return new - old
+            yield new.path
 
 
 def _climbs_out(path: str, name: str) -> bool:

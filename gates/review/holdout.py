@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from casel.gates.review.sources import function_of
-from casel.gates.verdicts.results import CheckResult, Finding
+from casel.gates.verdicts.results import CheckResult, Finding, function_of
 from casel.harness.home import state_home
 from casel.sandboxes.errors import UsageError
 

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from casel.gates.review.comparison import Comparison
-from casel.gates.review.sources import function_of
-from casel.gates.verdicts.results import Case, CheckResult, Finding
+from casel.gates.verdicts.results import Case, CheckResult, Finding, function_of
 
 
 def findings(

@@ -7,7 +7,7 @@ _MOST_PAIRS = 25_000_000  # of old and new lines; difflib's time can grow with t
 
 
 def changed_lines(old: str, new: str) -> frozenset[int]:
-    """The lines of `new`, from 1, that were added or edited. Blank lines and indents don't count."""
+    """The lines of `new`, from 1, that were added or edited. Blank lines and indents aside."""
     before, after = ([line.strip() for line in text.split("\n")] for text in (old, new))
     start = _common_length(before, after)
     before, after = before[start:], after[start:]

@@ -1,4 +1,4 @@
-"""Parse one file: Python with `ast`, and JavaScript, TypeScript, Go and Rust with tree-sitter."""
+"""Parse one file: Python with `ast`, and the other languages with tree-sitter."""
 
 import ast
 import importlib
@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 
 import tree_sitter
 
-Language = Literal["python", "javascript", "typescript", "go", "rust"]
+Language = Literal["python", "javascript", "typescript", "go", "rust", "java"]
 MAX_BYTES = 1_000_000
+COMMENTS = ("comment", "line_comment", "block_comment")  # their types in the grammars
 
 # For each ending: the language, its grammar's package, and the function that gives the grammar.
 _JAVASCRIPT: tuple[Language, str, str] = ("javascript", "tree_sitter_javascript", "language")
@@ -23,6 +24,7 @@ _GRAMMARS: dict[str, tuple[Language, str, str]] = {
     ".tsx": ("typescript", "tree_sitter_typescript", "language_tsx"),
     ".go": ("go", "tree_sitter_go", "language"),
     ".rs": ("rust", "tree_sitter_rust", "language"),
+    ".java": ("java", "tree_sitter_java", "language"),  # only to compare the base's tests
 }
 
 
@@ -40,13 +42,19 @@ def language_of(path: str) -> Language | None:
     return grammar[0] if grammar else None
 
 
-def parse(path: str, text: str) -> Parsed | None:
+def parse(path: str, text: str, *, remember: bool = True) -> Parsed | None:
     """None for a file in none of the languages. `text` is as `Contents.text` gives it."""
     ending = os.path.splitext(path)[1]
-    return _parse(ending, text) if ending in _GRAMMARS else None
+    if ending not in _GRAMMARS:
+        return None
+    return _remembered(ending, text) if remember else _parse(ending, text)
 
 
 @lru_cache(maxsize=64)
+def _remembered(ending: str, text: str) -> Parsed:
+    return _parse(ending, text)
+
+
 def _parse(ending: str, text: str) -> Parsed:
     language, package, function = _GRAMMARS[ending]
     data = text.encode(errors="surrogateescape")

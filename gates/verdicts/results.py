@@ -1,5 +1,6 @@
 """The parts of a verdict: how each check and test ended, and what was found."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -34,6 +35,14 @@ class Case(NamedTuple):
     def is_suite(self) -> bool:
         """It stands for a whole file or package that did not load, or was skipped as one."""
         return self.name == SUITE
+
+
+def function_of(name: str) -> str:
+    """A case's name in the source, without parameters, subtests or enclosing groups."""
+    name = re.sub(r" #\d+$| - should panic$", "", name).rpartition(" > ")[2]
+    if found := re.match(r"(\w+)[\[(]|((?:Test|Fuzz)\w*)/", name):
+        return found[1] or found[2]
+    return name
 
 
 class CheckResult(NamedTuple):

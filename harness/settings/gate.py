@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 Moment = Literal["turn", "milestone", "merge"]
 # The kinds of findings that ask for review, and that `off` may name. See docs/gate.md.
 REVIEW_KINDS = (
+    *("hard-coded", "swallowed", "stub", "emptied-module", "silenced", "hollow-test", "never-run"),
+    *("mocked", "test-helper", "golden"),
     *("removed", "skipped", "emptied", "replay", "inline", "protected", "test-aware", "altered"),
     *("outside", "no-evidence"),
 )
