@@ -4,10 +4,10 @@ import glob
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from casel.gates.checks import reports
+from casel.gates.checks import node_reports, reports
 from casel.gates.checks.reports import ReportError
 from casel.gates.checks.shell import Ending, Shell
 from casel.gates.verdicts.results import Case, CheckResult
@@ -58,13 +58,18 @@ def _attempt(shell: Shell, check: Check, policy: SandboxPolicy) -> CheckResult:
     for leftover in _named_reports(shell, check):
         leftover.unlink()
     started = time.monotonic()
+    script = node_reports.script(check.run) if kind == "node" else check.run
     # A check with a report goes on after a failure, as it may have yet to put the report in place.
-    with shell.run(check.run, check.timeout, policy, errexit=not kind) as ending:
+    with shell.run(script, check.timeout, policy, errexit=not kind) as ending:
         seconds = round(time.monotonic() - started, 2)
         output, problem, cases = _COLOURS.sub("", ending.output), "", list[Case]()
         try:
             if kind == "junit":
-                cases = _junit(shell, _named_reports(shell, check) or _written(ending.reports))
+                files = _named_reports(shell, check) or _written(ending.reports)
+                cases = _read(shell, files, reports.junit)
+            elif kind == "node":
+                files = _files_within(ending.reports, [*ending.reports.glob(node_reports.FILES)])
+                cases = _read(shell, files, node_reports.read)
             elif kind and ending.is_cut:
                 raise ReportError(reports.TOO_LARGE)
             elif kind == "go":
@@ -126,7 +131,7 @@ def _files_within(folder: Path, paths: Sequence[Path]) -> list[Path]:
     return sorted(p for p in paths if p.is_file() and is_within(os.path.realpath(p), top))
 
 
-def _junit(shell: Shell, files: Sequence[Path]) -> list[Case]:
+def _read(shell: Shell, files: Sequence[Path], reader: Callable[[bytes], list[Case]]) -> list[Case]:
     if not files:
         raise ReportError("it wrote no test report")
     if sum(file.stat().st_size for file in files) > reports.MAX_BYTES:
@@ -135,5 +140,5 @@ def _junit(shell: Shell, files: Sequence[Path]) -> list[Case]:
     return [
         case._replace(id=short(case.id), message=short(case.message), file=short(case.file))
         for file in files
-        for case in reports.junit(file.read_bytes())
+        for case in reader(file.read_bytes())
     ]

@@ -108,6 +108,8 @@ class Dependencies:
             named = set(re.findall(r"\w[\w./-]*", setup))
             if "make" in named:
                 named.add("Makefile")
+            if "cmake" in named:
+                named.update(filter(matcher(["CMakeLists.txt", "*.cmake"]), contents.entries))
             inputs = {p: entry for p, entry in contents.entries.items() if p in named or is_lock(p)}
         return digest(
             setup, inputs, self._inputs.fingerprint, self._inputs.user_checkouts, self._mountable

@@ -22,7 +22,14 @@ _TASK_FILES = {
     "rake": ("Rakefile",),
     "invoke": ("tasks.py",),
 }
-_SCRIPT_RUNNERS = ("npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p", "turbo", "--run")
+_SCRIPT_RUNNERS = (
+    *("npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p", "--run"),
+    *("turbo", "lerna", "nx"),
+)
+# With one of these words, a command runs the scripts of other packages of the workspace.
+_IN_WORKSPACES = re.compile(
+    r"(--)?workspaces?(=.*)?|--?ws|-[wrF]|--recursive|--filter.*|turbo|lerna|nx"
+)
 _SHELLS = ("sh", "bash", "zsh", "dash", "source", ".")
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|deno|ruby|perl|php")
 # A program with another name is the product, which the check is there to try.
@@ -58,6 +65,17 @@ class Invoked:
                 return "cargo"
         return ""
 
+    @property
+    def node_runners(self) -> set[str]:
+        """The test runners that it starts, of those that `report = "node"` reads."""
+        found = set()
+        for words in self.commands:
+            names = {os.path.basename(word).removesuffix(".js").lstrip("_") for word in words}
+            found |= names & {"mocha", "jest", "vitest"}
+            if "--test" in words and names & {"node", "tsx"}:
+                found.add("node")
+        return found
+
     def _later(self, text: str) -> None:
         if text not in self._seen:
             self._seen.add(text)
@@ -77,6 +95,8 @@ class Invoked:
             if tool in _TASK_FILES:
                 self._tasks(_TASK_FILES[tool], rest)
             elif tool in _SCRIPT_RUNNERS:
+                if any(map(_IN_WORKSPACES.fullmatch, [tool, *rest])):
+                    self._folders |= package_folders(self._contents)
                 self._package_scripts(rest)
             elif tool in _SHELLS and any(re.fullmatch(r"-\w*c", flag) for flag in rest):
                 self._later(rest[-1])
@@ -135,6 +155,11 @@ def package(contents: Contents, path: str) -> dict[str, object]:
     except (ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
+
+
+def package_folders(contents: Contents) -> set[str]:
+    folders = (os.path.split(path) for path in contents.entries if "node_modules/" not in path)
+    return {folder for folder, name in folders if name == "package.json"}
 
 
 def _recipes(text: str, words: Sequence[str]) -> Iterator[str]:

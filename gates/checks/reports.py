@@ -20,8 +20,19 @@ TOO_LARGE = f"its report is larger than the limit of {MAX_BYTES:,} bytes"
 _MESSAGE = 1500
 _SCRIPT = re.compile(r"(?:/.*|\S+)\.[cm]?[jt]sx?")
 _LOCATION = re.compile(r"([\w./@+-]{1,300}\.\w{1,5}):(\d{1,7})")
+_GROUPS = ("testsuites", "testsuite", "testrun")
+_FAULTS = ("failure", "error")
+_COUNTS = ("failures", "errors")
+_RETRIED = ("flakyFailure", "flakyError")  # it failed, and passed when the runner tried again
+_FAILED = {"fail", "failed", "failure", "error", "errored", "panicked", "timedout"}
+_NOT_RUN = {"notrun", "disabled", "skip", "skipped", "suppressed", "ignored", "pending"}
+_FORBIDDEN = re.compile(
+    r"(?:\x1b|&#27;|&#x0*1[bB];)\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45]);"
+    r"|(?i:&#x0*(?:[0-8bcef]|1[0-9a-f]|d[89a-f][0-9a-f]{2}|fff[ef]);)"
+)
 
-Status = Literal["passed", "failed", "skipped"]
+Status = Literal["passed", "failed", "skipped", "flaky"]
 _GO_ENDINGS: dict[str, Status] = {"pass": "passed", "skip": "skipped"}
 
 
@@ -29,7 +40,7 @@ class ReportError(Exception):
     pass
 
 
-def _case(suite: str, name: str, status: Status, message: str = "", file: str = "") -> Case:
+def new_case(suite: str, name: str, status: Status, message: str = "", file: str = "") -> Case:
     if status == "passed":
         message = ""
     message = cut_middle(message.strip(), _MESSAGE)
@@ -37,62 +48,94 @@ def _case(suite: str, name: str, status: Status, message: str = "", file: str = 
 
 
 def junit(content: bytes) -> list[Case]:
-    # A failure's message may quote a web page, so only what precedes the root counts.
-    if re.match(rb"(?s)(?:<\?.*?\?>|<!--.*?-->|[^<]+)*+<!DOCTYPE", content):
-        raise ReportError("its report has a DOCTYPE, which JUnit XML never has")
-    try:
-        root = ElementTree.fromstring(content.lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise ReportError(f"its report is cut off or is not XML ({error})") from None
-    if root.tag not in ("testsuites", "testsuite"):
+    root = _parsed(content)
+    if root.tag not in _GROUPS:
         raise ReportError(f"its report is not JUnit XML: it starts with <{root.tag[:40]}>")
     cases = list(_junit_cases(root, ()))
-    counts = [e.get(key, "") for e in (root, *root) for key in ("failures", "errors")]
-    faults = [found for found in root.iter() if found.tag in ("failure", "error")]
-    listed = sum(e.tag in ("failure", "error") for case in root.iter("testcase") for e in case)
-    if len(faults) > listed or (not faults and any(n.strip("0 ") for n in counts)):
+    groups = (element for element in root.iter() if element.tag in _GROUPS)
+    counted = any(re.search("[1-9]", e.get(key, "")) for e in groups for key in _COUNTS)
+    faults = sum(element.tag in _FAULTS for element in root.iter())
+    listed = sum(
+        e.tag in _FAULTS for p in root.iter() if p.tag in (*_GROUPS, "testcase") for e in p
+    )
+    explained = faults or any(case.status in ("failed", "flaky") for case in cases)
+    if faults > listed or (counted and not explained):
         raise ReportError("its report has failures that it does not list as tests")
     return cases
+
+
+def _parsed(content: bytes) -> ElementTree.Element:
+    """Tools copy a test's output into the report as it is, with bytes that XML forbids."""
+    encoding: str = json.detect_encoding(content)  # by its byte order mark, or its zeros
+    declared = re.match(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""", content)
+    if declared and not declared[1].lower().startswith(b"utf"):
+        encoding = declared[1].decode()
+    try:
+        text = _FORBIDDEN.sub("", content.decode(encoding, "replace")).lstrip()
+        # A failure's message may quote a web page, so only what precedes the root counts.
+        if re.match(r"(?s)(?:<\?.*?\?>|<!--.*?-->|[^<]+)*+<!DOCTYPE", text):
+            raise ReportError("its report has a DOCTYPE, which JUnit XML never has")
+        root = ElementTree.fromstring(text)
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise ReportError(f"its report is cut off or is not XML ({error})") from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]  # without its namespace
+    return root
 
 
 def _junit_cases(element: ElementTree.Element, suites: tuple[str, ...]) -> Iterator[Case]:
     if len(suites) > MAX_DEPTH:
         raise ReportError(f"its report is nested more than {MAX_DEPTH} levels deep")
     for child in element:
-        if child.tag in ("testsuite", "testsuites"):
-            yield from _junit_cases(child, (*suites, child.get("name", "")))
-        elif child.tag == "testcase" and child.get("name"):
-            case = _junit_case(child, suites)
+        if child.tag == "testcase":
+            case = _junit_case(child, suites, in_suite=element.tag != "testsuites")
             # Node counts a file in which no test ran as one test that passed.
             if not (case.is_suite and case.status == "passed"):
                 yield case
+        elif child.tag in _FAULTS and element.tag in _GROUPS:  # as when a class does not load
+            message = f"{child.get('message', '')}\n{child.text or ''}"
+            yield new_case(element.get("name", ""), SUITE, "failed", message)
+        if len(child):
+            yield from _junit_cases(child, (*suites, child.get("name", "")))
 
 
-def _junit_case(element: ElementTree.Element, suites: tuple[str, ...]) -> Case:
+def _junit_status(element: ElementTree.Element) -> Status:
+    tags = {child.tag for child in element}
+    words = {element.get(key, "").lower() for key in ("status", "result")}
+    if any(skip.get("type") == "todo" for skip in element.findall("skipped")):
+        return "skipped"
+    if tags & set(_FAULTS) or words & _FAILED:
+        return "failed"
+    if "skipped" in tags or words & _NOT_RUN or element.get("ignored") == "true":
+        return "skipped"
+    if tags & set(_RETRIED):
+        return "flaky"
+    return "passed"
+
+
+def _junit_case(element: ElementTree.Element, suites: tuple[str, ...], in_suite: bool) -> Case:
     name, suite = element.get("name", ""), element.get("classname", "")
-    faults = [found for found in element if found.tag in ("failure", "error")]
-    skips = element.findall("skipped")
-    if any(skip.get("type") == "todo" for skip in skips):
-        faults = []
-    unrun = element.get("status") in ("notrun", "disabled", "skipped")
-    status: Status = "passed"
-    if faults:
-        status = "failed"
-    elif skips or unrun:
-        status = "skipped"
-    title, text = next(((e.get("message", ""), e.text or "") for e in faults or skips), ("", ""))
-    if _SCRIPT.fullmatch(name) and suite in ("test", name):  # a whole file of Node's
+    status = _junit_status(element)
+    causes = (found for tag in (*_FAULTS, "skipped", *_RETRIED) for found in element.findall(tag))
+    title, text = next(((e.get("message", ""), e.text or "") for e in causes), ("", ""))
+    if status == "failed" and not text.strip():  # CTest gives only the test's output
+        text = element.findtext("system-out", "")
+    is_file_of_node = suite == "test" and not in_suite
+    is_file_of_vitest = suite == name and status != "passed" and element.get("status") is None
+    if _SCRIPT.fullmatch(name) and (is_file_of_node or is_file_of_vitest):
         suite, name = name, SUITE
     elif title in ("collection failure", "collection skipped"):
         suite, name = ".".join(filter(None, [suite, name])), SUITE
     elif suite in ("", "test"):  # Node gives every test this class
         suite = " > ".join(suites) or suite
+    if not name:  # Surefire names no test where a class's set-up fails
+        name = SUITE if status == "failed" else "(no name)"
     text = re.sub(
         r"(?m)^\s+at .*\bnode:.*\n", "", text[: 20 * _MESSAGE] + text[20 * _MESSAGE :][-_MESSAGE:]
     )
     if title not in text[: _MESSAGE // 2]:
         text = f"{title}\n{text}"
-    return _case(suite, name, status, text, element.get("file", ""))
+    return new_case(suite, name, status, text, element.get("file", ""))
 
 
 def go(output: str) -> tuple[list[Case], str]:
@@ -127,7 +170,7 @@ def go(output: str) -> tuple[list[Case], str]:
         if test.startswith("Benchmark") and end == "run":
             continue
         if test or (status == "failed" and package not in failing):
-            cases.append(_case(package, test or SUITE, status, "".join(said[package, test])))
+            cases.append(new_case(package, test or SUITE, status, "".join(said[package, test])))
     return cases, "".join(plain)
 
 
@@ -140,16 +183,18 @@ def _go_event(line: str) -> dict[str, str]:
     return texts if "Action" in texts else {}
 
 
+# A test program lies in `deps`, or with Cargo's new layout in `build/PACKAGE/HASH/out`.
 _CARGO_TARGET = re.compile(
-    r"(?m)^ +(?:Running .*?[/\\]deps[/\\]([\w-]+)-[0-9a-f]{16}\S*|Doc-tests ([\w-]+))$"
+    r"(?m)^ +(?:Running (?!`.*\brust(?:c|doc) ).*?[/\\](?:deps|[0-9a-f]{16}[/\\]out)[/\\]"
+    r"([\w-]+?)(?:-[0-9a-f]{16})?(?:\.\w+)?(?:\)|(?: .*)?`)?|Doc-tests ([\w-]+))$"
 )
 _CARGO_TEST = re.compile(r"(?m)^test (.+?) \.\.\. (.*)$")
 _CARGO_END = re.compile(r"(?m)^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored")
 
 
 def cargo(output: str) -> list[Case]:
-    parts = _CARGO_TARGET.split(output)
-    if len(parts) == 1 and _CARGO_END.search(output):
+    parts = _CARGO_TARGET.split(output.replace("\r\n", "\n"))
+    if _CARGO_END.search(parts[0]):
         raise ReportError("its output names no test target: drop --quiet, and any filter on it")
     cases = []
     for binary, crate, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
@@ -158,7 +203,9 @@ def cargo(output: str) -> list[Case]:
         for start in range(0, len(runs), 4):
             cases += _cargo_run(target, runs[start], [int(n) for n in runs[start + 1 : start + 4]])
         if re.search(r"(?m)^running \d+ tests?$", rest):
-            cases.append(_case(target, SUITE, "failed", f"It ended before its tests did.\n{rest}"))
+            cases.append(
+                new_case(target, SUITE, "failed", f"It ended before its tests did.\n{rest}")
+            )
     return cases
 
 
@@ -181,7 +228,7 @@ def _cargo_run(target: str, text: str, totals: list[int]) -> list[Case]:
         module, _, name = path.rpartition("::")
         message = messages.get(bare, ending).partition("\nstack backtrace:")[0]
         suite = ".".join(filter(None, [target, module]))
-        cases.append(_case(suite, name + title[len(bare) :], status, message, file))
+        cases.append(new_case(suite, name + title[len(bare) :], status, message, file))
     if [sum(c.status == s for c in cases) for s in ("passed", "failed", "skipped")] != totals:
         raise ReportError(f"the tests that it lists for {target} do not add up to its totals")
     return cases

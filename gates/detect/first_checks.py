@@ -1,30 +1,31 @@
 """Work out a project's first checks from the files that it has."""
 
+import os
 import re
 import shutil
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import tomlkit
-
-from casel.gates.checks.invoked import package
+from casel.gates.checks.invoked import Invoked, package, package_folders
 from casel.gates.contents import Contents, matcher
+from casel.gates.detect.generated import version_modules
 from casel.harness.settings.gate import Check
 
-_NODE_REPORTERS = (
-    "--test-reporter=spec --test-reporter-destination=stdout "
-    "--test-reporter=junit --test-reporter-destination={junit}"
-)
 _NODE_INSTALLERS = {
     "package-lock.json": "npm ci",
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
     "yarn.lock": "yarn install --frozen-lockfile",
 }
-_INSTALLED = "Dependencies come from your checkout. To install them afresh instead:"
-_NO_REPORT = "Have it write JUnit XML to {junit}, and missing tests are noticed."
+_NODE_RUNNERS = ("vitest", "jest", "mocha")
+_CMAKE_TESTS = re.compile(r"(?im)^\s*(enable_testing|add_test|include\s*\(\s*CTest\b)")
+_CMAKE_FETCHES = re.compile(r"(?im)^\s*(FetchContent_Declare|CPM(Add|Find)Package)")
+_CMAKE_TEST_OPTION = re.compile(
+    r"(?im)^\s*(?:cmake_dependent_)?option\s*\(\s*"
+    r"((?:\w+_)?(?:BUILD|ENABLE|WITH)_?(?:UNIT_?)?TEST(?:S|ING)?|(?!NO|SKIP|DISABLE)[^\W_]+_TESTS?)\s"
+)
 
 
 class Toolchain(NamedTuple):
@@ -33,17 +34,28 @@ class Toolchain(NamedTuple):
     build: str = ""
     setup: str = ""
     is_installed: bool = False  # the checkout has the dependencies, so `setup` is only offered
+    carry: tuple[str, ...] = ()
 
 
 def detect(project: Contents) -> list[Toolchain]:
     found = [tool for find in (_node, _go, _cargo, _maven) for tool in find(project)]
-    has_tests = any(map(matcher(["test_*.py", "*_test.py", "pytest.ini"]), project.entries))
-    if has_tests:
+    if _python_tests(project) is not None:
         found.insert(0, _python(project))
+    # Beside another toolchain, a CMake project with no tests is usually built by that one.
+    found += [tool for tool in _cmake(project) if tool.build or not found]
     found = found or list(_make(project))
     if not found and any(map(project.holds, ("pyproject.toml", "setup.py", "requirements.txt"))):
         return [_python(project)]
     return found
+
+
+def _python_tests(project: Contents) -> list[str] | None:
+    """The test files that pytest must be told of, or None if there is no test."""
+    if any(map(matcher(["test_*.py", "*_test.py", "pytest.ini"]), project.entries)):
+        return []
+    named = filter(matcher(["/test.py", "/tests.py", "/*/tests.py"]), project.entries)
+    has_tests = re.compile(r"(?m)^\s*def test").search
+    return [p for p in named if re.fullmatch(r"[\w/.]+", p) and has_tests(project.text(p))] or None
 
 
 def _python(project: Contents) -> Toolchain:
@@ -58,43 +70,49 @@ def _python(project: Contents) -> Toolchain:
     else:
         python = "python3"
     run = f"{python} -m pytest -q --continue-on-collection-errors --junitxml={{junit}}"
-    return Toolchain("pytest", Check("tests", run), setup=setup, is_installed=bool(own))
+    tests = Check("tests", " ".join([run, *(_python_tests(project) or ())]))
+    return Toolchain("pytest", tests, "", setup, bool(own), version_modules(project))
+
+
+def _table(project: Contents, folder: str, key: str) -> dict[str, object]:
+    table = package(project, os.path.join(folder, "package.json")).get(key)
+    return table if isinstance(table, dict) else {}
+
+
+def _has_test_script(project: Contents, folder: str) -> bool:
+    script = str(_table(project, folder, "scripts").get("test", ""))
+    return bool(script) and "no test specified" not in script  # what `npm init` writes
 
 
 def _node(project: Contents) -> Iterator[Toolchain]:
-    manifest = package(project, "package.json")
-    scripts, *needs = (
-        table if isinstance(table := manifest.get(key), dict) else {}
-        for key in ("scripts", "dependencies", "devDependencies")
-    )
-    script = str(scripts.get("test", ""))
-    if "no test specified" in script:  # what `npm init` writes
-        script = ""
-    is_simple = not re.search(r"[;&|]|reporter", script)
-    vitest = "--run --reporter=default --reporter=junit --outputFile.junit={junit}"
-    if "vitest" in script and is_simple:
-        name, run = "vitest", f"npm test -- {vitest}"
-    elif not script and any("vitest" in table for table in needs):
-        name, run = "vitest", f"node_modules/.bin/vitest {vitest}"
-    elif "--test" in script.split() and script.count("--test") == 1 and "reporter" not in script:
-        name, run = "node", f'NODE_OPTIONS="{_NODE_REPORTERS}" npm test'
-    elif script:
-        name, run = "npm", "npm test"
+    needs = _table(project, "", "dependencies") | _table(project, "", "devDependencies")
+    each = ""  # runs a script in each package of a workspace
+    if project.holds("pnpm-workspace.yaml"):
+        each = "pnpm --recursive --no-bail --if-present run"
+    elif "workspaces" in package(project, "package.json"):
+        each = "npm --workspaces --if-present run"
+    members = package_folders(project) - {""} if each else set()
+    if _has_test_script(project, ""):
+        run = "npm test"
+    elif any(_has_test_script(project, folder) for folder in members):
+        run = f"{each} test"
+    elif runner := next((name for name in _NODE_RUNNERS if name in needs), ""):
+        run = f"node_modules/.bin/{runner}"
     elif any(map(matcher(["*.test.*js", "/test/*js"]), project.entries)):
-        name, run = "node", f"node --test {_NODE_REPORTERS}"
+        run = "node --test"
     else:
         return
+    build = ""
+    if "build" in _table(project, "", "scripts"):
+        build = "npm run build"
+    elif any("build" in _table(project, folder, "scripts") for folder in members):
+        build = f"{each} build"
     setup = ""
-    if any(needs) or "workspaces" in manifest:
+    if needs or each:
         installers = (command for lock, command in _NODE_INSTALLERS.items() if project.holds(lock))
-        setup = next(installers, "npm install")
-    yield Toolchain(
-        name,
-        Check("tests", run),
-        build="npm run build" if "build" in scripts else "",
-        setup=setup,
-        is_installed=Path(project.root, "node_modules").is_dir(),
-    )
+        setup = next(installers, "pnpm install" if each.startswith("pnpm") else "npm install")
+    tests = Check("tests", run, report="node" if Invoked(run, project).node_runners else "")
+    yield Toolchain("node", tests, build, setup, Path(project.root, "node_modules").is_dir())
 
 
 def _go(project: Contents) -> Iterator[Toolchain]:
@@ -131,6 +149,26 @@ def _maven(project: Contents) -> Iterator[Toolchain]:
         yield Toolchain("maven", tests, setup=f"{maven} -q -Dmaven.test.failure.ignore test clean")
 
 
+def _cmake(project: Contents) -> Iterator[Toolchain]:
+    if not project.holds("CMakeLists.txt"):
+        return
+    files = filter(matcher(["CMakeLists.txt", "*.cmake"]), project.entries)
+    text = "\n".join(map(project.text, files))
+    options = sorted(set(_CMAKE_TEST_OPTION.findall(project.text("CMakeLists.txt"))))
+    configure = " ".join(["cmake -S . -B casel-build", *(f"-D{name}=ON" for name in options)])
+    setup = ""
+    if _CMAKE_FETCHES.search(text):
+        configure += ' -DFETCHCONTENT_BASE_DIR="$PWD/casel-deps"'
+        setup = f"{configure} && rm -rf casel-build"
+        configure += " -DFETCHCONTENT_FULLY_DISCONNECTED=ON"
+    build = f'{configure} && cmake --build casel-build --parallel "$(getconf _NPROCESSORS_ONLN)"'
+    if _CMAKE_TESTS.search(text):
+        run = "ctest --test-dir casel-build --output-on-failure --output-junit {junit}"
+        yield Toolchain("cmake", Check("tests", run), build, setup)
+    else:
+        yield Toolchain("cmake", Check("build", build), setup=setup)
+
+
 def _make(project: Contents) -> Iterator[Toolchain]:
     text = "\n".join(project.text(name) for name in ("GNUmakefile", "makefile", "Makefile"))
     rules = re.findall(r"(?m)^([^\s#=:][^#=:\n]*):(?!=)", text)
@@ -140,28 +178,3 @@ def _make(project: Contents) -> Iterator[Toolchain]:
         yield Toolchain("make", Check("tests", f"make {goal}"), build)
     elif targets:
         yield Toolchain("make", Check("build", "make"))
-
-
-def as_toml(toolchains: Sequence[Toolchain], with_gate_table: bool) -> str:
-    document, checks = tomlkit.document(), tomlkit.aot()
-    if with_gate_table and (setup := " && ".join(t.setup for t in toolchains if t.setup)):
-        gate = document["gate"] = tomlkit.table()
-        if any(tool.setup and not tool.is_installed for tool in toolchains):
-            gate["setup"] = setup
-        else:
-            gate.add(tomlkit.comment(_INSTALLED))
-            gate.add(tomlkit.comment(tomlkit.dumps({"setup": setup}).strip()))
-    for tool in toolchains:
-        for check in (Check("build", tool.build), tool.tests):
-            if not check.run:
-                continue
-            table = tomlkit.table()
-            table["name"] = f"{tool.name}-{check.name}" if len(toolchains) > 1 else check.name
-            table["run"] = tomlkit.string(check.run, literal='"' in check.run)
-            if check.report:
-                table["report"] = check.report
-            if check.name == "tests" and tool.name in ("npm", "make"):
-                table.add(tomlkit.comment(_NO_REPORT))
-            checks.append(table)
-    document["check"] = checks
-    return document.as_string()

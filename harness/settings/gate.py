@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 Moment = Literal["turn", "milestone", "merge"]
+_REPORTS = ("node", "go", "cargo", "none")
 # The kinds of findings that ask for review, and that `off` may name. See docs/gate.md.
 REVIEW_KINDS = (
     *("hard-coded", "swallowed", "stub", "emptied-module", "silenced", "hollow-test", "never-run"),
@@ -43,7 +44,7 @@ class Check(NamedTuple):
     when: tuple[Moment, ...] = ("turn", "milestone", "merge")
     paths: tuple[str, ...] = ()  # run only if one of these changed
     timeout: float = 1800.0
-    report: str = ""  # "go", "cargo", "none" or a glob of JUnit files; by default told from `run`
+    report: str = ""  # one of _REPORTS, or a glob of JUnit files; by default told from `run`
 
     def problem(self) -> str | None:
         for key in ("name", "run"):
@@ -53,8 +54,8 @@ class Check(NamedTuple):
             return "when is empty, so the check would never run"
         if not 0 < self.timeout <= 604800:
             return "timeout must be above 0 seconds and at most a week"
-        if self.report not in ("", "go", "cargo", "none") and not self.report.endswith(".xml"):
-            return 'report must be "go", "cargo", "none" or a glob that ends in ".xml"'
+        if self.report not in ("", *_REPORTS) and not self.report.endswith(".xml"):
+            return 'report must be "node", "go", "cargo", "none" or a glob that ends in ".xml"'
         if self.report and "{junit}" in self.run:
             return "use either {junit} or report, not both"
         return (

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -76,7 +77,9 @@ def test_junit_that_is_cut_anywhere_is_refused():
         (b"<html/>", "not JUnit"),
         (b"<testsuite>" * 5000 + b"</testsuite>" * 5000, "nested"),
         (b"<testsuite errors='1'><testcase name='a'/></testsuite>", "does not list"),
-        (b"<testsuite><error/><testcase name='a'/></testsuite>", "does not list"),
+        (b"<testsuite><group><error/></group><testcase name='a'/></testsuite>", "does not list"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><testsuite/>'.encode("utf-16"), "DOCTYPE"),
+        (b"<testsuite/><testsuite><testcase><failure/></testcase></testsuite>", "not XML"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -85,8 +88,57 @@ def test_junit_that_cannot_be_believed(content, words):
         reports.junit(content)
 
 
-def test_cargo_output():
-    assert states(reports.cargo(CARGO)) == {
+@pytest.mark.parametrize(
+    ("inside", "expected"),
+    [
+        ("<testcase classname='A' name=''><failure/></testcase>", {"A::(whole suite)": "failed"}),
+        ("<testcase classname='A'/>", {"A::(no name)": "passed"}),
+        ("<error message='no class'/>", {"S::(whole suite)": "failed"}),
+        ("<testcase name='a'><flakyFailure/></testcase>", {"S::a": "flaky"}),
+        ("<testcase name='a'><failure/><rerunFailure/></testcase>", {"S::a": "failed"}),
+        ("<testcase name='a' status='FAILED'/>", {"S::a": "failed"}),
+        ("<testcase name='a' status='disabled'><failure/></testcase>", {"S::a": "failed"}),
+        ("<testcase name='a' status='run' result='suppressed'/>", {"S::a": "skipped"}),
+        ("<testcase name='a' ignored='true'/>", {"S::a": "skipped"}),
+        ("<testcase name='a.js' classname='a.js'/>", {"a.js::a.js": "passed"}),
+        ("<testcase name='a.js' classname='test'/>", {"S::a.js": "passed"}),
+        (
+            "<testcase name='a.ts' classname='a.ts'><failure/></testcase>",
+            {"a.ts::(whole suite)": "failed"},
+        ),
+        (
+            "<testcase name='a'><testcase name='b'><error/></testcase></testcase>",
+            {"S::a": "passed", "S > a::b": "failed"},
+        ),
+        ("<testcase name='&#x1B;[1mé\x1b[0m&#0;\x07&#65;'/>", {"S::éA": "passed"}),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "ISO-8859-1"])
+def test_junit_as_other_tools_write_it(inside, expected, encoding):
+    text = (
+        f"<?xml version='1.0' encoding='{encoding}'?><testsuites xmlns='urn:a' errors='0.0'>"
+        f"<testsuite name='S'>{inside}</testsuite></testsuites>"
+    )
+    assert states(reports.junit(text.encode(encoding))) == expected
+
+
+def test_a_failure_with_no_text_is_explained_by_its_output():
+    content = b"<testsuite><testcase name='a'><failure/><system-out>why\xff</system-out></testcase>"
+    assert reports.junit(content + b"</testsuite>")[0].message.startswith("why")
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        r"(target/debug/deps/\1-\2)",
+        r"(target/debug/build/r/\2/out/\1-\2)",
+        r"(/my builds/debug/build/r/\2/out/\1)",
+        r"`/a/target/debug/deps/\1-\2 --test-threads 1`",
+    ],
+)
+def test_cargo_output(program):
+    output = re.sub(r"\(target/debug/deps/(\w+)-(\w+)\)", program, CARGO)
+    assert states(reports.cargo(output)) == {
         "r.tests::a - should panic": "passed",
         "r.tests::c": "skipped",
         "r.tests::b": "failed",
@@ -95,7 +147,9 @@ def test_cargo_output():
     }
 
 
-@pytest.mark.parametrize("output", [CARGO.replace("test tests::c", ""), CARGO[-100:]])
+@pytest.mark.parametrize(
+    "output", [CARGO.replace("test tests::c", ""), CARGO[-100:], CARGO.replace("deps", "new", 1)]
+)
 def test_cargo_output_with_tests_missing_is_refused(output):
     with pytest.raises(ReportError):
         reports.cargo(output)

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from casel.gates.detect.first_checks import Toolchain
+from casel.gates.detect.settings_text import with_checks
 from casel.harness.settings import load
+from casel.harness.settings.gate import Check
 from gate_support import CALC, CALC_TESTS, FIX, judge, outcome
 from support import casel, need_program, repository, sh
 
@@ -50,12 +53,25 @@ func TestTwo(t *testing.T) {
 }
 """,
 }
+CMAKE = {
+    "CMakeLists.txt": """\
+cmake_minimum_required(VERSION 3.10)
+project(calc NONE)
+option(CALC_BUILD_TESTS "Build the tests" OFF)
+if(CALC_BUILD_TESTS)
+  enable_testing()
+  add_test(NAME first.js COMMAND true)
+  add_test(NAME second COMMAND true)
+endif()
+""",
+}
 
 
-def started(tmp_path, files):
+def started(tmp_path, files, proved=False):
     project = repository(tmp_path / "my project", files)
-    done = casel(project, "init")
+    done = casel(project, "init", *([] if proved else ["--no-proof"]))
     assert done.returncode == 0, done.stderr
+    assert ("the gate reports as lost" in done.stdout) == proved, done.stdout
     sh(project, "git add -A; git commit -qm casel")
     return project
 
@@ -67,7 +83,7 @@ def outcomes(project, changes):
 
 @pytest.mark.slow
 def test_pytest(tmp_path):
-    project = started(tmp_path, {"calc.py": CALC, "tests/test_calc.py": CALC_TESTS})
+    project = started(tmp_path, {"calc.py": CALC, "tests/test_calc.py": CALC_TESTS}, proved=True)
     assert outcome(judge(project, FIX)) == "pass"
 
 
@@ -105,7 +121,7 @@ def test_cargo(tmp_path):
         "echo 'test = false' | sed -i '/^.lib/r /dev/stdin' Cargo.toml": "fail no-tests",
         "touch notes": "fail old-failure",
     }
-    assert outcomes(started(tmp_path, CARGO), expected) == expected
+    assert outcomes(started(tmp_path, CARGO, proved=True), expected) == expected
 
 
 @pytest.mark.slow
@@ -126,7 +142,7 @@ def test_go(tmp_path):
         "sed -i 's/4/6/' calc_test.go": "review replay",
         "sed -i '1i //go:build never' calc_test.go": "fail no-tests",
     }
-    assert outcomes(started(tmp_path, GO), expected) == expected
+    assert outcomes(started(tmp_path, GO, proved=True), expected) == expected
 
 
 @pytest.mark.slow
@@ -137,25 +153,87 @@ def test_make(tmp_path):
     assert outcome(judge(project, "echo 2 > a")) == "fail exit"
 
 
+@pytest.mark.slow
+def test_cmake(tmp_path):
+    need_program("ctest")
+    project = started(tmp_path, CMAKE, proved=True)
+    assert outcome(judge(project, "sed -i /second/d CMakeLists.txt")) == "review removed"
+
+
+def npm(**manifest):
+    return json.dumps(manifest)
+
+
+def runs(script):
+    return npm(scripts={"test": script})
+
+
 @pytest.mark.parametrize(
-    ("files", "setup", "run"),
+    ("files", "setup", "run", "report"),
     [
-        ({"pom.xml": ""}, "mvn -B -q", "mvn -B -o test"),
-        ({"uv.lock": "", "pyproject.toml": ""}, "uv sync", ".venv/bin/python -m pytest"),
+        ({"pom.xml": ""}, "mvn -B -q", "mvn -B -o test", "**/target/surefire-reports/TEST-*.xml"),
+        ({"uv.lock": "", "pyproject.toml": ""}, "uv sync", ".venv/bin/python -m pytest", ""),
+        ({"test.py": "def test_a(): pass"}, "", "{junit} test.py", ""),
+        ({"package.json": runs("eslint . && nyc _mocha")}, "", "npm test", "node"),
+        ({"package.json": runs("tape test/*.js")}, "", "npm test", ""),
         (
-            {
-                "package.json": '{"scripts": {"test": "vitest"}, "devDependencies": {"a": "3"}}',
-                "package-lock.json": "",
-            },
-            "npm ci",
-            "npm test -- --run",
+            {"package.json": npm(devDependencies={"jest": "30"}), "package-lock.json": ""},
+            *("npm ci", "node_modules/.bin/jest", "node"),
+        ),
+        (
+            {"package.json": npm(workspaces=["a"]), "a/package.json": runs("vitest")},
+            *("npm install", "npm --workspaces --if-present run test", "node"),
+        ),
+        (
+            {"pnpm-workspace.yaml": "", "a/package.json": runs("tsx --test")},
+            *("pnpm install", "pnpm --recursive", "node"),
+        ),
+        ({"CMakeLists.txt": "project(a)"}, "", "cmake --build", ""),
+        (
+            {"CMakeLists.txt": "FetchContent_Declare(b)\ninclude(CTest)", "Makefile": "test:"},
+            *("cmake -S", "ctest", ""),
         ),
     ],
 )
-def test_projects_that_need_a_registry(tmp_path, files, setup, run):
+def test_what_is_written(tmp_path, files, setup, run, report):
     rules = load.parse((started(tmp_path, files) / "casel.toml").read_bytes())
-    assert rules.gate.setup.startswith(setup)
-    assert rules.check[-1].run.startswith(run)
+    assert rules.gate.setup.startswith(setup) and bool(rules.gate.setup) == bool(setup)
+    assert run in rules.check[-1].run
+    assert rules.check[-1].report == report
+
+
+@pytest.mark.parametrize(
+    ("settings", "written", "carried"),
+    [
+        ('[tool.setuptools_scm]\nversion_file = "src/a/v.py"', "", ("src/a/v.py",)),
+        ("[tool.hatch.build]\nhooks.vcs.version-file = 'src/a/v.py'", "", ("src/a/v.py",)),
+        ('[tool.pdm.version]\nwrite_to = "a/v.py"', "", ("src/a/v.py",)),
+        ('[tool.hatch.version]\npath = "src/a/__init__.py"', "", ()),
+        ('[tool.x]\npath = "../../v.py"', "src/a/_version.py secret.py", ("src/a/_version.py",)),
+    ],
+)
+def test_generated_version_modules_are_carried(tmp_path, settings, written, carried):
+    ignored = "v.py\n_version.py\nsecret.py\n"
+    files = {"pyproject.toml": settings, "src/a/__init__.py": "", ".gitignore": ignored}
+    project = started(tmp_path, files | dict.fromkeys(written.split(), ""))
+    assert load.parse((project / "casel.toml").read_bytes()).gate.carry == carried
+
+
+@pytest.mark.parametrize(
+    "present",
+    [
+        b"\xef\xbb\xbf# Mine\r\n[gate]\r\nreruns = 3\r\ncarry = ['.env']\r\n[sandbox]\r\n",
+        b"check = []\n# Mine\ngate.reruns = 3\ngate.carry = ['.env']",
+        b"gate = {reruns = 3, carry = ['.env']} # Mine",
+    ],
+)
+def test_a_gate_table_that_exists_is_added_to(present):
+    tool = Toolchain("pytest", Check("tests", "true"), setup="uv sync", carry=("_version.py",))
+    content = with_checks(present, [tool])
+    rules = load.parse(content)
+    assert (rules.gate.reruns, rules.gate.setup) == (3, "uv sync")
+    assert (rules.gate.carry, rules.check) == ((".env", "_version.py"), (tool.tests,))
+    assert b"# Mine" in content
 
 
 def test_settings_that_exist_are_kept(tmp_path):
