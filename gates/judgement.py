@@ -19,11 +19,13 @@ from casel.gates.review import (
     protected,
     replay,
     unjudged,
+    untested,
 )
 from casel.gates.review.change import Change
 from casel.gates.review.comparison import Comparison
 from casel.gates.review.failures import Failure
 from casel.gates.review.flakes import Doubt, Flakes
+from casel.gates.review.new_code import NewCode
 from casel.gates.review.parsed_change import ParsedChange
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.results import Case, CheckResult, Finding, function_of
@@ -64,6 +66,7 @@ class Judgement:
         self._accepts = [
             Check(f"accept: {run}", run) for run in (milestone.accept if milestone else ())
         ]
+        self._new_code = NewCode(runner, change, rules, when, bool(milestone))
         self._after: Results = {}
         self._before: Results = {}
 
@@ -88,6 +91,9 @@ class Judgement:
             self._try_holdout()
         if self._milestone and not self._has_failed:
             self._find_evidence(self._milestone)
+        if not self._has_failed:
+            self.findings += untested.findings(self._new_code)
+            self.notes += self._new_code.notes()
         self._drop_what_is_off()
         self._state_limits()
 
@@ -113,7 +119,7 @@ class Judgement:
 
     def _run_both_sides(self) -> None:
         runner, base, checks = self._runner, self._change.base, self._checks + self._accepts
-        self._after = runner.results(self._change.candidate, checks, reuse_failures=False)
+        self._after = self._new_code.run(checks, self.branches)
         if SETUP in self._after or not self._change.paths:
             self._before = dict(self._after)
             return
@@ -224,10 +230,12 @@ class Judgement:
         on_old_code = None
         if (tree := self._change.reversed()) is not self._change.base:
             on_old_code = self._runner.results(tree, self._checks, reuse_failures=True)
-        self.evidence += evidence.proving_tests(
-            self._comparison, self._after, self._before, on_old_code
-        )
-        self.findings += evidence.findings(milestone, self.evidence)
+        new = evidence.newly_passing(self._comparison, self._after, self._before, on_old_code)
+        if milestone.evidence == "test":
+            self.evidence += evidence.proving(self._new_code, new, on_old_code or self._before)
+        else:
+            self.evidence += sorted(new)
+        self.findings += evidence.findings(milestone, self.evidence, new)
 
     def _state_limits(self) -> None:
         inputs, candidate = self._runner.inputs, self._change.candidate

@@ -10,6 +10,8 @@ from pathlib import Path
 from casel.gates.checks import node_reports, reports
 from casel.gates.checks.reports import ReportError
 from casel.gates.checks.shell import Ending, Shell
+from casel.gates.coverage.addition import Addition, keeping_additions
+from casel.gates.coverage.collector import Collector
 from casel.gates.verdicts.results import Case, CheckResult
 from casel.harness.settings.gate import Check
 from casel.sandboxes.base import SandboxPolicy
@@ -28,13 +30,47 @@ def report_kind(check: Check) -> str:
 
 
 def run_check(shell: Shell, check: Check, policy: SandboxPolicy, reruns: int) -> CheckResult:
-    result = _attempt(shell, check, policy)
+    return _with_reruns(shell, check, policy, reruns, attempt(shell, check, policy))
+
+
+def run_measured(
+    shell: Shell, check: Check, policy: SandboxPolicy, reruns: int, collector: Collector
+) -> tuple[CheckResult, bool]:
+    """As `run_check`, and whether measuring made the check fail. Then the result is without it."""
+    first = attempt(shell, check, policy, collector)
+    if first.status == "passed" or (first.timed_out and not collector.coverage):
+        return first, False
+    plain = attempt(shell, check, policy)
+    # In this order, a test that fails every other time is not put down to measuring.
+    if (
+        (suspects := _faults(first) - _faults(plain))
+        and not suspects & _faults(attempt(shell, check, policy))
+        and suspects <= _faults(attempt(shell, check, policy, collector))
+    ):
+        return _with_reruns(shell, check, policy, reruns, plain), True
+    if reruns and _is_worth_a_rerun(first):
+        return _with_reruns(shell, check, policy, reruns - 1, combined(first, plain)), False
+    return first, False
+
+
+def _faults(result: CheckResult) -> set[str]:
+    """The tests that failed, and an empty name if the check did."""
+    tests = {case.id for case in result.having("failed")}
+    return tests | {""} if result.status == "failed" else tests
+
+
+def _with_reruns(
+    shell: Shell, check: Check, policy: SandboxPolicy, reruns: int, result: CheckResult
+) -> CheckResult:
     for _ in range(reruns):
-        failed = result.having("failed")
-        if not failed or result.timed_out or all(case.is_suite for case in failed):
+        if not _is_worth_a_rerun(result):
             break
-        result = combined(result, _attempt(shell, check, policy))
+        result = combined(result, attempt(shell, check, policy))
     return result
+
+
+def _is_worth_a_rerun(result: CheckResult) -> bool:
+    return not result.timed_out and not all(case.is_suite for case in result.having("failed"))
 
 
 def combined(first: CheckResult, again: CheckResult) -> CheckResult:
@@ -53,14 +89,18 @@ def combined(first: CheckResult, again: CheckResult) -> CheckResult:
     )
 
 
-def _attempt(shell: Shell, check: Check, policy: SandboxPolicy) -> CheckResult:
+def attempt(
+    shell: Shell, check: Check, policy: SandboxPolicy, addition: Addition | None = None
+) -> CheckResult:
     kind = report_kind(check)
+    command = keeping_additions(check.run) if addition else check.run
+    if kind == "node":
+        command = node_reports.script(command)
     for leftover in _named_reports(shell, check):
         leftover.unlink()
     started = time.monotonic()
-    script = node_reports.script(check.run) if kind == "node" else check.run
     # A check with a report goes on after a failure, as it may have yet to put the report in place.
-    with shell.run(script, check.timeout, policy, errexit=not kind) as ending:
+    with shell.run(command, check.timeout, policy, errexit=not kind, addition=addition) as ending:
         seconds = round(time.monotonic() - started, 2)
         output, problem, cases = _COLOURS.sub("", ending.output), "", list[Case]()
         try:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from casel.gates.checks.attempts import combined, run_check
+from casel.gates.checks.attempts import attempt, combined, run_check, run_measured
 from casel.gates.checks.cache import Store
 from casel.gates.checks.checkout import Checkout, kept_folder
 from casel.gates.checks.dependencies import Dependencies
 from casel.gates.checks.digests import digest
 from casel.gates.checks.inputs import ExternalInputs
+from casel.gates.checks.measurement import Measurement, outputs
 from casel.gates.checks.shell import Shell
 from casel.gates.contents import Contents
+from casel.gates.coverage.addition import Addition
+from casel.gates.coverage.collector import Collector
 from casel.gates.verdicts.results import CheckResult
 from casel.gates.verdicts.verdict import FORMAT
 from casel.harness.pipeline.policy import policy_of
@@ -60,6 +63,39 @@ class CheckRunner:
             return {found["name"]: CheckResult.from_json(found) for found in stored}
         return self._stored(contents, checks, self._run(contents, checks))
 
+    def measured(
+        self, contents: Contents, checks: Sequence[Check], collector: Collector
+    ) -> tuple[Results, dict[str, Measurement]]:
+        """As `results`, with what each check ran of the statements that `collector` watches."""
+        keys = {c.name: digest(self._key(contents, c), collector.watched) for c in checks}
+        stored = {name: found for name, key in keys.items() if (found := self.store.get(key))}
+        passed = (self.store.get(self._key(contents, check)) for check in checks)
+        is_whole = len(stored) == len(keys) or not collector.watched
+        if is_whole and not self._fresh and all(r and r["status"] == "passed" for r in passed):
+            measurements = {name: Measurement.from_json(found) for name, found in stored.items()}
+            return self.results(contents, checks, reuse_failures=False), measurements
+        measurements = {}
+
+        def run(shell: Shell, check: Check) -> CheckResult:
+            policy, gate = policy_of(self._rules), self._rules.gate
+            may_build = check is not checks[-1]
+            earlier = outputs(shell) if may_build and not gate.cache else set()
+            if collector.watched:
+                result, disturbs = run_measured(shell, check, policy, gate.reruns, collector)
+            else:
+                result, disturbs = run_check(shell, check, policy, gate.reruns), False
+            builds = may_build and bool(outputs(shell) - earlier)
+            measurements[check.name] = found = Measurement(collector.coverage, builds, disturbs)
+            self.store.put(keys[check.name], found.as_json(), passed=result.status == "passed")
+            return result
+
+        return self._stored(contents, checks, self._run(contents, checks, run)), measurements
+
+    def once(self, contents: Contents, checks: Sequence[Check], addition: Addition) -> Results:
+        """For a tree that is broken on purpose: with no rerun, and not stored."""
+        policy = policy_of(self._rules)
+        return self._run(contents, checks, lambda shell, c: attempt(shell, c, policy, addition))
+
     def again(self, contents: Contents, checks: Sequence[Check], earlier: Results) -> Results:
         """One more attempt, which may show a test to be flaky."""
         later = self._run(contents, checks)
@@ -72,7 +108,7 @@ class CheckRunner:
 
     def with_holdout(self, contents: Contents, checks: Sequence[Check], folder: Path) -> Results:
         """Neither the files nor their results are put where an agent could read them."""
-        return self._run(contents, checks, folder)
+        return self._run(contents, checks, holdout=folder)
 
     def _key(self, contents: Contents, check: Check) -> str:
         return digest(self.key, contents.tree, check._replace(when=(), paths=()))
@@ -85,7 +121,11 @@ class CheckRunner:
         return results
 
     def _run(
-        self, contents: Contents, checks: Sequence[Check], holdout: Path | None = None
+        self,
+        contents: Contents,
+        checks: Sequence[Check],
+        run: Callable[[Shell, Check], CheckResult] | None = None,
+        holdout: Path | None = None,
     ) -> Results:
         policy = policy_of(self._rules)
         with self._shell(contents) as shell:
@@ -103,7 +143,10 @@ class CheckRunner:
                     for file in filter(Path.is_file, holdout.rglob("*")):
                         shutil.copy(file, shell.checkout.cleared(str(file.relative_to(holdout))))
                 for check in checks:
-                    result = run_check(shell, check, policy, self._rules.gate.reruns)
+                    if run:
+                        result = run(shell, check)
+                    else:
+                        result = run_check(shell, check, policy, self._rules.gate.reruns)
                     debug.log(
                         "gate", "tree %s: %s %s", contents.tree[:10], check.name, result.status
                     )

@@ -17,6 +17,7 @@ from casel.gates.checks.dependencies import Dependencies
 from casel.gates.checks.inputs import ExternalInputs, site_packages
 from casel.gates.checks.reports import MAX_BYTES
 from casel.gates.contents import Contents
+from casel.gates.coverage.addition import Addition
 from casel.sandboxes.base import Command, Mount, Result, Runner, SandboxPolicy, Stream
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.files import is_within, remove_tree
@@ -56,7 +57,12 @@ class Shell(NamedTuple):
 
     @contextmanager
     def run(
-        self, script: str, timeout: float, policy: SandboxPolicy, errexit: bool
+        self,
+        script: str,
+        timeout: float,
+        policy: SandboxPolicy,
+        errexit: bool,
+        addition: Addition | None = None,
     ) -> Iterator[Ending]:
         received, size = bytearray(), 0
 
@@ -71,12 +77,18 @@ class Shell(NamedTuple):
         inside = self.checkout.folder if self.runner.can_mount else None
         scratch = Path(tempfile.mkdtemp(prefix="casel-report-", dir=inside))
         try:
-            junit = f"{_REPORTS if self.runner.can_mount else scratch}/junit.xml"
-            text = self._prelude(policy) + script.replace("{junit}", shlex.quote(junit))
+            seen_as = _REPORTS if self.runner.can_mount else scratch
+            text = self._prelude(policy)
+            if addition:
+                (scratch / "added").mkdir()
+                text += addition.prelude(scratch / "added", f"{seen_as}/added", self.folder)
+            text += script.replace("{junit}", shlex.quote(f"{seen_as}/junit.xml"))
             argv = ("bash", "-eo" if errexit else "-o", "pipefail", "-c", text)
             env = self._environment(script, scratch)
             command = Command(argv, self.folder, env, timeout, listener=listen, policy=policy)
             result = self.runner.run(command, self._mounts(scratch))
+            if addition:
+                addition.finish(scratch / "added")
             redirected = self.runner.can_mount or (scratch / "python/loaded").exists()
             output = self.relative(received.decode(errors="replace"))
             yield Ending(result, output, size > MAX_BYTES, scratch, redirected)

@@ -9,7 +9,7 @@ REVIEW_KINDS = (
     *("hard-coded", "swallowed", "stub", "emptied-module", "silenced", "hollow-test", "never-run"),
     *("mocked", "test-helper", "golden"),
     *("removed", "skipped", "emptied", "replay", "inline", "protected", "test-aware", "altered"),
-    *("outside", "no-evidence"),
+    *("outside", "no-evidence", "untested", "survived"),
 )
 
 
@@ -22,11 +22,14 @@ class GateSettings(NamedTuple):
     holdout: str = ""  # a folder in CASEL_HOME/holdout
     reruns: int = 1
     old_failures: Literal["block", "tolerate"] = "block"
+    mutant_seconds: float = 60.0  # for all mutants of one change
     off: tuple[str, ...] = ()  # kinds of findings that ask for no review
 
     def problem(self) -> str | None:
         if unknown := [kind for kind in self.off if kind not in REVIEW_KINDS]:
             return f"off takes {', '.join(sorted(REVIEW_KINDS))}; not {unknown[0]!r:.80}"
+        if not 0 <= self.mutant_seconds <= 86400:
+            return "mutant_seconds must be from 0 to a day's 86400"
         if self.reruns > 10:
             return "reruns must be at most 10"
         if "/" in self.holdout or self.holdout.startswith("."):

@@ -1,0 +1,36 @@
+"""Files and variables that one run of a check gets, outside its checkout."""
+
+import re
+import shlex
+from pathlib import Path
+
+# Variables that hold lists, and what separates their items.
+_LISTS = {"PYTHONPATH": ":", "NODE_OPTIONS": " ", "GOFLAGS": " ", "PYTEST_ADDOPTS": " "}
+_ASSIGNMENT = re.compile(rf"(?<![\w$-])({'|'.join(_LISTS)})=")
+
+
+class Addition:
+    def prepare(self, folder: Path, seen_as: str, root: str) -> dict[str, str]:
+        """Fill the empty `folder`, and give variables. Of a list, give the first item.
+
+        The command sees the folder as `seen_as`, and its checkout as `root`.
+        """
+        return {}
+
+    def finish(self, folder: Path) -> None:
+        """The command has ended, and the folder is about to go."""
+
+    def prelude(self, folder: Path, seen_as: str, root: str) -> str:
+        exports = []
+        for name, value in self.prepare(folder, seen_as, root).items():
+            if separator := _LISTS.get(name):
+                exports.append(f"CASEL_{name}={shlex.quote(value + separator)}")
+                exports.append(f'{name}={shlex.quote(value)}"${{{name}:+{separator}${name}}}"')
+            else:
+                exports.append(f"{name}={shlex.quote(value)}")
+        return "".join(f"export {export}; " for export in exports)
+
+
+def keeping_additions(command: str) -> str:
+    """So that `PYTHONPATH=src pytest` keeps the item that was put first."""
+    return _ASSIGNMENT.sub(r'\1="${CASEL_\1-}"', command)
