@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     if request.kind == "merge":
         from casel.gates.merging.merge import finish
 
-        finish(workspace, request)
+        finish(workspace, request, say)
         worktrees.settle(others, id, "approved")
         return settled(workspace.journal.request(request.id), args.json)
     if request.kind == "review":

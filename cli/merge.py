@@ -1,9 +1,10 @@
-"""Test each branch as merged, land the good ones, and name the bad.
+"""Test branches as merged, land the good ones, and name the bad.
 
 The target moves only after approval, and only to the tree that passed the gate.
 
-Example:
+Examples:
   casel merge --into main fix-login casel/3f9c01ab
+  casel merge --into main --squash --push fix-login
 """
 
 import argparse
@@ -20,6 +21,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("branches", nargs="+", metavar="BRANCH", help="taken in this order")
     parser.add_argument("--into", required=True, metavar="BRANCH", help="the local branch to move")
     parser.add_argument("--yes", action="store_true", help="approve the merge; settles no review")
+    styles = parser.add_mutually_exclusive_group()
+    for style, meaning in (
+        ("squash", "make one commit of each branch"),
+        ("rebase", "copy each branch's commits, with no merge commit"),
+    ):
+        styles.add_argument(
+            f"--{style}", dest="style", action="store_const", const=style, help=meaning
+        )
+    parser.add_argument(
+        "--push", action="store_true", help="fetch first, and land on the remote too; never forces"
+    )
     add_json_flag(parser)
 
 
@@ -33,10 +45,24 @@ def run(args: argparse.Namespace) -> int:
         return prompt(f"{request.summary} ({request.reason})? [y/N]").lower() in ("y", "yes")
 
     def tell(entry: Entry) -> None:
-        if not args.json:
-            show(f"{entry.branch}: " + entry.reason.replace("\n", "\n  "))
+        # The branches of a batch have one verdict, which is shown with the last of them.
+        if not args.json and entry.branch not in entry.batch[:-1]:
+            show(f"{', '.join(entry.batch) or entry.branch}: " + entry.reason.replace("\n", "\n  "))
 
-    done = merge(Workspace.open(), args.into, args.branches, confirm, tell)
+    def progress(text: str) -> None:
+        if not args.json:
+            say(text)
+
+    done = merge(
+        Workspace.open(),
+        args.into,
+        args.branches,
+        confirm,
+        tell,
+        style=args.style or "merge",
+        push=args.push,
+        progress=progress,
+    )
     if args.json:
         emit(done.as_json())
     else:
@@ -50,7 +76,8 @@ def _conclude(done: Merge) -> None:
     if done.request:
         show(f"ready: {good}; land with `casel approve {done.request}`")
     elif good:
-        show(f"merged: {good}; {tested.into} moved from {tested.old[:10]} to {tested.new[:10]}")
+        target = done.pushed or tested.into
+        show(f"merged: {good}; {target} moved from {tested.old[:10]} to {tested.new[:10]}")
     for entry in tested.entries:
         if entry.reviews:
             commands = " and ".join(f"`casel approve {name}`" for name in entry.reviews)

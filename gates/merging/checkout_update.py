@@ -20,7 +20,7 @@ _RECORD, _DRAFT_INDEX = "casel-merge.json", "casel-merge.index"
 _PAGE = 4096  # a write that is cut off ends at a multiple of this
 
 
-def update(checkout: Repository, old: str, new: str) -> None:
+def update(checkout: Repository, old: str, new: str, *, dry_run: bool = False) -> None:
     own = Path(git.own_folder(checkout.folder))
     changed = {change.path for change in checkout.objects.differences(old, new)}
     if changed.isdisjoint(change.path for change in checkout.index.staged(new)):
@@ -30,6 +30,8 @@ def update(checkout: Repository, old: str, new: str) -> None:
         draft = checkout.with_index_copied_to(str(own / _DRAFT_INDEX))
         # Once this has passed, none of the files to be written holds anyone's work.
         draft.index.switch(old, new, dry_run=True)
+        if dry_run:
+            return
         write_file(str(own / _RECORD), json.dumps({"old": old, "new": new}).encode())
         draft.index.switch(old, new)
         os.replace(own / _DRAFT_INDEX, own / "index")

@@ -26,7 +26,7 @@ def is_in_mid_operation(checkout: str) -> bool:
     return any(Path(git.own_folder(checkout), name).exists() for name in _UNFINISHED)
 
 
-def land(root: str, branch: str, old: str, new: str) -> bool:
+def land(root: str, branch: str, old: str, new: str, *, dry_run: bool = False) -> bool:
     """Move `branch` from `old` to `new`. False if it is no longer at `old`.
 
     Raises FailedError, with nothing changed, where that would touch uncommitted work.
@@ -42,6 +42,10 @@ def land(root: str, branch: str, old: str, new: str) -> bool:
             return False
         for checkout in checkouts:
             _require_room(checkout, old, new)
+        if dry_run:
+            for checkout in checkouts:
+                checkout_update.update(checkout, old, new, dry_run=True)
+            return True
         updated = []
         try:
             # Files first, as git does it: a crash then leaves the merge staged, not its reversal.

@@ -44,6 +44,26 @@ class History:
         span = f"{ancestor}..{descendant}"
         return self._git.text("rev-list", "--ancestry-path", span, "--").split()
 
+    def oldest_first(self, tip: str, without: Sequence[str]) -> list[str]:
+        """The commits of `tip` that none of the others has. Each comes after its parents."""
+        flags = ("--reverse", "--topo-order")
+        return self._git.text("rev-list", *flags, tip, "--not", *without, "--").split()
+
+    def paths_by_commit(self, tip: str, since: str) -> dict[str, set[str]]:
+        """What each commit on the line of first parents changed, oldest first."""
+        flags = ("--first-parent", "--reverse", "--parents")
+        listed = self._git.text("rev-list", *flags, f"{since}..{tip}", "--").split("\n")
+        pairs = terminated([" ".join(line.split()[:2]) for line in listed if line], "\n")
+        compare = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--always")
+        records, found = iter(self._git.records(*compare, data=pairs)), dict[str, set[str]]()
+        paths: set[str] = set()
+        for record in records:
+            if record.startswith(":"):
+                paths.add(next(records))
+            else:
+                paths = found[record] = set()
+        return found
+
     def is_on_a_ref(self, commit: str) -> bool:
         return bool(self._git.text("for-each-ref", "--count=1", "--contains", commit))
 

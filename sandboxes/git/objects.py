@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from casel.sandboxes.git.process import Git, GitError, terminated
+from casel.sandboxes.git.variables import IDENTITY
 
 LINK, SUBMODULE = "120000", "160000"
+_IN_UTF8 = "i18n.commitEncoding=UTF-8"
 
 
 class TreeEntry(NamedTuple):
@@ -26,6 +28,33 @@ class MergedTree(NamedTuple):
     tree: str
     conflicts: tuple[str, ...]
     is_clean: bool
+
+
+class Author(NamedTuple):
+    name: str
+    email: str
+    date: str  # seconds and time zone
+
+    @property
+    def signature(self) -> str:
+        return f"{self.name} <{self.email}>"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        name = self.name or self.email or "unknown"  # git takes no empty one
+        return {
+            "GIT_AUTHOR_NAME": name,
+            "GIT_AUTHOR_EMAIL": self.email,
+            "GIT_AUTHOR_DATE": f"@{self.date}",
+        }
+
+
+class StoredCommit(NamedTuple):
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    author: Author
+    message: str
 
 
 def differences_in(records: Sequence[str]) -> list[Difference]:
@@ -119,17 +148,36 @@ class Objects:
         renames = "-M" if with_renames else "--no-renames"
         return self._git.output("diff-tree", "-r", "-p", "--binary", renames, old, new)
 
-    def commit(self, tree: str, parents: Sequence[str], message: str, time: int = 0) -> str:
+    def read_commit(self, commit: str) -> StoredCommit:
+        """Its texts as UTF-8, whatever their encoding is, and with no mailmap applied."""
+        fields = "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%ad%x00%B"
+        flags = ("-1", "-z", "--encoding=UTF-8", "--date=raw", fields)
+        id, tree, parents, *author, message = self._git.records("log", *flags, commit, "--")
+        return StoredCommit(id, tree, tuple(parents.split()), Author(*author), message)
+
+    def commit(
+        self,
+        tree: str,
+        parents: Sequence[str],
+        message: str,
+        time: int = 0,
+        author: Author | None = None,
+    ) -> str:
         """No ref is moved. With a `time`, the same arguments always give the same commit."""
-        git, date = self._git, f"@{time} +0000"
+        git, date = self._git.using(_IN_UTF8), f"@{time} +0000"
         if time:
             git = git.using(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+        if author:
+            git = git.using(**author.variables)
         flags = [word for parent in parents for word in ("-p", parent)]
         text = message.replace("\0", "").removesuffix("\n") + "\n"
         return git.text("commit-tree", tree, *flags, data=text.encode(errors="replace"))
 
     def signed_copy(self, commit: str, parents: Sequence[str]) -> str:
-        """Its tree and message on these parents, made and signed by the user, as of now."""
+        """Its tree and message on these parents, committed and signed by the user, as of now.
+
+        The user also becomes its author, if casel was.
+        """
         from casel.sandboxes.git.confinement import Confinement, advice
 
         git = self._git._replace(as_user=True)
@@ -137,6 +185,9 @@ class Objects:
         for setting in git.user_settings():
             if setting.key.startswith("gpg.") and confinement.is_editable(setting):
                 raise GitError("commit-tree", advice(setting.value).encode())
+        git = git.using(_IN_UTF8)
+        if (author := self.read_commit(commit).author).email != IDENTITY["GIT_AUTHOR_EMAIL"]:
+            git = git.using(**author.variables)
         message = git.output("cat-file", "commit", commit).partition(b"\n\n")[2]
         flags = [word for parent in parents for word in ("-p", parent)]
         return git.text("commit-tree", "-S", f"{commit}^{{tree}}", *flags, data=message)

@@ -51,10 +51,14 @@ class Refs:
         """What exactly this full name, such as `refs/heads/main`, holds; or nothing."""
         return self._git.text_or_empty("show-ref", "--verify", "--hash", ref)
 
-    def all(self, *patterns: str, not_merged_into: str = "") -> dict[str, Ref]:
+    def all(
+        self, *patterns: str, not_merged_into: str = "", containing: str = ""
+    ) -> dict[str, Ref]:
         flags = ["--format=%(refname) %(objectname) %(symref)"]
         if not_merged_into:
             flags += ["--no-merged", not_merged_into]
+        if containing:
+            flags += ["--contains", containing]
         lines = self._git.text("for-each-ref", *flags, *patterns).split("\n")
         rows = (line.split(" ") for line in lines if line)
         return {name: Ref(id, points_to) for name, id, points_to in rows}

@@ -3,6 +3,7 @@ import pytest
 from casel.gates.merging import landing
 from casel.gates.merging.merge import merge
 from casel.harness.workspace import Workspace
+from merge_support import branch, is_verified, merged, tip
 from support import casel, casel_json, need_program, repository, sh
 
 RULES = '[[check]]\nname = "one"\nrun = "! test -e left -a -e right && ! test -e broken"\n'
@@ -17,17 +18,8 @@ def project(tmp_path):
     return project
 
 
-def branch(project, name, change, message="work"):
-    sh(project, f"git switch -qc {name}; {change}; git add -A; git commit -qm '{message}'")
-    sh(project, "git switch -q main")
-
-
 def into_main(project, *arguments):
     return casel_json(project, "merge", "--into", "main", *arguments)
-
-
-def tip(project):
-    return sh(project, "git rev-parse main").strip()
 
 
 @pytest.mark.slow
@@ -59,7 +51,18 @@ def test_an_approval_lands_what_was_tested_once(project):
     assert tip(project) == old
 
 
-def test_an_approval_is_void_once_the_target_has_moved(project):
+@pytest.mark.slow
+def test_an_approval_lands_the_same_commits_on_a_target_that_moved(project):
+    request = merged(project, "left", approve=False).request
+    sh(project, "git switch -q left; touch later; git add -A; git commit -qm x; git switch -q -")
+    sh(project, "git merge -q notes")
+    assert casel(project, "approve", request).returncode == 0
+    assert sh(project, "ls").split() == ["a.txt", "casel.toml", "left", "notes"]
+    assert not Workspace.open(project).journal.waiting()
+    assert casel(project, "verify", "main").returncode == 0
+
+
+def test_an_approval_is_void_if_the_branch_fails_on_the_target_that_moved(project):
     request = into_main(project, "left")[1]["id"]
     sh(project, "git merge -q right")
     moved = tip(project)
@@ -136,10 +139,6 @@ def test_a_shallow_clone_is_told_what_to_fetch(project, tmp_path):
     assert "git fetch --unshallow" in done.stderr
 
 
-def merged(project, *branches, approve=True):
-    return merge(Workspace.open(project), "main", branches, lambda _: approve, lambda _: None)
-
-
 @pytest.fixture
 def signing(project):
     need_program("ssh-keygen")
@@ -161,6 +160,18 @@ def test_merge_commits_are_signed_by_the_user_and_still_verify(project, signing)
     assert sh(project, "git rev-parse main^{tree}").strip() == done.queue.entries[1].verdict.tree
     assert done.notes == ("commit.gpgSign is set, and the branches hold 2 unsigned commits",)
     assert casel(project, "verify", "main").returncode == 0
+
+
+@pytest.mark.parametrize("style", ["squash", "rebase"])
+@pytest.mark.slow
+def test_copies_are_signed_and_keep_their_author(project, signing, style):
+    sh(project, "git switch -qc work; touch work; git add -A")
+    sh(project, "git commit -qm work --no-gpg-sign --author 'Ann <ann@example.com>'")
+    sh(project, "git switch -q main")
+    assert merged(project, "work", "left", style=style).notes == ()
+    log = sh(project, "git log -2 --format='%G? %ae %ce'").split("\n")
+    assert log[:2] == ["G dev@example.com dev@example.com", "G ann@example.com dev@example.com"]
+    assert is_verified(project)
 
 
 @pytest.mark.slow
