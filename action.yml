@@ -28,7 +28,7 @@ runs:
   steps:
     - name: Get a Python for casel, apart from the project's
       id: python
-      uses: actions/setup-python@v6
+      uses: actions/setup-python@v7
       with:
         python-version: "3.12"
         update-environment: false
@@ -65,27 +65,51 @@ runs:
         # Stop here, or the checks would run unconfined.
         bwrap --unshare-all --ro-bind / / true
 
+    - name: Find the base
+      id: base
+      if: inputs.gate == 'true'
+      shell: bash
+      env:
+        NAMED: ${{ inputs.base }}
+        # A merge group's base_sha is the entry ahead of it, which may not have passed.
+        TARGET: ${{ github.event.merge_group.base_ref || github.base_ref }}
+        AHEAD: ${{ github.event.merge_group.base_sha }}
+      run: |
+        base=${NAMED:-${TARGET:+origin/${TARGET#refs/heads/}}}
+        base=${base:-$GITHUB_SHA}
+        echo "name=$base" >> "$GITHUB_OUTPUT"
+        # If there is none, the gate says what to fetch.
+        commit=$(git merge-base -- "$base" HEAD) || exit 0
+        echo "commit=$commit" >> "$GITHUB_OUTPUT"
+        # The entries ahead may bring checks that the target does not have yet.
+        if [ -z "$NAMED" ] && [ -n "$AHEAD" ] && ! git diff --quiet "$commit" "$AHEAD" -- casel.toml; then
+          echo "ahead=$AHEAD" >> "$GITHUB_OUTPUT"
+        fi
+
     - name: Restore the base's results
       if: inputs.gate == 'true'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v6
       with:
         path: ${{ steps.install.outputs.results }}
-        key: casel-${{ runner.os }}-${{ runner.arch }}-${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.sha }}
+        key: casel-${{ runner.os }}-${{ runner.arch }}-${{ steps.base.outputs.commit }}
 
     - name: Gate
       id: gate
       if: inputs.gate == 'true'
       shell: bash
       env:
-        BASE: ${{ inputs.base || github.event.merge_group.base_sha || (github.base_ref && format('origin/{0}', github.base_ref)) || github.sha }}
+        BASE: ${{ steps.base.outputs.name }}
+        AHEAD: ${{ steps.base.outputs.ahead }}
         APPROVED: ${{ inputs.approved }}
         JUNIT: ${{ inputs.junit }}
       run: |
-        flags=(--base "$BASE")
+        flags=()
         if [ "$APPROVED" = true ]; then flags+=(--approved); fi
         if [ -n "$JUNIT" ]; then flags+=(--junit "$JUNIT"); fi
         status=0
-        report=$(casel gate "${flags[@]}") || status=$?
+        report=$(
+          for base in "$BASE" ${AHEAD:+"$AHEAD"}; do casel gate --base "$base" "${flags[@]}" || exit; done
+        ) || status=$?
         # The report quotes the tests' output, which the runner must not take for commands.
         token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
         printf '::stop-commands::%s\n%s\n::%s::\n' "$token" "$report" "$token"
@@ -93,7 +117,7 @@ runs:
 
     - name: Keep the results for the changes that will be based on this commit
       if: ${{ !cancelled() && github.event_name == 'push' && steps.gate.outputs.verdict }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v6
       with:
         path: ${{ steps.install.outputs.results }}
         key: casel-${{ runner.os }}-${{ runner.arch }}-${{ github.sha }}

@@ -65,6 +65,76 @@ def test_the_examples_pass_actionlint_against_the_action(tmp_path):
     assert sh(project, "actionlint") == ""
 
 
+def action_steps():
+    return yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+
+
+def run_step(project, id, **env):
+    """One of the action's scripts, as a runner starts it; and its outputs."""
+    [step] = [step for step in action_steps() if step.get("id") == id]
+    output = project.with_name(f"{id}.outputs")
+    env = dict.fromkeys(step["env"], "") | env | {"GITHUB_ACTIONS": "true", "GITHUB_OUTPUT": output}
+    done = subprocess.run(
+        [shutil.which("bash"), "-eo", "pipefail", "-c", step["run"]],
+        cwd=project,
+        env={**os.environ, **env},
+        capture_output=True,
+        text=True,
+    )
+    return done, dict(line.split("=", 1) for line in output.read_text().splitlines())
+
+
+def test_the_actions_own_steps_pass_actionlint(tmp_path):
+    """actionlint reads only workflows, so the steps are put into one."""
+    need_program("actionlint")
+    inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    workflow = {
+        "on": {"workflow_call": {"inputs": {name: {"type": "string"} for name in inputs}}},
+        "jobs": {"gate": {"runs-on": "ubuntu-24.04", "steps": action_steps()}},
+    }
+    (tmp_path / "steps.yml").write_text(yaml.safe_dump(workflow))
+    assert sh(tmp_path, "actionlint steps.yml") == ""
+
+
+@pytest.mark.parametrize(
+    ("env", "name"),
+    [
+        ({"TARGET": "release/1"}, "origin/release/1"),
+        ({"TARGET": "refs/heads/release/1"}, "origin/release/1"),
+        ({"TARGET": "main", "NAMED": "v1"}, "v1"),
+        ({"GITHUB_SHA": "abc123"}, "abc123"),
+    ],
+)
+def test_the_action_names_its_base_even_where_the_clone_lacks_it(tmp_path, env, name):
+    done, outputs = run_step(repository(tmp_path / "project", {"a": ""}), "base", **env)
+    assert (done.returncode, outputs) == (0, {"name": name})
+
+
+@pytest.mark.parametrize(
+    ("ahead", "own", "verdict"),
+    [
+        ("touch other", "touch fine", "pass"),
+        ("touch broken; sed -i s/broken/gone/ casel.toml", "touch fine", "fail"),
+        ("sed -i 's/-e broken/& -o -e banned/' casel.toml", "touch banned", "fail"),
+    ],
+)
+@pytest.mark.slow
+def test_a_merge_group_is_held_to_the_target_and_to_the_entries_ahead(
+    tmp_path, ahead, own, verdict
+):
+    rules = '[[check]]\nname = "one"\nrun = "! test -e broken"\n'
+    repository(tmp_path / "origin", {"casel.toml": rules})
+    sh(tmp_path, "git clone -q origin project")
+    project, commit = tmp_path / "project", "git add -A; git commit -qm x"
+    sh(project, f"git switch -qc gh-readonly-queue/main/pr-2; {ahead}; {commit}; {own}; {commit}")
+    parent, target = sh(project, "git rev-parse HEAD~ origin/main").split()
+    _, base = run_step(project, "base", TARGET="refs/heads/main", AHEAD=parent)
+    assert base["commit"] == target
+    env = {"BASE": base["name"], "AHEAD": base.get("ahead", ""), "APPROVED": "true"}
+    done, outputs = run_step(project, "gate", **env)
+    assert (done.returncode, outputs["verdict"]) == (int(verdict == "fail"), verdict)
+
+
 @pytest.mark.parametrize(
     ("change", "approved", "status", "verdict"),
     [
@@ -84,19 +154,9 @@ def test_the_actions_gate_step_on_a_detached_head(tmp_path, change, approved, st
         project,
         f"git switch -q --detach; git branch -D main; {change}; git add -A; git commit -m x",
     )
-    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
-    [step] = [step for step in steps if step.get("id") == "gate"]
-    files = {name: tmp_path / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "JUNIT")}
-    env = {**files, "GITHUB_ACTIONS": "true", "BASE": "origin/main", "APPROVED": approved}
-    done = subprocess.run(
-        [shutil.which("bash"), "-eo", "pipefail", "-c", step["run"]],
-        cwd=project,
-        env={**os.environ, **env},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == status, done.stderr
-    assert f"verdict={verdict}\n" in files["GITHUB_OUTPUT"].read_text()
+    files = {name: tmp_path / name for name in ("GITHUB_STEP_SUMMARY", "JUNIT")}
+    done, outputs = run_step(project, "gate", **files, BASE="origin/main", APPROVED=approved)
+    assert (done.returncode, outputs["verdict"]) == (status, verdict), done.stderr
     assert files["GITHUB_STEP_SUMMARY"].read_text().startswith(f"## casel gate: {verdict}")
     assert (b"<failure" in files["JUNIT"].read_bytes()) == (verdict != "pass")
     assert done.stdout.startswith("::stop-commands::")
