@@ -65,6 +65,44 @@ class Source(BaseModel):
     demo: bool = False
 
 
+class Work(BaseModel):
+    """The passes over the present milestone."""
+
+    begun: bool = False
+    changed: list[str] = []  # the first few paths that differ from the last milestone
+    passed: list[str] = []  # roles whose pass is over
+    turns: dict[str, int] = {}  # of each role, in its present pass
+    asked_by: str = ""  # the role that asked to close it
+    sent_back: int = 0
+    attempts: int = 0
+    feedback: str = ""  # why it last went back to the founder
+
+
+class Aside(BaseModel):
+    """The unfinished work on a milestone that waits while others go on."""
+
+    commit: str
+    work: Work
+    withdrawn: list[str] = []  # its held actions, which the agent has to propose again
+    news: list[str] = []  # what a person has decided meanwhile
+
+
+class Held(BaseModel):
+    """A question or an action that waits for a person while the run goes on."""
+
+    id: str
+    milestone: str
+
+
+class Breakage(BaseModel):
+    """A distance is the tests and checks that no longer pass, then the places that errors name."""
+
+    distance: tuple[int, int]
+    best: tuple[int, int]  # the least since the break
+    blamed: list[str] = []  # the names of the files at those places
+    cleared: list[str] = []  # those that a turn has freed of blame
+
+
 class Progress(BaseModel):
     """One milestone, and how far it has come."""
 
@@ -77,6 +115,15 @@ class Progress(BaseModel):
     reason: str = ""  # why it closed, or what waits for review
     request: str = ""  # the review that a person was asked for
     verdict: dict[str, Any] = {}  # the latest, as the gate's JSON without the passed tests
+    accounts: dict[str, str] = {}  # what each role says of its changes
+    objections: list[str] = []  # of a reviewer that could send it back no more
+    turns: int = 0  # spent on it, as are the next two
+    tokens: int = 0
+    cost: float = 0.0
+    position: int = 0  # in the plan; `RunState.milestones` is in the order of the work
+    waits: bool = False  # it cannot go on until a person decides
+    aside: Aside | None = None
+    is_follow_up: bool = False  # added for what a person said of a closed milestone
 
     @field_serializer("milestone")
     def _write_milestone(self, value: Milestone) -> list[object]:
@@ -89,19 +136,6 @@ class Progress(BaseModel):
             return stored
         id, goal, criteria, accept, evidence = stored
         return Milestone(id=id, goal=goal, criteria=criteria, accept=accept, evidence=evidence)
-
-
-class Work(BaseModel):
-    """The passes over the present milestone."""
-
-    begun: bool = False
-    changed: list[str] = []  # the first few paths that differ from the last milestone
-    passed: list[str] = []  # roles whose pass is over
-    turns: dict[str, int] = {}  # of each role, in its present pass
-    asked_by: str = ""  # the role that asked to close it
-    sent_back: int = 0
-    attempts: int = 0
-    feedback: str = ""  # why it last went back to the founder
 
 
 class Call(BaseModel):
@@ -168,6 +202,7 @@ class RunState(BaseModel):
     image: str | None = None
     limits: dict[str, float] = {}  # budgets from the command line
     in_place: bool = False
+    defers_reviews: bool = False  # as `on_review = "continue"`, whatever the rules say
     origin: str = ""  # the user's HEAD at the start; empty in a repository with no commit
     base: str = ""  # the commit that the first milestone starts from
     milestones: list[Progress]
@@ -183,7 +218,10 @@ class RunState(BaseModel):
     tree: str = ""  # the files after the latest turn
     green: str = ""  # the latest tree that broke nothing
     broken: str = ""  # the gate's report, while something that passed on `green` fails
-    broken_turns: int = 0  # tries to mend it, the turn that broke it included
+    breakage: Breakage | None = None
+    broken_turns: int = 0  # tries that came no closer, the turn that broke it included
+    edited_by_others: list[str] = []  # the paths that a person has changed since `tip`
+    held: list[Held] = []
     touched: list[str] = []  # the paths that the run changed since `green`
     jobs: dict[str, str] = {}  # the ids of the latest, by the names that the agents gave them
     job_roles: list[str] = []  # those whose jobs may have changed files since `tree`
@@ -234,6 +272,12 @@ class RunState(BaseModel):
         if self.stopped == "waiting":
             return errors.WAITING
         return errors.FAILED
+
+    def charge(self, progress: Progress) -> None:
+        """Give this milestone what the run has spent and no milestone has been given yet."""
+        progress.turns += self.usage.turns - sum(each.turns for each in self.milestones)
+        progress.tokens += self.usage.tokens - sum(each.tokens for each in self.milestones)
+        progress.cost += max(self.usage.cost - sum(each.cost for each in self.milestones), 0)
 
     def with_status(self, status: str) -> list[str]:
         return [each.milestone.id for each in self.milestones if each.status == status]

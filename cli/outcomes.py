@@ -52,7 +52,7 @@ def _is_in_mid_line() -> bool:
     return last != b"\n"
 
 
-def ask_at_prompt(workspace: Workspace, id: str) -> bool | None:
+def ask_at_prompt(workspace: Workspace, id: str, seconds: float | None = None) -> bool | None:
     """Whether the person approves a waiting request; None leaves it for later."""
     request, outcome = workspace.journal.request(id), workspace.outcome(id)
     assert request
@@ -65,7 +65,9 @@ def ask_at_prompt(workspace: Workspace, id: str) -> bool | None:
         remembering.announce("[a]lways also stores", rules)
     while True:
         choices = "[y]es, [a]lways, [n]o" if rules else "[y]es, [n]o"
-        reply = prompt(f"Approve? {choices}, [s]how {preview}, or Enter to decide later:").lower()
+        question = f"Approve? {choices}, [s]how {preview}, or Enter to decide later:"
+        reply = prompt(question, seconds).lower()
+        seconds = None  # somebody is there
         if not reply:
             return None
         if reply in ("y", "yes", "n", "no"):
@@ -92,13 +94,14 @@ def preview_of(workspace: Workspace, request: Request) -> str:
     return f"$ {command}\n{outcome.stdout + outcome.stderr or outcome.reason}"
 
 
-def settle_at_prompt(workspace: Workspace, request: Request) -> bool:
+def settle_at_prompt(workspace: Workspace, request: Request, seconds: float | None = None) -> bool:
     """Put an action, a question or a review to the person. False if it is still waiting."""
     if request.kind == "question":
-        if text := prompt(f"{request.summary}\n{request.reason}\nYour answer, or Enter for later:"):
+        question = f"{request.summary}\n{request.reason}\nYour answer, or Enter for later:"
+        if text := prompt(question, seconds):
             workspace.answer(request.id, text)
         return bool(text)
-    approved = ask_at_prompt(workspace, request.id)
+    approved = ask_at_prompt(workspace, request.id, seconds)
     if approved is None:
         return False
     if request.kind != "action":

@@ -31,7 +31,15 @@ def person_is_present() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty() and not is_agent()
 
 
-def prompt(question: str) -> str:
-    """The person's reply; empty at the end of input."""
+def prompt(question: str, seconds: float | None = None) -> str:
+    """The person's reply; empty at the end of input, or if none comes within `seconds`."""
     print(printable(question), end=" ", file=sys.stderr, flush=True)
+    if seconds is not None:
+        import select
+        import termios
+
+        if not select.select([sys.stdin], [], [], seconds)[0]:
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # half a reply must not answer the next
+            print(f"\ncasel: no reply in {seconds:g} s; it is left for later", file=sys.stderr)
+            return ""
     return sys.stdin.readline().strip()

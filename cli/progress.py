@@ -1,5 +1,6 @@
 """Show a run as it goes: a live panel on a terminal, plain lines anywhere else."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from casel.agents.state import RunState, Usage
 from casel.harness.actions import Event
 from casel.harness.journal.timeline import Journal
 from casel.harness.text import count, one_line, printable
+from casel.sandboxes.base import Stream
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -18,11 +20,13 @@ if TYPE_CHECKING:
 _COLOURS = {
     **dict.fromkeys(("pass", "closed", "joined"), "green"),
     **dict.fromkeys(("fail", "refused", "rejected", "conflict", "denied", "unknown"), "red"),
-    **dict.fromkeys(("pending", "review", "sent_back", "skipped"), "yellow"),
+    **dict.fromkeys(("pending", "review", "sent_back", "skipped", "set_aside"), "yellow"),
 }
 _MARKS = {"open": "·", "review": "?", "closed": "✓", "denied": "✗"}
 _ORDINARY = ("committed", "accepted", "discarded")
 _SHOWN_MILESTONES = 7
+_LONGEST_LINE = 2000  # bytes of an external agent's; the report has the start and the end of all
+_STYLES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def columns(event: Event) -> tuple[str, str, str]:
@@ -74,6 +78,7 @@ class Lines:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._seen: int | None = None
+        self._unfinished: dict[Stream, bytes] = {}
 
     def update(self, state: RunState, doing: str) -> None:
         events = list(self._journal.events(run=state.id, after=self._seen or 0))
@@ -89,6 +94,20 @@ class Lines:
 
     def notify(self, text: str) -> None:
         print(f"casel: {printable(text)}", file=sys.stderr)
+
+    def agent_output(self, stream: Stream, data: bytes) -> None:
+        """Line by line, each behind a margin, so that none can pass for casel's or steer a log."""
+        *lines, rest = re.split(rb"[\r\n]", self._unfinished.get(stream, b"") + (data or b"\n"))
+        self._unfinished[stream] = rest[: _LONGEST_LINE + 1]
+        texts = []
+        for raw in filter(bytes.strip, lines):
+            text = printable(_STYLES.sub("", raw[:_LONGEST_LINE].decode(errors="replace")))
+            texts.append(text.replace("##[", "## [") + ("…" if raw[_LONGEST_LINE:] else ""))
+        if texts:
+            self._print_output("\n".join(f"{'agent':<9} {'|':<9} {text}" for text in texts))
+
+    def _print_output(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
 
     def _print(self, event: Event) -> None:
         print(line(event), file=sys.stderr)
@@ -135,6 +154,9 @@ class Panel(Lines):
         row.add_column(overflow="fold")
         row.add_row(Text(who), Text(how), Text(what, _style(event)))
         self._console.print(row)
+
+    def _print_output(self, text: str) -> None:
+        self._console.out(text, style="dim")
 
     def _status(self, state: RunState, doing: str) -> "RenderableType":
         from rich.console import Group

@@ -21,6 +21,7 @@ from casel.sandboxes.errors import UsageError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", nargs="?", metavar="RUN", help="its id; by default the latest")
     parser.add_argument("--model", metavar="NAME", help="go on with another model")
+    parser.add_argument("--say", default="", metavar="TEXT", help="tell the agent this first")
     add_shared_flags(parser)
 
 
@@ -38,5 +39,7 @@ def run(args: argparse.Namespace) -> int:
         asked = person(args)
         if state.source.demo:
             asked = play.person(observer)
-        state = start.resume(ws, state.id, observer, asked, limits_of(args), source)
+        state = start.resume(
+            ws, state.id, observer, asked, limits_of(args), source, args.say.strip()
+        )
     return conclude(ws, state, args.json, args.carry)

@@ -86,7 +86,7 @@ def play(ws: Workspace, observer: Observer) -> RunState:
 def person(observer: Observer) -> Person:
     """Answers the one question and approves the one push. Anything else is left waiting."""
 
-    def settle(ws: Workspace, request: Request) -> None:
+    def settle(ws: Workspace, request: Request, _seconds: float | None = None) -> None:
         words = story()["person"]
         if request.kind == "question":
             observer.notify(f"the scripted person answers: {words['answer']}")

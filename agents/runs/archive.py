@@ -88,6 +88,7 @@ def pack(ws: Workspace, state: RunState, path: str) -> None:
     files = checkout.files() if checkout.exists else state.tree
     head = checkout.head() or state.tip
     wanted = [head, state.tree, state.green, files, *_trees_of_turn(state)]
+    wanted += [progress.aside.commit for progress in state.milestones if progress.aside]
     if state.origin:
         wanted.append(f"^{state.origin}")
     with tempfile.TemporaryDirectory(dir=folder) as name:
@@ -139,7 +140,7 @@ def unpack(ws: Workspace, path: str) -> RunState:
             checkout = Checkout(ws, state)
             checkout.receive(manifest.head, manifest.files, known, ws.settings)
             for progress in state.milestones:
-                if progress.status == "closed":
+                if progress.status == "closed" and progress.commit:
                     notes.write(ws.root, Verdict.from_json(progress.verdict))
             for stored in _FILES:
                 if (scratch / stored).exists():

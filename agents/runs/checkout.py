@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from casel.agents.runs import dependencies, store
+from casel.agents.runs import dependencies, store, submodules
 from casel.agents.state import RunState
 from casel.gates import trees
 from casel.harness.journal.paths import is_tool_cache
@@ -32,7 +32,7 @@ class Checkout:
     @property
     def root(self) -> str:
         """Once no work is left, the worktree is gone, and the user's checkout is used."""
-        if self._state.remaining:
+        if self._state.remaining or self._state.held:
             return self.work_root
         return self._project
 
@@ -67,7 +67,7 @@ class Checkout:
         self._free_branch()
         if not here or self._repo.history.is_ancestor(here, head):
             self._repo.refs.update(self._state.ref, head, old=here, reason="casel run")
-        if self._state.remaining:
+        if self.root != self._project:
             self._create(files, settings)
 
     def _create(self, files: str, settings: Settings) -> None:
@@ -78,6 +78,7 @@ class Checkout:
         worktree = Repository(self.root)
         worktree.index.check_out(files)
         worktree.index.read_tree("HEAD")
+        submodules.check_out(self._project, files, self.root)
         dependencies.copy(self._project, worktree, settings)
         self._ready.touch()
 

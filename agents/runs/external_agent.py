@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from casel.agents.runs import budget, dependencies, rollback
+from casel.agents.runs import budget, dependencies, rollback, submodules
 from casel.agents.runs.run import Run
 from casel.agents.state import Answer, Stopped
+from casel.gates.verdicts.plain_text import listing
 from casel.harness.home import OUTER_HOME, state_home
 from casel.harness.journal.timeline import Journal
 from casel.harness.text import count, cut_middle, one_line
@@ -18,9 +20,12 @@ from casel.sandboxes.git.folders import common_folder
 from casel.sandboxes.git.objects import SUBMODULE
 from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.runners import bubblewrap, process
+from casel.sandboxes.runners.secrets import REMOVED, is_secret
 
 MAX_CHANGED_BYTES = 50_000_000
 _HISTORY = 50
+_ACCOUNT_CHARACTERS = 2000
+_STYLES = re.compile(r"\x1b\[[0-9;]*m")
 _NOT_STARTED = (126, 127)
 _LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OLDPWD")
 # What tests and agents generate, in a project that has not told git to ignore it.
@@ -53,6 +58,8 @@ def attempt(run: Run, task: str) -> Answer:
     state.agent_confinement = confinement()
     run.doing(f"founder: attempt {number} of {limits.max_attempts} by the agent")
     result = _launch(run, clone, task, number)
+    run.observer.agent_output("stdout", b"")
+    run.observer.agent_output("stderr", b"")
     if result.timed_out:
         raise budget.out_of_time(limits)
     tree, output = clone.tree(), cut_middle(result.stdout + result.stderr, 20_000)
@@ -65,13 +72,29 @@ def attempt(run: Run, task: str) -> Answer:
     if len(run.repo.objects.binary_patch(state.tree, tree)) > MAX_CHANGED_BYTES:
         problem = f"its changes were larger than the limit of {MAX_CHANGED_BYTES:,} bytes"
         return Answer(problem=problem, output=output)
-    actions = [{"type": "complete"}]
+    actions = [{"type": "complete", "summary": _account(result)}]
     if tree != state.tree:
         actions.insert(0, {"type": "files", "base": state.tree, "tree": tree})
     note = f"attempt {number}: the agent exited with status {result.exit_code}"
     if result.exit_code and last_line:  # such as a bad key or a spent plan
         note += f": {last_line}"
+    if edited := submodules.edited(run.project.root, state.tree, str(clone.root)):
+        note += f". Its changes in submodules cannot be taken: {listing(edited)}"
+        run.observer.notify(f"the agent's changes in submodules are left out: {listing(edited)}")
     return Answer(text=json.dumps({"note": note, "actions": actions}), output=output)
+
+
+def _account(result: Result) -> str:
+    """Agents end by saying what they did. It goes into a commit, so no key may be in it."""
+    text = _STYLES.sub("", result.stdout).strip()
+    for name, value in os.environ.items():
+        if len(value) >= 8 and is_secret(name, value):
+            text = text.replace(value, REMOVED)
+    if len(text) > _ACCOUNT_CHARACTERS:  # a log, of which only the end is the account
+        text = text[-_ACCOUNT_CHARACTERS:].partition("\n\n")[2].strip()
+    if result.exit_code or not text:
+        return ""
+    return f"The agent's last words:\n{text}"
 
 
 class Clone:
@@ -104,6 +127,7 @@ class Clone:
         clone.refs.update("HEAD", run.checkout.head())
         clone.index.read_tree("HEAD")
         clone.index.refresh()
+        submodules.check_out(run.project.root, run.state.tree, str(self.root))
         dependencies.copy(run.project.root, self._files, run.settings)
         mark.write_text(turn)
 
@@ -159,6 +183,7 @@ def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
         root,
         timeout=budget.seconds_left(run.state.usage, run.settings.run),
         stdin=lambda: iter([task.encode(errors="replace")]),
+        listener=run.observer.agent_output,
     )
     child = process.start(command.argv, root, env, command)
     with process.if_casel_dies("kill", "-9", f"-{child.pid}"):

@@ -1,9 +1,9 @@
 """The run loop. Each step is chosen from the stored state alone, so resuming is just going on."""
 
-from casel.agents.runs import external_agent, jobs, milestones, rollback, turn
+from casel.agents.runs import external_agent, jobs, merged, milestones, rollback, turn, waiting
 from casel.agents.runs.responders import Responders
 from casel.agents.runs.run import Run
-from casel.agents.state import Stopped
+from casel.agents.state import Stopped, Turn
 from casel.agents.team import schedule
 from casel.harness.text import count
 
@@ -13,7 +13,7 @@ def drive(run: Run, responders: Responders) -> None:
     state = run.state
     state.stopped, state.detail, state.waiting = None, "", []
     try:
-        while state.remaining:
+        while state.remaining or state.held:
             _step(run, responders)
             run.save()
         run.checkout.finish()
@@ -24,6 +24,8 @@ def drive(run: Run, responders: Responders) -> None:
         state.stopped, state.detail = stop.why, str(stop)
     finally:
         jobs.stop_all(run)
+    waiting.note_stop(run)
+    merged.note(run.repo, state, run.settings.milestone)
     run.save()
     data = {"stopped": state.stopped}
     run.log("run", state.stopped, "", "stopped", state.detail, data, step=state.revision)
@@ -33,16 +35,29 @@ def drive(run: Run, responders: Responders) -> None:
 def _step(run: Run, responders: Responders) -> None:
     state = run.state
     if state.turn:
-        turn.finish(run, responders, state.turn)
+        _finish_turn(run, responders, state.turn)
+    elif waiting.take_in(run):
+        pass
+    elif not state.remaining:
+        milestones.settle_reviews(run)
+        waiting.wait(run)
     elif rollback.is_due(run):
         rollback.roll_back(run)
-    else:
+    elif not waiting.choose_milestone(run):
         _begin_milestone(run)
         _update_team(run, responders)
         if role := schedule.next_role(state, run.roles):
             turn.begin(run, responders, role)
         else:
             milestones.close(run)
+
+
+def _finish_turn(run: Run, responders: Responders, stored: Turn) -> None:
+    try:
+        turn.finish(run, responders, stored)
+    except Stopped as stop:
+        if stop.why not in ("gave_up", "repeating") or not waiting.block(run):
+            raise
 
 
 def _begin_milestone(run: Run) -> None:

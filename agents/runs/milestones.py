@@ -1,9 +1,8 @@
 """Close a milestone on the gate's verdict, or send it back with the reason."""
 
-import hashlib
 from typing import Literal
 
-from casel.agents.runs import jobs, rollback
+from casel.agents.runs import commit_message, jobs, merged, rollback, waiting
 from casel.agents.runs.run import Run
 from casel.agents.state import Progress, Stopped, Work
 from casel.agents.team import schedule
@@ -13,17 +12,6 @@ from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.settings.run import Milestone
 from casel.harness.text import one_line
-
-TRAILER = "Casel-Milestone"
-
-
-def mark_of(milestone: Milestone) -> str:
-    """The value of the trailer that tells a later run that this milestone is done.
-
-    Users' commits hold it: hashing anything else here would reopen their closed milestones.
-    """
-    text = (milestone.id, milestone.goal, milestone.criteria, milestone.accept, milestone.evidence)
-    return f"{milestone.id} {hashlib.sha256(ascii(text).encode()).hexdigest()[:12]}"
 
 
 def close(run: Run) -> None:
@@ -38,11 +26,19 @@ def close(run: Run) -> None:
     if not state.work.asked_by:
         # The role that was to ask has left, so the founder's own request stands.
         state.work.asked_by = schedule.closers(state, run.roles)[0]
+    if progress.is_follow_up and state.tree == run.repo.objects.tree_of(state.tip):
+        progress.reason = "the agent found nothing to change"
+        _end(run, progress, "closed", "")
+        return
     run.doing(f"gate: milestone {progress.milestone.id}")
     verdict = _judge(run, progress, state.tree, state.tip)
     if verdict.verdict == "fail":
         _refuse(run, _findings(verdict), verdict.report())
-    elif verdict.verdict == "review" and run.settings.run.on_review == "wait":
+    elif (
+        verdict.verdict == "review"
+        and run.settings.run.on_review == "wait"
+        and not state.defers_reviews
+    ):
         _log(run, progress, "review", _findings(verdict), verdict.report())
         run.wait_for(verdict.id)
     else:
@@ -76,21 +72,28 @@ def _refuse(run: Run, reason: str, report: str) -> None:
 def _commit(run: Run, progress: Progress, verdict: Verdict) -> None:
     state, milestone = run.state, progress.milestone
     in_review = verdict.verdict == "review"
-    trailers = [f"{TRAILER}: {mark_of(milestone)}", f"Casel-Run: {state.id}"]
+    trailers = [f"{merged.TRAILER}: {merged.mark_of(milestone)}", f"Casel-Run: {state.id}"]
     if in_review:
         progress.reason, progress.request = _findings(verdict), verdict.id
         trailers.append(f"Casel-Review: {verdict.id}")
     else:
         progress.reason = _why_closed(verdict, milestone)
-    message = "\n\n".join([one_line(milestone.goal, 72), progress.reason, "\n".join(trailers)])
+    state.charge(progress)
+    message = commit_message.write(progress, verdict, trailers)
     notes.write(run.project.root, verdict)
     progress.base = state.tip
     progress.commit = run.repo.objects.commit(state.tree, [run.checkout.head()], message)
+    _end(run, progress, "review" if in_review else "closed", verdict.report())
+
+
+def _end(run: Run, progress: Progress, status: Literal["review", "closed"], report: str) -> None:
+    state = run.state
     progress.closed_by = state.work.asked_by
-    status: Literal["review", "closed"] = "review" if in_review else "closed"
-    _log(run, progress, status, progress.reason, verdict.report())
+    state.charge(progress)
+    _log(run, progress, status, progress.reason, report)
     progress.status = status  # only now, as an event names the first open milestone
-    state.work, state.questions = Work(), []
+    state.work, state.questions, state.edited_by_others = Work(), [], []
+    waiting.release(state)
     rollback.mark_green(run)
     run.save()
     run.checkout.advance()

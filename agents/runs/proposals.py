@@ -46,8 +46,10 @@ def _decide(run: Run, role: Role, proposal: replies.Control) -> Decision:
         case replies.Review():
             return _review(run, role, proposal)
         case replies.Complete():
+            run.note_account(role, proposal.summary)
             return _complete(run, role, f"complete {run.milestone}: {proposal.summary}".strip(": "))
         case replies.Done():
+            run.note_account(role, proposal.summary)
             return _done(run, role, f"done: {proposal.summary}".strip(": "))
         case replies.GiveUp():
             if role.name != FOUNDER:
@@ -78,7 +80,9 @@ def _review(run: Run, role: Role, review: replies.Review) -> Decision:
         return Decision("review", summary, "sent_back", ends_turn=True)
     schedule.end_pass(run.state, role)
     if review.accept:
+        run.state.remaining[0].objections = []
         return Decision("review", summary, ends_turn=True)
+    run.state.remaining[0].objections = [f"the {role.name} objects: {one_line(summary, 1000)}"]
     return Decision("review", summary, "rejected", "it was sent back twice already", ends_turn=True)
 
 

@@ -1,8 +1,8 @@
-"""Notice when a turn breaks what was green, and roll back if it is not mended."""
+"""Notice when a turn breaks what was green, and roll back if the agent gets no closer."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
-from casel.agents.runs import checkout, imports, jobs, prompt
+from casel.agents.runs import breakage, checkout, imports, jobs, prompt
 from casel.agents.runs.run import Run
 from casel.agents.team import roles, schedule
 from casel.agents.team.roles import FOUNDER, Role
@@ -27,9 +27,16 @@ def after_turn(run: Run, actions: Sequence[str]) -> None:
     enough = max((role.joins and role.joins.files) or 0 for role in run.roles.values())
     state.written = sorted(changed.union(state.written))[:enough]
     state.touched = sorted(changed.union(state.touched))
+    was_broken, before = state.broken_turns > 0, state.breakage
     check(run)
-    state.broken_turns += bool(state.broken)
-    if state.broken_turns == 1:
+    if not state.breakage:
+        return
+    if was_broken:
+        state.breakage, state.broken_turns = breakage.after(
+            before or state.breakage, state.breakage, changed, state.broken_turns
+        )
+    else:
+        state.broken_turns = 1
         for outcome in applied:
             run.project.journal.mark_failed(outcome.id)  # for calibration: it turned the gate red
 
@@ -53,10 +60,24 @@ def snapshot(run: Run, own: Set[str] = frozenset()) -> Set[str]:
     elif foreign := changed - own:
         state.green = checkout.with_paths(run.repo, state.green, state.tree, foreign)
         state.touched = [path for path in state.touched if path not in foreign]
+        state.edited_by_others = sorted(foreign.union(state.edited_by_others))
+    _claim(run, changed if run.has_claimed else run.changed_paths(state.tip, tree))
     if not changed:
         return changed
     state.work.changed = run.changed_paths(state.tip, state.tree)[:_LISTED]
     return changed
+
+
+def _claim(run: Run, paths: Iterable[str]) -> None:
+    """Let the run replace its own work, which a new clone's journal would take for a person's."""
+    run.has_claimed = True
+    if run.state.in_place:
+        return
+    root, journal = run.ws.root, run.ws.journal
+    own = set(paths).difference(run.state.edited_by_others)
+    versions = {path: journal.store.identify(f"{root}/{path}") for path in own}
+    digests = {path: found.digest for path, found in versions.items() if found and found.digest}
+    authorship.note_own_versions(journal, root, digests)
 
 
 def _without_forbidden(run: Run, authors: Sequence[Role], own: Set[str]) -> str:
@@ -76,14 +97,14 @@ def _without_forbidden(run: Run, authors: Sequence[Role], own: Set[str]) -> str:
         jobs.stop_all(run)
         return _without_forbidden(run, authors, own)  # they may have written more meanwhile
     action = Action("import", content="put back what a job may not write", id=run.id_for(tree))
-    if (outcome := _restore(run, action, before, paths)).status != "committed":
+    if (outcome := restore(run, action, before, paths)).status != "committed":
         raise FailedError(f"a job may not write {listing(paths)}; put that back ({outcome.reason})")
     message = f"casel ended the jobs and put back {listing(paths)}, which their role may not write."
     prompt.remember(run.state, run.settings.run, f"## {message}")
     return run.checkout.files()
 
 
-def _restore(run: Run, action: Action, tree: str, paths: Sequence[str]) -> Outcome:
+def restore(run: Run, action: Action, tree: str, paths: Sequence[str]) -> Outcome:
     """Several roles may have written the paths, so the founder's permit is widened."""
     role = Role(FOUNDER, writes=("*",))
     permit = roles.permit_for(role, [], run.ws.root, run.state.branch)
@@ -97,7 +118,8 @@ def check(run: Run) -> None:
         run.doing("gate: the turn's checks")
         now = _judge(run, state.tree, state.id)
         report = now.report() if now.verdict == "fail" else ""
-        if report and (lost := regressions(_judge(run, state.green, ""), now)):
+        if report and (lost := regressions(old := _judge(run, state.green, ""), now)):
+            state.breakage = breakage.measure(old, now)
             state.broken = f"This passed before, and fails now: {listing(lost)}\n{now.report()}"
             return
     mark_green(run)
@@ -107,7 +129,7 @@ def check(run: Run) -> None:
 def mark_green(run: Run) -> None:
     state = run.state
     state.green, state.broken, state.broken_turns, state.touched = state.tree, "", 0, []
-    state.check_report = ""
+    state.check_report, state.breakage = "", None
 
 
 def _judge(run: Run, tree: str, on_timeline_of: str) -> Verdict:
@@ -129,14 +151,17 @@ def roll_back(run: Run) -> None:
     differing = set(run.changed_paths(state.green, state.tree))
     paths = [path for path in state.touched if path in differing]
     action = Action("import", content="roll back to the last green tree", id=name)
-    outcome = _restore(run, action, state.green, paths)
+    outcome = restore(run, action, state.green, paths)
     why = state.broken.partition("\n")[0]
     if outcome.status == "committed":
-        message = f"casel rolled back {listing(paths)}, which stayed broken. Try another way."
+        message = (
+            f"casel rolled back {listing(paths)}, which came no closer to passing. Try another way."
+        )
     else:
         message = f"casel could not roll back {listing(paths)}: {outcome.reason}"
     run.log("rollback", listing(paths), "", outcome.status, why, {"report": state.broken})
     schedule.send_back(state, run.roles, f"{message}\n{state.broken}")
     prompt.remember(state, run.settings.run, f"## {message}")
+    state.remaining[0].accounts.clear()  # they may describe what is gone
     snapshot(run, set(paths))
     mark_green(run)

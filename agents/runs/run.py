@@ -2,28 +2,43 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
-from casel.agents.runs import dependencies, store
+from casel.agents.runs import dependencies, store, submodules
 from casel.agents.runs.checkout import Checkout
-from casel.agents.state import RunState, Stopped
+from casel.agents.state import Held, RunState, Stopped
 from casel.agents.team import roles, schedule
 from casel.agents.team.roles import Permit, Role
 from casel.harness.actions import Action, Event, Outcome, Request
 from casel.harness.settings import Settings
-from casel.harness.text import one_line
+from casel.harness.text import cut_middle, one_line
 from casel.harness.workspace import Workspace
+from casel.sandboxes.base import Stream
 from casel.sandboxes.git.repository import Repository
 
-# Asks a person to decide on a request. It may leave the request waiting.
-Person = Callable[[Workspace, Request], object]
+_PATIENCE = 60.0  # seconds for which a person at the terminal is asked before the run goes on
+_MOST_HELD = 5  # for one milestone
+_ACCOUNT_CHARACTERS = 3000
+_GO_ON = (
+    "nothing was done: it waits for a person, and you will be told what they decide. Go on with "
+    "what does not depend on it. If nothing is left, send `give_up`, and the milestone waits"
+)
+
+
+class Person(Protocol):
+    def __call__(self, ws: Workspace, request: Request, seconds: float | None = None, /) -> object:
+        """Ask a person to decide, for at most `seconds`. It may leave the request waiting."""
 
 
 class Observer(Protocol):
     def update(self, state: RunState, doing: str) -> None: ...
 
     def notify(self, text: str) -> None: ...
+
+    def agent_output(self, stream: Stream, data: bytes) -> None:
+        """What an external agent prints, as it comes. No data ends the stream."""
 
 
 class Run:
@@ -44,6 +59,7 @@ class Run:
         self.checkout = Checkout(project, state)
         self.checkout.prepare(settings)
         self.ws = project.at(self.checkout.root, settings)
+        self.has_claimed = False  # see `rollback.snapshot`
         self._clock = time.monotonic()
 
     @property
@@ -86,7 +102,27 @@ class Run:
 
     def permit(self, role: Role) -> Permit:
         team = schedule.team(self.state, self.roles)
-        return roles.permit_for(role, team, self.ws.root, self.state.branch)
+        by_role = roles.permit_for(role, team, self.ws.root, self.state.branch)
+
+        def permit(action: Action, paths: Sequence[str]) -> str | None:
+            if inside := sorted(self._submodule_files.intersection(paths)):
+                return f"{inside[0]} belongs to a submodule, which a run cannot change"
+            return by_role(action, paths)
+
+        return permit
+
+    @cached_property
+    def _submodule_files(self) -> set[str]:
+        if self.state.in_place:
+            return set()
+        return submodules.files(self.project.root, self.state.base)
+
+    def note_account(self, role: Role, words: str) -> None:
+        """Keep what a role says of its changes, for the commit. Later words add to earlier ones."""
+        accounts, words = self.state.remaining[0].accounts, words.strip()
+        earlier = accounts.get(role.name, "")
+        if words not in earlier:
+            accounts[role.name] = cut_middle(f"{earlier}\n\n{words}".strip(), _ACCOUNT_CHARACTERS)
 
     def execute(
         self,
@@ -96,7 +132,7 @@ class Run:
         timeout: float | None,
         background: bool = False,
     ) -> Outcome:
-        """The one way in which a run changes files."""
+        """The one way in which a run changes files. What is pending, the run goes on without."""
         state = self.state
         action = action._replace(
             role=role.name,
@@ -106,6 +142,8 @@ class Run:
             turn=f"{state.id}/{state.usage.turns}",
         )
         self.doing(f"{role.name}: {action.summary}")
+        if (known := self._already_held(action)) is not None:
+            return known
         env = {}
         if self.ws.sandbox.name != "docker":
             env = dependencies.activation(self.project.root, self.ws.root)
@@ -123,23 +161,63 @@ class Run:
                 state.job_roles.append(role.name)
             if outcome.status != "pending":
                 return outcome
-            self.wait_for(outcome.id)
+            if not self._goes_on_without(action):
+                self.wait_for(outcome.id)
+            elif not self._ask(outcome.id, _PATIENCE):
+                return self._hold(outcome)
 
-    def wait_for(self, name: str) -> None:
-        """Return once a person has settled the request; stop the run if nobody is there."""
+    def _goes_on_without(self, action: Action) -> bool:
+        """A script cannot change its course, and an import is all of an agent's work."""
+        is_wanted = self.settings.run.on_hold == "continue"
+        return is_wanted and not self.state.source.script and action.kind != "import"
+
+    def _hold(self, outcome: Outcome) -> Outcome:
+        state = self.state
+        if (held := Held(id=outcome.id, milestone=self.milestone)) not in state.held:
+            state.held.append(held)
+        if sum(each.milestone == self.milestone for each in state.held) >= _MOST_HELD:
+            state.remaining[0].waits = True
+        return outcome._replace(notes=(*outcome.notes, _GO_ON))
+
+    def _already_held(self, action: Action) -> Outcome | None:
+        """The person is not asked twice, and an agent that insists has nothing else to do."""
+        for held in self.state.held:
+            entry = self.project.journal.entry(held.id)
+            if not entry or entry.outcome.status != "pending" or held.id == action.id:
+                continue
+            if _content(entry.action) == _content(action):
+                self.state.remaining[0].waits |= held.milestone == self.milestone
+                return entry.outcome._replace(notes=(_GO_ON,))
+        return None
+
+    def wait_for(self, *names: str) -> None:
+        """Return once a person has settled one of the requests; stop the run if nobody does."""
+        if any(map(self._ask, names)):
+            return
+        self.state.waiting = list(names)
+        raise Stopped("waiting", "\n".join(map(self._describe, names)))
+
+    def _ask(self, name: str, seconds: float | None = None) -> bool:
+        """Whether a person at the terminal has settled the request."""
         request = self.project.journal.request(name)
-        if request and request.state == "waiting" and self._person:
-            self.doing("")
-            asked = time.monotonic()
-            self._person(self.project, request)
-            self._clock += time.monotonic() - asked
-            request = self.project.journal.request(name)
-            if request and request.state != "waiting":
-                return
-        self.state.waiting = [name]
+        if not (request and request.state == "waiting" and self._person):
+            return False
+        self.doing("")
+        asked = time.monotonic()
+        self._person(self.project, request, seconds)
+        self._clock += time.monotonic() - asked
+        request = self.project.journal.request(name)
+        return bool(request and request.state != "waiting")
+
+    def _describe(self, name: str) -> str:
+        request = self.project.journal.request(name)
         what, verb = one_line(request.summary if request else name), f"approve {name}"
         if request and request.kind == "question":
             verb = f"answer {name} TEXT"
         elif request:
             what += f" ({one_line(request.reason, 300)})"
-        raise Stopped("waiting", f"{what}; type `casel {verb}` or `casel deny {name}`")
+        return f"{what}; type `casel {verb}` or `casel deny {name}`"
+
+
+def _content(action: Action) -> tuple[str, ...]:
+    return action.kind, action.command, action.path, action.content, action.old

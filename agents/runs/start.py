@@ -7,7 +7,7 @@ from typing import Any
 
 from casel.agents.models import scripted
 from casel.agents.models.scripted import Script
-from casel.agents.runs import budget, external_agent, loop, milestones, store
+from casel.agents.runs import budget, external_agent, loop, merged, store, submodules, waiting
 from casel.agents.runs.responders import Responders
 from casel.agents.runs.run import Observer, Person, Run
 from casel.agents.state import Progress, RunState, Source
@@ -37,6 +37,7 @@ def plan(ws: Workspace, source: Source, task: str | None = None, **options: Any)
             "rename it with `git branch -m casel NAME`"
         )
     origin = repo.refs.commit("HEAD")
+    milestones = _milestones(repo, settings, task, origin)
     return RunState(
         id=new_id(),
         started=time.time(),
@@ -44,7 +45,7 @@ def plan(ws: Workspace, source: Source, task: str | None = None, **options: Any)
         rules=rules.decode("utf-8-sig"),
         source=source,
         origin=origin,
-        milestones=[Progress(milestone=each) for each in _milestones(repo, settings, task, origin)],
+        milestones=[Progress(milestone=each, position=n) for n, each in enumerate(milestones)],
         **options,
     )
 
@@ -58,10 +59,7 @@ def _milestones(
         return [Milestone("task", task.encode(errors="replace").decode())]
     if not settings.milestone:
         raise UsageError(f'{load.FILE} has no [[milestone]]: add one, or run `casel run "a task"`')
-    # An earlier run's milestones are in the history once their branch is merged.
-    commits = repo.history.with_trailer(milestones.TRAILER, head) if head else []
-    marks = {mark for commit in commits for mark in commit.trailers}
-    return [each for each in settings.milestone if milestones.mark_of(each) not in marks]
+    return merged.still_open(repo, settings.milestone, head)
 
 
 def begin(
@@ -87,10 +85,12 @@ def resume(
     person: Person | None,
     limits: Mapping[str, float] = {},
     source: Mapping[str, str] = {},
+    message: str = "",
 ) -> RunState:
+    """`message` is a person's, for the agent. If no milestone is open, it becomes a new one."""
     with store.locked(ws.state, name):
         state = store.load(ws.state, name)
-        if state.stopped == "done":
+        if state.stopped == "done" and not message:
             return state
         if "model" in source and not state.source.model:
             raise UsageError(f"run {name} was not started with --model")
@@ -101,7 +101,15 @@ def resume(
         settings = _settings(ws, state)
         responders = _check(ws, state, settings, script, observer)
         _replace_pruned(ws, state, observer)
-        return _drive(Run(ws, state, settings, observer, person), responders, "resumed")
+        news = message and f"A person says:\n{message}"
+        if news and not state.remaining and state.milestones:
+            planned = [each.milestone for each in state.milestones if not each.is_follow_up]
+            waiting.follow_up(state, planned[-1], news)
+            news = ""
+        run = Run(ws, state, settings, observer, person)
+        if news and state.remaining:
+            waiting.tell(run, state.remaining[0], news)
+        return _drive(run, responders, "resumed")
 
 
 def _replace_pruned(ws: Workspace, state: RunState, observer: Observer) -> None:
@@ -110,6 +118,12 @@ def _replace_pruned(ws: Workspace, state: RunState, observer: Observer) -> None:
     if not (objects.exists(state.tree) and objects.exists(state.green)):
         observer.notify("git has pruned the run's snapshots: it goes on from the files it finds")
         state.tree = state.green = objects.tree_of(state.tip)
+    for progress in state.remaining:
+        if progress.aside and not objects.exists(progress.aside.commit):
+            observer.notify(
+                f"git has pruned the work that was set aside on {progress.milestone.id}"
+            )
+            progress.aside.commit = state.tip
 
 
 def _drive(run: Run, responders: Responders, how: str) -> RunState:
@@ -172,3 +186,6 @@ def _choose_base(ws: Workspace, state: RunState, observer: Observer) -> None:
     if state.tree != committed or not state.origin:
         state.base = repo.objects.commit(state.tree, parents, "Start a run")
     state.green = state.tree
+    if empty := [each.path for each in submodules.of(ws.root, state.tree) if not each.source]:
+        advice = "run `git submodule update --init --recursive` first"
+        observer.notify(f"these submodules are empty in the run: {listing(empty)}; {advice}")

@@ -16,6 +16,7 @@ _OUTPUT, _PAGE = 10_000, 20_000  # characters of a command's output, and of a fi
 _JOB_NAMES = 20  # that a run remembers
 _STATUS = {
     "running": "running",
+    "pending": "waiting",
     "refused": "rejected",
     "conflict": "conflict, and nothing was changed",
     "unknown": "outcome unknown: it was cut off, and is not run again",
@@ -99,7 +100,7 @@ def _page(text: str, first: int, room: int) -> str:
 def result_of(action: Action, outcome: Outcome, room: int) -> Result:
     # A read or a command did its job even if it changed nothing; a write did not.
     failed = bool(outcome.exit_code) and action.kind != "command"
-    stopped = failed or outcome.status in ("refused", "conflict", "unknown")
+    stopped = failed or outcome.status in ("refused", "conflict", "unknown", "pending")
     facts, halt = [_STATUS.get(outcome.status, "")], ""
     if outcome.timed_out:
         facts.append("timed out, and nothing was applied")

@@ -52,7 +52,7 @@ def next_role(state: RunState, roles: Mapping[str, Role]) -> Role | None:
             return role
     if FOUNDER not in work.passed:
         return roles[FOUNDER]
-    if state.broken:
+    if state.broken or (state.remaining[0].is_follow_up and not work.changed):
         return None
     for role in sorted(present, key=lambda role: role.duty == "review"):
         # Nobody else can write what a role owns, or ask for a close that is left to it.

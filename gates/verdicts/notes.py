@@ -4,9 +4,9 @@ A note is a set of JSON lines, so the notes of two clones merge by union and nev
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 from casel.gates.lock import repository_lock
 from casel.gates.verdicts.results import picked
@@ -44,27 +44,38 @@ def write(root: str, verdict: Verdict) -> None:
 
 
 def add(root: str, note: Note) -> None:
-    line = json.dumps({"format": FORMAT, **picked(note, _KEYS)}).encode()
+    add_line(root, note.tree, picked(note, _KEYS))
+
+
+def add_line(root: str, id: str, fields: Mapping[str, object]) -> None:
+    line = json.dumps({"format": FORMAT, **fields}).encode()
     with _locked(root) as repository:
-        lines = repository.notes.lines(REF, note.tree)
+        lines = repository.notes.lines(REF, id)
         if line not in lines:
-            repository.notes.replace(REF, note.tree, [*lines, line])
+            repository.notes.replace(REF, id, [*lines, line])
+
+
+def lines_on(root: str, id: str) -> Iterator[dict[str, Any]]:
+    """Those on an object, fetched ones included. What is not of this format is left out."""
+    repository = Repository(root)
+    for ref in repository.refs.all(REF, _FETCHED.format("**")):
+        for line in repository.notes.lines(ref, id):
+            try:
+                fields = json.loads(line[:_MAX_LINE])
+            except (ValueError, RecursionError):
+                continue
+            if isinstance(fields, dict) and fields.get("format") == FORMAT:
+                yield fields
 
 
 def read(root: str, tree: str) -> list[Note]:
-    """The notes on a tree, fetched ones included. What is no note of this format is left out."""
+    """The verdicts on a tree."""
     import pydantic
 
-    schema = pydantic.TypeAdapter(Note)
-    repository, found = Repository(root), []
-    for ref in repository.refs.all(REF, _FETCHED.format("**")):
-        for line in repository.notes.lines(ref, tree):
-            try:
-                fields = json.loads(line[:_MAX_LINE])
-                if isinstance(fields, dict) and fields.get("format") == FORMAT:
-                    found.append(schema.validate_python({key: fields[key] for key in _KEYS}))
-            except (ValueError, KeyError, RecursionError):
-                continue
+    schema, found = pydantic.TypeAdapter(Note), []
+    for fields in lines_on(root, tree):
+        with suppress(ValueError, KeyError):
+            found.append(schema.validate_python({key: fields[key] for key in _KEYS}))
     return [note for note in dict.fromkeys(found) if note.tree == tree]
 
 

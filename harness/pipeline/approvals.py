@@ -67,6 +67,14 @@ def hold_command(journal: Journal, entry: Entry, options: Options, route: Route)
     return write(journal, held, Request(action.id, "action", action.command, reason, data))
 
 
+def rebind_trial(journal: Journal, request: Request, root: str) -> None:
+    """casel itself has moved HEAD. The diff is the same, and its files are still checked."""
+    with journal.database.transaction():
+        query = "DELETE FROM requests WHERE id = ? AND state = 'waiting'"
+        journal.database.change(query, request.id)
+        journal.ask(request._replace(data={**request.data, "bound": binding.head(root)}))
+
+
 def rules_for(request: Request) -> list[RememberedRule]:
     """Those under which the command would not have waited, as they were when it was held."""
     return [RememberedRule(kind, to) for kind, to in request.data.get("allow", ())]

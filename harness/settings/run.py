@@ -20,6 +20,7 @@ class RunSettings(NamedTuple):
     max_minutes: float = 300.0
     max_attempts: int = 5  # of an external agent, on each milestone
     on_review: Literal["wait", "continue"] = "wait"
+    on_hold: Literal["wait", "continue"] = "continue"
     mend_turns: int = 3
     command_timeout: float = 600.0
     reply_tokens: int = 32_000

@@ -74,6 +74,27 @@ class History:
         written = differences_in(self._git.records("diff-tree", *flags, data=commits))
         return {(path, new.id) for path, _, new in written if new}
 
+    def changing_all(self, paths: Sequence[str], since: str, tip: str) -> list[str]:
+        """The commits of `tip`, and not of `since`, that change each of the paths; oldest first."""
+        if not paths:
+            return []
+        flags = ("--reverse", "--no-merges", "--full-history", f"{since}..{tip}")
+        commits = self._git.output("rev-list", *flags, "--", f":(literal){paths[0]}")
+        listing = ("--stdin", "-r", "-z", "--no-renames", "--name-only")
+        ids, changed = set(commits.decode().split()), dict[str, set[str]]()
+        names = set[str]()
+        for record in self._git.records("diff-tree", *listing, data=commits):
+            if record in ids:
+                names = changed.setdefault(record, set())
+            else:
+                names.add(record)
+        return [commit for commit, names in changed.items() if names.issuperset(paths)]
+
+    def patch_id(self, old: str, new: str) -> str:
+        """The same for the same change, whatever lines surround it. Empty if there is none."""
+        patch = self._git.output("diff-tree", "-r", "-p", "-U0", "--full-index", old, new)
+        return self._git.text("patch-id", "--stable", data=patch).partition(" ")[0]
+
     def unsigned(self, tip: str, since: str) -> list[str]:
         """The commits of `tip`, and not of `since`, that have no signature. None is verified."""
         commits = self._git.records("rev-list", "--header", f"{since}..{tip}", "--")

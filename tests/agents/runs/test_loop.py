@@ -25,6 +25,7 @@ from runs import (
 )
 from support import IMAGE, casel, casel_json, need_docker, sh
 
+WAITS = 'run.on_hold = "wait"\n'
 REFS = "git for-each-ref refs/heads refs/tags refs/stash | grep -v casel/"
 
 
@@ -138,7 +139,7 @@ def test_a_link_does_not_widen_a_role(tmp_path):
 
 @pytest.mark.slow
 def test_a_question_and_an_approval_wait_and_then_go_on(tmp_path):
-    root = project(tmp_path, ALONE)
+    root = project(tmp_path, WAITS + ALONE)
     sh(root, "git init -q --bare ../remote.git && git remote add origin ~/../remote.git")
     ask = reply({"type": "ask", "question": "Round it?"}, write("too-early"))
     with server(ask, reply(FIX, shell("git push origin HEAD"), COMPLETE)) as (url, requests):
@@ -160,7 +161,7 @@ def test_an_approved_action_that_was_cut_off_is_not_run_again(tmp_path):
     rule = '[[rule]]\nmatch = "sh deploy.sh"\nthen = "ask"\n'
     log = tmp_path / "deployed"
     deploy = {"deploy.sh": f"echo once >> '{log}'; sleep 20"}
-    root = project(tmp_path, ALONE + rule, **deploy)
+    root = project(tmp_path, WAITS + ALONE + rule, **deploy)
     sh(root, "git init -q --bare ../remote.git && git remote add origin ~/../remote.git")
     action = shell("sh deploy.sh && git push origin HEAD")
     with server(reply(action), reply(FIX, COMPLETE)) as (url, requests):

@@ -13,7 +13,7 @@ import pytest
 
 from casel.agents.runs import store
 from casel.agents.runs.archive import Manifest
-from casel.agents.runs.milestones import mark_of
+from casel.agents.runs.merged import mark_of
 from casel.agents.state import Progress
 from casel.harness.settings.run import Milestone
 from support import casel_json, sh
