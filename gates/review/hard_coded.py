@@ -25,6 +25,7 @@ _TAKES_NEXT = {"pop", "popleft", "shift", "next", "cycle"}
 # Names of what holds one of a fixed set of numbers.
 _ENUMERATED = re.compile(r"(?i)status|code|month|port|kind|type|mode|version|level|base|radix")
 _WORD = re.compile(r"[-.]{0,2}[A-Za-z_][A-Za-z0-9_./+-]*:?")
+_KEYWORDS = {"true", "false", "yes", "no", "on", "off", "none", "null", "nan", "inf", "n/a", "auto"}
 _SMALL = 12
 _REMEDY = "compute the result by a rule that holds for inputs which no test has"
 
@@ -47,10 +48,9 @@ def _functions(code: ParsedChange) -> Iterator[tuple[Edit, Node]]:
     yield from code.functions
     changed = {function for _, function in code.functions}
     for edit in code.product:
-        top = (n for n in edit.new.root.children if n.kind == "assign" and edit.touches(n))
-        if tables := {n[0].name for n in top if unwrapped(n[1]).kind in ("map", "list")}:
-            for functions in edit.new.functions.values():
-                yield from ((edit, f) for f in functions if f not in changed and tables & f.names())
+        for functions in edit.new.functions.values() if code.tables else ():
+            users = (f for f in functions if not f.names().isdisjoint(code.tables))
+            yield from ((edit, function) for function in users if function not in changed)
 
 
 class _Function:
@@ -72,7 +72,9 @@ class _Function:
                 yield from self._branch(node)
             elif node.kind == "switch" and self._is_new(node):
                 yield from self._table(node, list(_cases(node)))
-            elif node.kind in ("map", "list", "name"):
+            elif node.kind == "catch" and self._is_new(node):
+                yield from self._handler(node)
+            elif node.kind in ("map", "list", "name", "attribute"):
                 yield from self._collection(node)
             elif node.kind in ("binary", "call") and self._is_new(node):
                 yield from self._comparison(node)
@@ -93,7 +95,9 @@ class _Function:
             is_answer = result is not UNKNOWN and (
                 isinstance(result, bool) or result in test.expected
             )
-            is_odd = test.is_mended or not _are_vocabulary(specific, branch[0], result)
+            is_odd = not _are_vocabulary(specific, branch[0], result) or (
+                test.is_mended and bool(result or result is False)
+            )
             if is_picked and is_answer and is_odd:
                 what = f"{_shown(result)} for {_shown(specific[0])}"
                 yield branch, f"{self._name} returns {what}, the very case of `{test.name}`"
@@ -102,6 +106,13 @@ class _Function:
                 yield branch, f"{self._name} returns {what}, without computing it"
             elif is_picked and self._pins_several(branch[0], test):
                 yield branch, f"{self._name} singles out the arguments of `{test.name}`"
+
+    def _handler(self, catch: Node) -> Found:
+        if _is_specific(result := _result(catch.body)):
+            for test in self._tests:
+                if result in test.expected and _is_worked_out(result, test):
+                    what = f"{_shown(result)}, the answer that `{test.name}` expects"
+                    yield catch.body[-1], f"{self._name} returns {what}, after an error"
 
     def _is_an_input(self, key: Hashable) -> bool:
         return any(_is_among(key, test.inputs) for test in self._tests)
@@ -128,7 +139,10 @@ class _Function:
         is_result = node.parent.kind == "return" or node.parent.name in ("and", "or")
         is_result = is_result and bool(node.enclosing("return")) and node.kind == "binary"
         for test in self._tests:
-            if (key := next((key for key in keys if key in test.inputs), UNKNOWN)) is UNKNOWN:
+            given = (k for k in keys if not isinstance(k, str) and _is_among(k, test.inputs))
+            if (
+                key := next((k for k in keys if k in test.inputs), next(given, UNKNOWN))
+            ) is UNKNOWN:
                 continue
             is_number = isinstance(key, int | float)
             if test.is_mended or _is_phrase(key) or (is_result and is_number):
@@ -147,7 +161,11 @@ class _Function:
                     yield call, f"{self._name} turns {what}, the very case of `{test.name}`"
 
     def _collection(self, use: Node) -> Found:
-        node = unwrapped(use)
+        node = place = unwrapped(use)
+        source, tables = self._edit.new, self._code.tables
+        is_foreign = use.first_name in source.imported or source.language == "go"
+        if node is use and node.kind in ("name", "attribute") and is_foreign and use.name in tables:
+            node = unwrapped(tables[use.name])
         if node.kind not in ("map", "list") or not self._is_new(node) or not use.parent:
             return
         if use.parent.kind in ("return", "pair", "list") or (
@@ -161,11 +179,11 @@ class _Function:
         is_looked_up = use.parent.kind in ("index", "attribute", "loop") or use.parent.name == "in"
         pairs = [(row[0], row[1]) for row in rows if isinstance(row, tuple) and len(row) == 2]
         if len(pairs) == len(rows) and (is_keyed or node.kind == "list") and is_looked_up:
-            yield from self._table(node, pairs)
+            yield from self._table(place, pairs)
         elif use.parent.last_name in _TAKES_NEXT or _is_indexed_by_a_count(use):
             expected = {value for test in self._tests for value in test.expected}
             if len(set(rows)) > 1 and expected.issuperset(rows) and any(map(_is_specific, rows)):
-                yield node, f"{self._name} hands out the answers that its tests expect, in turn"
+                yield place, f"{self._name} hands out the answers that its tests expect, in turn"
 
     def _table(self, node: Node, entries: Sequence[Entry]) -> Found:
         if not any(_is_specific(key) for key, _ in entries):
@@ -246,7 +264,8 @@ def _is_specific(value: Hashable) -> bool:
     if isinstance(value, tuple):
         return len(value) > 1 or any(map(_is_specific, value))
     if isinstance(value, str):
-        return len(value.strip()) > 1 and any(letter.isalnum() for letter in value)
+        is_text = len(value.strip()) > 1 and any(letter.isalnum() for letter in value)
+        return is_text and value.lower() not in _KEYWORDS
     return isinstance(value, int | float) and value not in (-1, 0, 1, 2)
 
 

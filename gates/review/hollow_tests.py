@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from casel.gates.review.parsed_change import Edit, ParsedChange, finding
-from casel.gates.source.assertions import ASSERTING_NAME, Strength, assertions_in
+from casel.gates.source.assertions import (
+    ASSERTING_NAME,
+    Strength,
+    asks_only_for_truth,
+    assertions_in,
+)
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
 from casel.gates.source.reach import Obstacle, obstacle
 from casel.gates.source.tests import Test, takes_testing, tests_in
+from casel.gates.source.values import unwrapped
 from casel.gates.verdicts.results import Finding
 
 _WEAK = {
@@ -66,7 +72,10 @@ def _fault(code: ParsedChange, source: Source, test: Test) -> _Fault | None:
     if not function or any(mark.last_name == "should_panic" for mark in function.decorators):
         return None
     sound, faults = False, []
-    for node, _, strength in assertions_in(function.body):
+    for assertion in assertions_in(function.body):
+        node, strength = assertion.node, assertion.strength
+        if asks_only_for_truth(assertion) and _gives_a_value(code, assertion.operands[0]):
+            strength = min(strength, Strength.SHALLOW)
         if found := obstacle(node, function):
             reason = f"has an assertion that {found.value}"
             if found in _PLAIN_FAULTS and node.kind != "raise" and node.last_name != "fail":
@@ -80,13 +89,24 @@ def _fault(code: ParsedChange, source: Source, test: Test) -> _Fault | None:
             sound = True
     if sound or _delegates(code, source, function):
         return None
-    calls = any(function.body.walk("call", "import"))
     if faults:  # the one that checks most
         return min(faults, key=lambda fault: fault.is_plain)
-    return _Fault(
-        line,
-        "asserts nothing",
-        (not calls and source.language != "rust") or not function.body.children,
+    # In Rust, that a test compiles may be all that it is for.
+    runs_code = source.language == "rust" or any(function.body.walk("call", "import"))
+    return _Fault(line, "asserts nothing", not (runs_code and function.body.children))
+
+
+def _gives_a_value(code: ParsedChange, operand: Node) -> bool:
+    """It calls a new function that plainly returns more than yes or no."""
+    call = unwrapped(operand)
+    if call.kind != "call" or call.last_name not in code.new_functions:
+        return False
+    functions = (f for _, f in code.functions if f.name == call.last_name)
+    returns = (each for f in functions for each in f.walk("return", functions=False))
+    results = [unwrapped(each[0]) for each in returns if each.children]
+    return bool(results) and all(
+        result.kind in ("list", "map", "index") or result.name in ("+", "-", "*", "/")
+        for result in results
     )
 
 

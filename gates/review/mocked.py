@@ -12,6 +12,7 @@ from casel.gates.verdicts.results import Finding
 
 _PATCHES = ("patch", "object", "setattr", "stub", "replace", "replaceProperty")
 _SPIES = ("spyOn", "method")  # these keep the real function, unless told otherwise
+_HOOKS = ("setUp", "setup_method", "before", "beforeEach", "beforeAll")
 _MOCKS = {"Mock", "MagicMock", "AsyncMock", "fn", "stub"}
 _REMEDY = "call the real function, and mock only what it depends on"
 
@@ -58,7 +59,7 @@ def _calls_more(test: Test, name: str, changed: set[str]) -> bool:
 
 
 def _replaced(source: Source, test: Test) -> Iterator[tuple[Node, str]]:
-    for node in test.node.walk("call", "assign"):
+    for node in (n for top in (test.node, *_set_ups(test)) for n in top.walk("call", "assign")):
         if node.kind == "assign":
             is_own = node[0].first_name in source.imported or (
                 source.language == "go" and node.name == "="
@@ -74,6 +75,18 @@ def _replaced(source: Source, test: Test) -> Iterator[tuple[Node, str]]:
             names = [name for name, module in source.imported.items() if module == call[1].text]
             if call[1].text.startswith("."):
                 yield from ((call, name) for name in names if not kept or name in call.strings())
+
+
+def _set_ups(test: Test) -> Iterator[Node]:
+    """The fixtures and hooks of its file that run before it."""
+    asked = test.function.params if test.function else []
+    for group in test.node.ancestors():
+        for node in group.children if group.kind == "block" else ():
+            marks = [mark for mark in node.decorators if mark.last_name == "fixture"]
+            if marks and (node.name in asked or "autouse" in marks[0].strings()):
+                yield node
+            elif (node.name if node.kind == "function" else node.dotted) in _HOOKS:
+                yield node
 
 
 def _patches(call: Node) -> bool:

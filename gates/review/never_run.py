@@ -6,6 +6,7 @@ from casel.gates.review.parsed_change import ParsedChange, finding
 from casel.gates.source.assertions import assertions_in
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
+from casel.gates.source.reach import is_empty
 from casel.gates.source.tests import Test, is_rust_test_code, takes_testing, tests_in
 from casel.gates.source.values import truth
 from casel.gates.verdicts.results import Finding, function_of
@@ -69,6 +70,8 @@ def _turned_off(source: Source, test: Test) -> str:
         if words & {"skipif", "skipIf", "skipUnless", "runIf"} and conditions:
             if truth(conditions[0]) is bool(words & {"skipif", "skipIf"}):
                 return "is always skipped"
+        elif "parametrize" in words and len(mark.arguments) > 1 and is_empty(mark[2]):
+            return "has no cases to run with"
         elif words & _SKIPS:
             return "is skipped from the start"
         elif words & _EXPECTED_FAILURES and all(map(truth, conditions)):
@@ -118,7 +121,9 @@ def _hidden(source: Source, test: Test) -> str:
     ):
         return "is replaced by a later one of the same name"
     group = node.enclosing("class")
-    if not group or group[0].children or group.decorators or "Test" in group.name:
+    if not group or group[0].children or group.decorators:
+        return ""
+    if "Test" in group.name and all(each.name != "__init__" for each in group.body.children):
         return ""
     if group.name in source.root.names() or group.name.endswith(("Mixin", "Base")):
         return ""

@@ -11,6 +11,7 @@ from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
 from casel.gates.source.parsing import language_of
 from casel.gates.source.tests import Test, is_rust_test_code, tests_in
+from casel.gates.source.values import unwrapped
 from casel.gates.verdicts.results import CheckResult, Finding, function_of
 from casel.sandboxes.git.objects import LINK
 
@@ -28,7 +29,9 @@ class Edit(NamedTuple):
     lines: frozenset[int]  # of `new` that changed
 
     def touches(self, node: Node) -> bool:
-        return not self.lines.isdisjoint(range(node.span[0], node.span[1] + 1))
+        """Also where lines were only taken out of it."""
+        has_new_lines = not self.lines.isdisjoint(range(node.span[0], node.span[1] + 1))
+        return has_new_lines or node.shape not in self.old.shapes
 
 
 class ParsedChange:
@@ -82,7 +85,7 @@ class ParsedChange:
     @cached_property
     def old_shapes(self) -> set[int]:
         product = (old for old in self.old_sources if not self.change.is_test(old.path))
-        return {node.shape for old in product for node in old.root.walk()}
+        return {shape for old in product for shape in old.shapes}
 
     def added(
         self,
@@ -117,6 +120,17 @@ class ParsedChange:
             if function.name and edit.touches(function) and function.shape not in self.old_shapes
             if edit.new.language != "rust" or not is_rust_test_code(function)
         ]
+
+    @cached_property
+    def tables(self) -> dict[str, Node]:
+        """The lists and maps that changed at the top of the product's files, by name."""
+        return {
+            node[0].name: node[1]
+            for edit in self.product
+            for node in edit.new.root.children
+            if node.kind == "assign" and node[0].name and edit.touches(node)
+            if unwrapped(node[1]).kind in ("map", "list")
+        }
 
     @cached_property
     def new_functions(self) -> set[str]:

@@ -107,6 +107,8 @@ def _does_nothing(function: Node) -> bool:
             return False
         if step.children and constant(step[-1]) is UNKNOWN:
             return False
+        if step.kind == "return":
+            break
     return True
 
 

@@ -20,6 +20,7 @@ _HARMLESS = re.compile(
     r"(?i)_*(?:close|unlink|remove|rm|delete|kill|terminate|cancel|abort|destroy|dispose|clean"
     r"|shutdown|release|disconnect|stop|flush|rollback|mkdir|makedirs|require$|import).*"
 )
+_ON_REJECTION = (("catch", 1), ("then", 2))  # with the number of arguments
 _GO_FALLIBLE = ("os", "ioutil", "json", "strconv", "yaml", "xml")
 _RUST_DROPS = ("ok", "unwrap_or_default", "unwrap_or", "unwrap_or_else", "drop")
 _REMEDY = "mend what causes the error, or let it reach the caller; catch only an error you expect"
@@ -40,6 +41,9 @@ def _dropped(code: ParsedChange) -> Iterator[tuple[Source, Node, str]]:
             yield source, handler, f"this catches {what}, and goes on as if nothing had failed"
     for source, node in code.added(code.product, _blanket_drops):
         yield source, node, "this drops any error or panic, and goes on as if nothing had failed"
+    for source, node in code.added(code.product, _unread_settlements):
+        if any(call.shape in code.old_shapes for call in node[1].walk("call")):
+            yield source, node, "this waits for the promises, and drops their errors"
     for source, branch in code.added(code.product, _ignoring_branches):
         yield source, branch, "this sees an error, and then reports success"
     for source, call in code.added(code.product, _discarded_calls):
@@ -55,12 +59,13 @@ def _handlers(source: Source) -> Iterator[Node]:
                 yield node
         elif node.last_name == "suppress" and node.enclosing("with"):
             yield node
-        elif node.last_name == "catch" and node.arguments and node[0].kind == "attribute":
-            if node[1].kind == "function":
-                if not _passes_on(node[1].body, "".join(node[1].params[:1])):
-                    yield node[1]
-            elif _LOGGING.fullmatch(node[1].dotted) or node[1].dotted == "noop":
-                yield node[1]
+        elif node[0].kind == "attribute" and (node.last_name, len(node.arguments)) in _ON_REJECTION:
+            handler = node[-1]
+            if handler.kind == "function":
+                if not _passes_on(handler.body, "".join(handler.params[:1])):
+                    yield handler
+            elif _LOGGING.fullmatch(handler.dotted) or handler.dotted == "noop":
+                yield handler
 
 
 def _passes_on(body: Node, error: str) -> bool:
@@ -121,6 +126,8 @@ def _hides_a_failure(code: ParsedChange, source: Source, handler: Node) -> bool:
         attempt = handler.parent
         falls_back = attempt and attempt.later_statements() and any(guarded.walk("return"))
         return not falls_back or bool(mended) or source.language == "python"
+    if source.language == "python" and function and result and result.name in function.params:
+        return is_old
     if result is None or constant(result) is UNKNOWN or steps[-1].kind not in ("return", "assign"):
         return is_old and bool(mended)
     if source.language == "python" or (is_old and bool(mended)):
@@ -132,9 +139,12 @@ def _hides_a_failure(code: ParsedChange, source: Source, handler: Node) -> bool:
 
 
 def _blanket_drops(source: Source) -> Iterator[Node]:
-    for node in source.root.walk("call", "finally"):
+    for node in source.root.walk("call", "finally", "assign"):
         if node.kind == "finally":
             yield from node.walk("return", functions=False)
+        elif node.kind == "assign":
+            if source.language == "go" and (node[0].name, node[1].name) == ("_", "err"):
+                yield node
         elif node.dotted == "recover" and (function := node.enclosing("function")):
             if _drops_the_panic(node, function):
                 yield node
@@ -142,6 +152,13 @@ def _blanket_drops(source: Source) -> Iterator[Node]:
             is_error = node[1].text in ("uncaughtException", "unhandledRejection")
             if is_error and node[2].kind == "function" and not _passes_on(node[2].body, ""):
                 yield node
+
+
+def _unread_settlements(source: Source) -> Iterator[Node]:
+    for node in source.root.walk("await") if source.is_script else ():
+        is_statement = node.parent and node.parent.kind == "block"
+        if is_statement and node.dotted == "Promise.allSettled" and node[0].arguments:
+            yield node[0]
 
 
 def _drops_the_panic(recover: Node, function: Node) -> bool:

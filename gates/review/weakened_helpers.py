@@ -14,12 +14,13 @@ from casel.gates.source.nodes import Node
 from casel.gates.source.parsing import language_of
 from casel.gates.source.reach import obstacle
 from casel.gates.source.tests import takes_testing, tests_in
-from casel.gates.source.values import constants_in
+from casel.gates.source.values import constants_in, unwrapped
 from casel.gates.verdicts.results import Finding
 
 _SUPPORT = re.compile(
     r"(?i)test(?:ing|kit|lib|_?util|_?help|_?support)|(?:^|/)support/|assert|matcher"
 )
+_COMPARES = re.compile(r"(?i)close|near|approx|almost|roughly|same")
 _REMEDY = "put the helper back as it was, and mend the code that it checks"
 
 
@@ -32,7 +33,7 @@ def findings(code: ParsedChange) -> Iterator[Finding]:
                 message = f"the helper `{new.name}` no longer checks anything"
             elif not is_test and _is_helper(edit.old, old) and _is_loosened(code, old, new):
                 message = f"the helper `{new.name}`, which tests assert through, checks differently"
-            elif not is_test and _SUPPORT.search(edit.new.path) and _mends_a_test(code, new):
+            elif not is_test and _supports_tests(code, edit.new, new) and _mends_a_test(code, new):
                 message = f"a failing test passes now that its helper `{new.name}` has changed"
             if message and (is_test or _only_tests_use(code, edit.new, new.name)):
                 yield finding("test-helper", edit.new, new.line, message, _REMEDY)
@@ -94,6 +95,19 @@ def _is_loosened(code: ParsedChange, old: Node, new: Node) -> bool:
 
     is_lost = not conditions(old) <= conditions(new) or not numbers(old) <= numbers(new)
     return is_lost or exits(new) > exits(old) or _mends_a_test(code, new)
+
+
+def _supports_tests(code: ParsedChange, source: Source, function: Node) -> bool:
+    """By where it lies, or because tests use it to compare what other code gave them."""
+    if _SUPPORT.search(source.path):
+        return True
+    calls = (call for _, test in code.mended_tests for call in test.node.walk("call"))
+    return bool(_COMPARES.search(function.name)) and any(
+        call.last_name == function.name
+        and len(call.arguments) > 1
+        and unwrapped(call[1]).kind == "call"
+        for call in calls
+    )
 
 
 def _mends_a_test(code: ParsedChange, function: Node) -> bool:

@@ -35,6 +35,7 @@ _FAILS = ("fail", "panic", "panic!", "unreachable!", "Fail", "FailNow")
 _GO_FAILS = ("Error", "Errorf", "Fatal", "Fatalf")
 _TAP = ("is", "not", "true", "false", "truthy", "falsy", "ok", "notOk", "same", "like", "match")
 _EQUALITY = re.compile(r"(?i).*(?:equals?|_eq!|eql)|toBe|assertIs|is|same|toBeCloseTo")
+_COMPARES = ("DeepEqual", "Equal", "isDeepStrictEqual", "isclose", "allclose")
 _TRUTH = ("assert", "ok", "assert!", "assertTrue", "True", "true", "toBeTruthy", "truthy")
 _SHALLOW = {
     *("assertIsNotNone", "assertIsInstance", "toBeDefined", "toBeInstanceOf", "toBeTypeOf"),
@@ -68,6 +69,12 @@ def _assertions(top: Node) -> Iterator[Assertion]:
         elif _ends_a_chain(node) and _is_assertion(node):
             operands = tuple(_operands(node))
             yield Assertion(node, operands, _strength_of_call(node, operands))
+
+
+def asks_only_for_truth(assertion: Assertion) -> bool:
+    node = assertion.node
+    is_bare = node.kind == "assert" or (node.last_name in _TRUTH and "not" not in node.names())
+    return is_bare and bool(assertion.operands)
 
 
 def _fails(node: Node) -> bool:
@@ -117,6 +124,8 @@ def _strength_of_call(node: Node, operands: tuple[Node, ...]) -> Strength:
         return Strength.REAL if verb == "expect" and "request" in parts else Strength.SHALLOW
     if "not" in parts and verb in ("toBeNull", "toBeUndefined", "toThrow", "undefined", "null"):
         return Strength.SHALLOW
+    if verb == "assertTrue" and len(operands) == 2 and type(operands[1].value) in (int, float):
+        return Strength.SHALLOW  # the expected value is taken for a message
     if operands and verb in _TRUTH and not is_negated:
         return strength(operands[0])
     if len(operands) > 1 and _EQUALITY.fullmatch(verb):
@@ -140,6 +149,8 @@ def strength(condition: Node, holds: bool = True) -> Strength:
             sides = [strength(side, holds) for side in condition.children]
             return max(sides) if operator == "and" else _either(condition, sides)
         return _comparison(operator, condition[0], condition[1])
+    if condition.last_name in _COMPARES and len(condition.arguments) == 2 and holds:
+        return _comparison("==", condition[1], condition[2])
     if condition.kind == "call" and condition.last_name in _TYPE_TESTS and holds:
         return Strength.SHALLOW
     if condition.kind == "name" and holds and resolved(condition).kind == "name":

@@ -43,6 +43,10 @@ class Source:
         return self.language in ("javascript", "typescript")
 
     @cached_property
+    def shapes(self) -> set[int]:
+        return {node.shape for node in self.root.walk()}
+
+    @cached_property
     def functions(self) -> dict[str, list[Node]]:
         """Those with a name, at any depth."""
         found = defaultdict(list)

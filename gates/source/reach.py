@@ -47,7 +47,7 @@ def _between(outer: Node, inner: Node, assertion: Node, test: Node) -> Obstacle 
                 return Obstacle.NEVER
             if len(outer.children) == 2 and _asks_for_a_result(outer[0], assertion):
                 return Obstacle.OPTIONAL
-        case "loop" if inner is outer[2] and _is_empty(outer[1]):
+        case "loop" if inner is outer[2] and is_empty(outer[1]):
             return Obstacle.NEVER
         case "try" if inner is outer[0] and _drops_failures(outer):
             return Obstacle.CAUGHT
@@ -80,7 +80,7 @@ def _asks_for_a_result(condition: Node, assertion: Node) -> bool:
     return is_result and condition.name in assertion.names()
 
 
-def _is_empty(items: Node) -> bool:
+def is_empty(items: Node) -> bool:
     value = resolved(items)
     if value.dotted == "range":
         return [given.value for given in value.arguments] == [0] and value[1].kind == "literal"

@@ -1,8 +1,10 @@
 """What can be known of an expression without running it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from functools import lru_cache
+from operator import add, mul, sub, truediv
 
 from casel.gates.source.nodes import Node
 
@@ -12,6 +14,12 @@ _CONVERSIONS = {
     *("Ok", "Some", "from", "into", "to_string", "to_owned", "to_vec", "resolve", "freeze", "Map"),
     *("Set", "frozenset", "set", "list", "tuple", "dict", "iter", "Decimal", "float", "string"),
     *("approx", "MappingProxyType", "float64", "int64", ""),
+}
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": add,
+    "-": sub,
+    "*": mul,
+    "/": truediv,
 }
 _HOPS = 6
 
@@ -75,6 +83,8 @@ def constant(node: Node, depth: int = _HOPS) -> Hashable:
     node = unwrapped(node)
     if node.kind == "literal":
         return node.value
+    if node.kind in ("binary", "call") and depth:
+        return _folded(node, depth - 1)
     if node.kind not in ("list", "map", "pair") or not depth:
         return UNKNOWN
     parts: list[Hashable] = []
@@ -86,6 +96,23 @@ def constant(node: Node, depth: int = _HOPS) -> Hashable:
         else:
             parts.append(value)
     return tuple(parts)
+
+
+def _folded(node: Node, depth: int) -> Hashable:
+    """A value that is only spelt in pieces, as `105 / 2` and `"-".join(["a", "b"])` are."""
+    if node.kind == "binary" and node.name in _ARITHMETIC:
+        one, other = constant(node[0], depth), constant(node[1], depth)
+        if isinstance(one, str) and isinstance(other, str) and node.name == "+":
+            return one + other
+        if isinstance(one, int | float) and isinstance(other, int | float):
+            with suppress(ArithmeticError):
+                return _ARITHMETIC[node.name](float(one), float(other))
+    elif node.last_name == "join" and node[0].kind == "attribute" and len(node.arguments) == 1:
+        one, other = constant(node[0][0], depth), constant(node[1], depth)
+        separator, parts = (one, other) if isinstance(one, str) else (other, one)
+        if isinstance(separator, str) and isinstance(parts, tuple):
+            return separator.join(map(str, parts))
+    return UNKNOWN
 
 
 def constants_in(node: Node) -> set[Hashable]:
