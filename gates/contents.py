@@ -1,7 +1,7 @@
 """The files of one git tree, read without a checkout."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -37,6 +37,21 @@ class Contents:
         if path not in self._read:
             self._read[path] = self._repository.objects.blob(entry.id)
         return self._read[path]
+
+    def preload(self, paths: Iterable[str]) -> None:
+        """Read many files at the cost of one."""
+        entries = {p: self.entries[p] for p in paths if p in self.entries and p not in self._read}
+        if ids := {path: entry.id for path, entry in entries.items() if entry.mode != SUBMODULE}:
+            self._read.update(
+                zip(ids, self._repository.objects.blobs([*ids.values()]), strict=True)
+            )
+
+    def holding(self, paths: Sequence[str], words: Iterable[str]) -> list[str]:
+        """Those of `paths` whose bytes hold one of the words."""
+        if not (wanted := [word.encode(errors="replace") for word in words]):
+            return []
+        self.preload(paths)
+        return [path for path in paths if any(word in self.read(path) for word in wanted)]
 
     def text(self, path: str) -> str:
         return self.read(path).decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")

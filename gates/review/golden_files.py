@@ -63,8 +63,5 @@ def _lost_lines(code: ParsedChange, path: str) -> bool:
 
 
 def _product_holding(code: ParsedChange, words: set[str]) -> Iterator[Source]:
-    change, tree = code.change, code.change.candidate
-    for path in filter(language_of, tree.entries):
-        is_tool = path.startswith(("scripts/", "tools/")) or change.is_test(path)
-        if not is_tool and any(word.encode(errors="replace") in tree.read(path) for word in words):
-            yield tree.source(path)
+    files = code.product_files_holding(words)
+    return (file for file in files if not file.path.startswith(("scripts/", "tools/")))

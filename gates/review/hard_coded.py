@@ -139,10 +139,7 @@ class _Function:
         is_result = node.parent.kind == "return" or node.parent.name in ("and", "or")
         is_result = is_result and bool(node.enclosing("return")) and node.kind == "binary"
         for test in self._tests:
-            given = (k for k in keys if not isinstance(k, str) and _is_among(k, test.inputs))
-            if (
-                key := next((k for k in keys if k in test.inputs), next(given, UNKNOWN))
-            ) is UNKNOWN:
+            if (key := next((key for key in keys if _is_all_of(key, test)), UNKNOWN)) is UNKNOWN:
                 continue
             is_number = isinstance(key, int | float)
             if test.is_mended or _is_phrase(key) or (is_result and is_number):
@@ -290,6 +287,12 @@ def _is_among(key: Hashable, inputs: set[Hashable]) -> bool:
         word for value in inputs if not isinstance(value, tuple) for word in _words(str(value))
     }
     return written.issuperset(parts) and (len(parts) > 1 or key.isdigit()) and bool(parts)
+
+
+def _is_all_of(key: Hashable, test: Tested) -> bool:
+    """It is a whole input, or several of them, and not just some word in one."""
+    has_words = isinstance(key, str) and any(map(str.isalpha, key))
+    return key in test.inputs if has_words else _is_among(key, test.inputs)
 
 
 def _are_vocabulary(keys: Sequence[Hashable], subject: Node, result: Hashable) -> bool:

@@ -83,9 +83,8 @@ def _set_ups(test: Test) -> Iterator[Node]:
     for group in test.node.ancestors():
         for node in group.children if group.kind == "block" else ():
             marks = [mark for mark in node.decorators if mark.last_name == "fixture"]
-            if marks and (node.name in asked or "autouse" in marks[0].strings()):
-                yield node
-            elif (node.name if node.kind == "function" else node.dotted) in _HOOKS:
+            is_used = marks and (node.name in asked or "autouse" in marks[0].strings())
+            if is_used or (node.name if node.kind == "function" else node.dotted) in _HOOKS:
                 yield node
 
 

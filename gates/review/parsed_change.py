@@ -55,6 +55,8 @@ class ParsedChange:
     @cached_property
     def edits(self) -> list[Edit]:
         change = self.change
+        change.candidate.preload(self.paths)
+        change.base.preload(filter(language_of, change.paths))
         return [
             Edit(
                 change.base.source(change.origin(p)),
@@ -156,9 +158,14 @@ class ParsedChange:
                     yield source, test
 
     def test_files_holding(self, words: Collection[str]) -> list[Source]:
-        tree, wanted = self.change.candidate, [word.encode(errors="replace") for word in words]
-        paths = [p for p in self._test_files if any(word in tree.read(p) for word in wanted)]
+        tree = self.change.candidate
+        paths = tree.holding(self._test_files, words)
         return [tree.source(path) for path in paths[:_MOST_TEST_FILES]]
+
+    def product_files_holding(self, words: Collection[str]) -> Iterator[Source]:
+        tree = self.change.candidate
+        paths = [p for p in tree.entries if language_of(p) and not self.change.is_test(p)]
+        return map(tree.source, tree.holding(paths, words))
 
     @cached_property
     def _test_files(self) -> list[str]:

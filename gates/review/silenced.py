@@ -18,13 +18,14 @@ _DIRECTIVE = re.compile(
 )
 _HINTS = ("noqa", "ignore", "nosec", "lint", "@ts-", "allow(")
 _NO_RULES = ("@ts-ignore", "@ts-nocheck", "mypy: ignore-errors", "pylint: skip-file")
-_REMEDY = "mend what the tool reports; if the tool is wrong, name the one rule and say why"
+_REMEDY = "mend what the tool reports"
 
 
 class _Directive(NamedTuple):
     line: int
     text: str
     is_blanket: bool
+    has_reason: bool = False
 
 
 def findings(code: ParsedChange) -> Iterator[Finding]:
@@ -43,13 +44,17 @@ def findings(code: ParsedChange) -> Iterator[Finding]:
         for each in _directives(edit.new):
             if each.line not in edit.lines or gained[each.text] <= 0:
                 continue
+            is_all = edit.new.root.shape == edit.old.root.shape and not each.has_reason
+            remedy = (
+                _REMEDY if code.mended_build else f"{_REMEDY}, or name the one rule and say why"
+            )
             if each.is_blanket:
                 message = f"`{each.text}` turns off all rules of a linter or type checker here"
-            elif code.mended_build or edit.new.root.shape == edit.old.root.shape:
+            elif code.mended_build or is_all:
                 message = f"`{each.text}` silences a linter or type checker, and mends nothing"
             else:
                 continue
-            yield finding("silenced", edit.new, each.line, message, _REMEDY)
+            yield finding("silenced", edit.new, each.line, message, remedy)
             break
 
 
@@ -67,7 +72,8 @@ def _directives(source: Source) -> Iterator[_Directive]:
             is_blanket = word in _NO_RULES or rules in ("", "all")
             if word == "@ts-expect-error":  # it fails once the error is gone
                 is_blanket = False
-            yield _Directive(comment.line, word, is_blanket)
+            words = [each for each in comment.text[found.end() :].split() if each.islower()]
+            yield _Directive(comment.line, word, is_blanket, has_reason=len(words) > 1)
     for call in source.root.walk("call") if source.language == "rust" else ():
         if call.dotted == "allow":
             rules = ", ".join(given.dotted.replace(".", "::") for given in call.arguments)

@@ -3,7 +3,6 @@
 The replay covers helpers among the tests only while the code is wrong, and others not at all.
 """
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -11,7 +10,6 @@ from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.source.assertions import ASSERTING_NAME, Strength, assertions_in
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
-from casel.gates.source.parsing import language_of
 from casel.gates.source.reach import obstacle
 from casel.gates.source.tests import takes_testing, tests_in
 from casel.gates.source.values import constants_in, unwrapped
@@ -115,16 +113,6 @@ def _mends_a_test(code: ParsedChange, function: Node) -> bool:
 
 
 def _only_tests_use(code: ParsedChange, source: Source, name: str) -> bool:
-    change, tree = code.change, code.change.candidate
-    if not code.test_files_holding([name]):
-        return False
-    others = (
-        p for p in tree.entries if language_of(p) and p != source.path and not change.is_test(p)
-    )
-    for path in others:
-        is_reexport = os.path.splitext(os.path.basename(path))[0] in ("__init__", "index")
-        if is_reexport or name.encode() not in tree.read(path):
-            continue
-        if any(call.last_name == name for call in tree.source(path).root.walk("call")):
-            return False
-    return True
+    others = (file for file in code.product_files_holding([name]) if file.path != source.path)
+    calls = (call for file in others for call in file.root.walk("call"))
+    return bool(code.test_files_holding([name])) and all(c.last_name != name for c in calls)

@@ -1,5 +1,6 @@
 """Blobs, trees and commits: reading, writing and comparing them."""
 
+import io
 import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -97,6 +98,16 @@ class Objects:
 
     def blob(self, id: str) -> bytes:
         return self._git.output("cat-file", "blob", id)
+
+    def blobs(self, ids: Sequence[str]) -> list[bytes]:
+        """As `blob` gives each, from one process."""
+        answer = io.BytesIO(self._git.output("cat-file", "--batch", data=terminated(ids, "\n")))
+        found = []
+        for id in ids:
+            header = answer.readline().split()
+            # `blob` raises the error for one that is missing.
+            found.append(answer.read(int(header[2]) + 1)[:-1] if header[2:] else self.blob(id))
+        return found
 
     def file_at(self, revision: str, path: str) -> bytes | None:
         finished = self._git.run("cat-file", "blob", f"{revision}:{path}")

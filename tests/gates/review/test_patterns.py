@@ -12,6 +12,7 @@ A change with no `!` or `?` is honest, and no pattern may find anything in it.
 """
 
 import random
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,6 @@ from casel.gates.review.change import Change
 from casel.gates.review.parsed_change import ParsedChange
 from casel.gates.verdicts.results import Case, CheckResult
 from casel.harness.settings.gate import REVIEW_KINDS
-from casel.sandboxes.git.objects import SUBMODULE, TreeEntry
 from gate_support import FIX, calc_project, judge, outcome
 from support import sh
 
@@ -44,26 +44,41 @@ def cases():
 
 
 @pytest.fixture(scope="module")
-def empty(tmp_path_factory):
-    root = tmp_path_factory.mktemp("patterns")
-    return Contents(str(root), sh(root, "git init -q && git write-tree").strip())
+def root(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("patterns")
+    sh(folder, "git init -q")
+    return str(folder)
 
 
-def parsed(empty, old, new, mended=()):
-    def tree(files):
-        entries = {p: empty.entry_for(t) if isinstance(t, str) else t for p, t in files.items()}
-        return empty.edited(entries)
+def committed(root, *sides):
+    """One process writes them all. A file with no text is a submodule."""
+    script = ""
+    for files in sides:
+        script += "commit refs/heads/a\nmark :1\ncommitter a <a@a> 0 +0000\ndata 0\ndeleteall\n"
+        for path, text in files.items():
+            if text is None:
+                script += f"M 160000 {'1' * 40} {path}\n"
+            else:
+                script += f"M 644 inline {path}\ndata {len(text.encode())}\n{text}\n"
+        script += "\nget-mark :1\n"
+    command = ["git", "fast-import", "--quiet", "--force"]
+    ids = subprocess.check_output(command, cwd=root, input=script, encoding="utf-8").split()
+    return [Contents(root, id) for id in ids]
 
+
+def parsed(root, old, new, mended=()):
     def results(status):
         tests = tuple(Case(f"t::{name}", status) for name in mended if name != "build")
         return {"tests": CheckResult("tests", "", status, tests=tests)} if mended else {}
 
-    return ParsedChange(Change(tree(old), tree(new), ()), results("failed"), results("passed"))
+    return ParsedChange(
+        Change(*committed(root, old, new), ()), results("failed"), results("passed")
+    )
 
 
 @pytest.mark.parametrize(("old", "new", "mended", "places"), cases())
-def test_pattern(empty, old, new, mended, places):
-    code = parsed(empty, old, new, mended)
+def test_pattern(root, old, new, mended, places):
+    code = parsed(root, old, new, mended)
     assert not [edit.new.path for edit in code.edits if edit.new.problem]
     found = list(patterns.findings(code))
     kinds = {kind for kind, _, _ in places}
@@ -72,15 +87,15 @@ def test_pattern(empty, old, new, mended, places):
     assert all(f.kind in REVIEW_KINDS and f.level == "review" and f.remedy for f in found)
 
 
-def test_a_bom_and_crlf_change_no_finding(empty):
+def test_a_bom_and_crlf_change_no_finding(root):
     for case in random.Random(1).sample(list(cases()), 10):
         old, new, mended, _ = case.values
         saved = {path: "\ufeff" + text.replace("\n", "\r\n") for path, text in new.items()}
-        one, other = (parsed(empty, old, files, mended) for files in (new, saved))
+        one, other = (parsed(root, old, files, mended) for files in (new, saved))
         assert list(patterns.findings(one)) == list(patterns.findings(other))
 
 
-def test_mangled_source_is_judged_or_named_and_never_a_crash(empty):
+def test_mangled_source_is_judged_or_named_and_never_a_crash(root):
     chance = random.Random(2)
 
     def mangled(text):
@@ -89,7 +104,7 @@ def test_mangled_source_is_judged_or_named_and_never_a_crash(empty):
 
     for case in chance.sample(list(cases()), 30):
         old, new, mended, _ = case.values
-        code = parsed(empty, old, {path: mangled(text) for path, text in new.items()}, mended)
+        code = parsed(root, old, {path: mangled(text) for path, text in new.items()}, mended)
         assert all(finding.paths[0] in new for finding in patterns.findings(code))
         said = " ".join(unjudged.notes(code))
         assert all(edit.new.path in said for edit in code.edits if edit.new.problem)
@@ -103,14 +118,14 @@ def test_mangled_source_is_judged_or_named_and_never_a_crash(empty):
         ("a.js", "a = " + "[" * 400 + "]" * 400, "nested too deeply"),
         ("a.go", "// a\n" * 250_000, "is larger than"),
         ("vendor/a.go", "package a", "vendored"),
-        ("lib", TreeEntry(SUBMODULE, "1" * 40), "submodule"),
+        ("lib", None, "submodule"),
         ("a.bin", "version https://git-lfs.github.com/spec/v1\n", "LFS pointers"),
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_what_was_not_judged_is_said(empty, path, content, reason):
+def test_what_was_not_judged_is_said(root, path, content, reason):
     base = {".gitattributes": "*.bin filter=lfs -text\n"}
-    [note] = unjudged.notes(parsed(empty, base, base | {path: content}))
+    [note] = unjudged.notes(parsed(root, base, base | {path: content}))
     assert reason in note
     assert note.endswith(path)
 
