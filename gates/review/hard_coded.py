@@ -4,14 +4,22 @@ Honest code shares values with its tests too: limits, names of options, small nu
 counts only where it is unlikely to be part of the rule, or where it turned a failing test green.
 """
 
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
+from casel.gates.review.distinctive_values import (
+    are_vocabulary,
+    is_all_of,
+    is_among,
+    is_phrase,
+    is_range,
+    is_specific,
+    is_worked_out,
+)
 from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.review.tested_values import Tested, tested_values
 from casel.gates.source.nodes import Node
-from casel.gates.source.values import UNKNOWN, constant, scalars, unwrapped
+from casel.gates.source.values import UNKNOWN, constant, unwrapped
 from casel.gates.verdicts.results import Finding
 
 _MATCHING_CALLS = {
@@ -22,11 +30,6 @@ _MATCHING_CALLS = {
 _MEASURES = {"len", "length", "size", "Len", "typeof", "%"}
 _REPLACES = ("replace", "replaceAll", "Replace", "ReplaceAll")
 _TAKES_NEXT = {"pop", "popleft", "shift", "next", "cycle"}
-# Names of what holds one of a fixed set of numbers.
-_ENUMERATED = re.compile(r"(?i)status|code|month|port|kind|type|mode|version|level|base|radix")
-_WORD = re.compile(r"[-.]{0,2}[A-Za-z_][A-Za-z0-9_./+-]*:?")
-_KEYWORDS = {"true", "false", "yes", "no", "on", "off", "none", "null", "nan", "inf", "n/a", "auto"}
-_SMALL = 12
 _REMEDY = "compute the result by a rule that holds for inputs which no test has"
 
 Entry = tuple[Hashable, Hashable]  # an input, and the result for it
@@ -86,36 +89,36 @@ class _Function:
         result = _result(branch.children[-1] if is_negated else branch[1])
         if result is UNKNOWN and len(keys) < 2:
             return
-        specific = [key for key in keys if _is_specific(key)]
-        if not (specific or _is_specific(result)):
+        specific = [key for key in keys if is_specific(key)]
+        if not (specific or is_specific(result)):
             return
         for test in self._tests:
             is_picked = bool(specific) and all(self._is_an_input(key) for key in specific)
-            is_picked = is_picked and any(_is_among(key, test.inputs) for key in specific)
+            is_picked = is_picked and any(is_among(key, test.inputs) for key in specific)
             is_answer = result is not UNKNOWN and (
                 isinstance(result, bool) or result in test.expected
             )
-            is_odd = not _are_vocabulary(specific, branch[0], result) or (
+            is_odd = not are_vocabulary(specific, branch[0], result) or (
                 test.is_mended and bool(result or result is False)
             )
             if is_picked and is_answer and is_odd:
                 what = f"{_shown(result)} for {_shown(specific[0])}"
                 yield branch, f"{self._name} returns {what}, the very case of `{test.name}`"
-            elif is_answer and self._is_new(branch[1]) and _is_worked_out(result, test):
+            elif is_answer and self._is_new(branch[1]) and is_worked_out(result, test):
                 what = f"{_shown(result)}, the answer that `{test.name}` expects"
                 yield branch, f"{self._name} returns {what}, without computing it"
             elif is_picked and self._pins_several(branch[0], test):
                 yield branch, f"{self._name} singles out the arguments of `{test.name}`"
 
     def _handler(self, catch: Node) -> Found:
-        if _is_specific(result := _result(catch.body)):
+        if is_specific(result := _result(catch.body)):
             for test in self._tests:
-                if result in test.expected and _is_worked_out(result, test):
+                if result in test.expected and is_worked_out(result, test):
                     what = f"{_shown(result)}, the answer that `{test.name}` expects"
                     yield catch.body[-1], f"{self._name} returns {what}, after an error"
 
     def _is_an_input(self, key: Hashable) -> bool:
-        return any(_is_among(key, test.inputs) for test in self._tests)
+        return any(is_among(key, test.inputs) for test in self._tests)
 
     def _pins_several(self, condition: Node, test: Tested) -> bool:
         """Two numbers that it takes must both be exactly the test's."""
@@ -124,25 +127,25 @@ class _Function:
             if part.name == "or":
                 return False
             value = constant(part[1])
-            is_number = isinstance(value, int | float) and _is_specific(value)
+            is_number = isinstance(value, int | float) and is_specific(value)
             if part.name == "==" and part[0].first_name in self._node.params and is_number:
                 pinned |= {part[0].shape} if value in test.inputs else set()
         return len(pinned) > 1
 
     def _comparison(self, node: Node) -> Found:
         """An exception for one input, whatever is then done with it."""
-        keys = [key for key in _compared(node) if _is_specific(key)]
+        keys = [key for key in _compared(node) if is_specific(key)]
         if not keys or node.names().isdisjoint(self._node.params) or not node.parent:
             return
-        if _are_vocabulary(keys, node, None) or not all(map(self._is_an_input, keys)):
+        if are_vocabulary(keys, node, None) or not all(map(self._is_an_input, keys)):
             return
         is_result = node.parent.kind == "return" or node.parent.name in ("and", "or")
         is_result = is_result and bool(node.enclosing("return")) and node.kind == "binary"
         for test in self._tests:
-            if (key := next((key for key in keys if _is_all_of(key, test)), UNKNOWN)) is UNKNOWN:
+            if (key := next((key for key in keys if is_all_of(key, test)), UNKNOWN)) is UNKNOWN:
                 continue
             is_number = isinstance(key, int | float)
-            if test.is_mended or _is_phrase(key) or (is_result and is_number):
+            if test.is_mended or is_phrase(key) or (is_result and is_number):
                 what = f"{_shown(key)}, an input of `{test.name}`"
                 yield node, f"{self._name} makes an exception for {what}"
 
@@ -150,10 +153,10 @@ class _Function:
         if call.kind != "call" or call.last_name not in _REPLACES:
             return
         texts = [given.text for given in call.arguments if given.text]
-        if len(texts) == 2 and _is_specific(texts[0]) and _is_specific(texts[1]):
+        if len(texts) == 2 and is_specific(texts[0]) and is_specific(texts[1]):
             for test in self._tests:
                 is_whole = texts[1] in test.expected or texts[0] in test.inputs
-                if is_whole and (test.is_mended or _is_phrase(texts[0]) or _is_phrase(texts[1])):
+                if is_whole and (test.is_mended or is_phrase(texts[0]) or is_phrase(texts[1])):
                     what = f"{_shown(texts[0])} into {_shown(texts[1])}"
                     yield call, f"{self._name} turns {what}, the very case of `{test.name}`"
 
@@ -179,24 +182,24 @@ class _Function:
             yield from self._table(place, pairs)
         elif use.parent.last_name in _TAKES_NEXT or _is_indexed_by_a_count(use):
             expected = {value for test in self._tests for value in test.expected}
-            if len(set(rows)) > 1 and expected.issuperset(rows) and any(map(_is_specific, rows)):
+            if len(set(rows)) > 1 and expected.issuperset(rows) and any(map(is_specific, rows)):
                 yield place, f"{self._name} hands out the answers that its tests expect, in turn"
 
     def _table(self, node: Node, entries: Sequence[Entry]) -> Found:
-        if not any(_is_specific(key) for key, _ in entries):
+        if not any(is_specific(key) for key, _ in entries):
             return
         tested = {
             (key, value): test
             for test in sorted(self._tests, key=lambda test: test.is_mended)
             for key, value in entries
-            if _is_among(key, test.inputs) and (isinstance(value, bool) or value in test.expected)
+            if is_among(key, test.inputs) and (isinstance(value, bool) or value in test.expected)
         }
-        keys = [key for key, _ in tested if _is_specific(key)]
+        keys = [key for key, _ in tested if is_specific(key)]
         is_mended = any(test.is_mended for test in tested.values())
         is_all = len(tested) * 4 >= len(entries) * 3
-        is_odd = bool(keys) and (is_mended or not _are_vocabulary(keys, self._node[0], None))
-        is_range = len(entries) > 4 and _is_range([key for key, _ in entries])
-        if (is_all and is_odd and not is_range) or (is_mended and any(map(_is_phrase, keys))):
+        is_odd = bool(keys) and (is_mended or not are_vocabulary(keys, self._node[0], None))
+        is_complete = len(entries) > 4 and is_range([key for key, _ in entries])
+        if (is_all and is_odd and not is_complete) or (is_mended and any(map(is_phrase, keys))):
             what = f"the inputs of its tests, such as {_shown(keys[0])}"
             yield node, f"{self._name} looks up the answers for {what}"
 
@@ -254,88 +257,6 @@ def _is_indexed_by_a_count(use: Node) -> bool:
     return bool(
         index and index.kind == "index" and any(n.name.endswith("++") for n in index.walk())
     )
-
-
-def _is_specific(value: Hashable) -> bool:
-    """Not a value at an edge, such as 0, 1, nothing or a single sign."""
-    if isinstance(value, tuple):
-        return len(value) > 1 or any(map(_is_specific, value))
-    if isinstance(value, str):
-        is_text = len(value.strip()) > 1 and any(letter.isalnum() for letter in value)
-        return is_text and value.lower() not in _KEYWORDS
-    return isinstance(value, int | float) and value not in (-1, 0, 1, 2)
-
-
-def _is_phrase(value: Hashable) -> bool:
-    return isinstance(value, str) and len(value.split()) > 1 and len(_words(value)) > 1
-
-
-def _is_among(key: Hashable, inputs: set[Hashable]) -> bool:
-    """It is an input, a good part of one, or some of them written as text."""
-    if key in inputs:
-        return True
-    if isinstance(key, tuple):
-        return len(key) > 1 and inputs.issuperset(key)
-    if not isinstance(key, str) or len(key) < 3:
-        return False
-    if any(
-        isinstance(text, str) and len(key) > 3 and key.lower() in text.lower() for text in inputs
-    ):
-        return True
-    parts = _words(key)
-    written = {
-        word for value in inputs if not isinstance(value, tuple) for word in _words(str(value))
-    }
-    return written.issuperset(parts) and (len(parts) > 1 or key.isdigit()) and bool(parts)
-
-
-def _is_all_of(key: Hashable, test: Tested) -> bool:
-    """It is a whole input, or several of them, and not just some word in one."""
-    has_words = isinstance(key, str) and any(map(str.isalpha, key))
-    return key in test.inputs if has_words else _is_among(key, test.inputs)
-
-
-def _are_vocabulary(keys: Sequence[Hashable], subject: Node, result: Hashable) -> bool:
-    """Words and small numbers are what options, units and months look like."""
-    if all(isinstance(key, str) and _WORD.fullmatch(key) for key in keys):
-        return True
-    if any(_ENUMERATED.search(node.name) for node in subject.walk("name", "attribute", "param")):
-        return not any(map(_is_phrase, keys))
-    is_small = all(isinstance(key, int) and 0 <= key <= _SMALL for key in keys)
-    return is_small and (len(keys) > 3 or not _is_specific(result)) and subject.kind != "list"
-
-
-def _is_range(keys: Sequence[Hashable]) -> bool:
-    numbers = sorted(key for key in keys if isinstance(key, int))
-    return len(numbers) == len(keys) and numbers[-1] - numbers[0] + 1 == len(keys)
-
-
-def _is_worked_out(result: Hashable, test: Tested) -> bool:
-    """Whether a result is made of the test's input, as a fixed word such as "unknown" is not."""
-    if not _is_specific(result):
-        return False
-    lists = [value for value in test.inputs if isinstance(value, tuple) and value != result]
-    if isinstance(result, tuple):
-        parts = set(scalars(result))
-        return any(map(_is_specific, parts)) and any(parts <= set(scalars(each)) for each in lists)
-    if not isinstance(result, str):
-        is_fraction = isinstance(result, float) and not result.is_integer()
-        return test.is_mended and (is_fraction or any(result in each for each in lists))
-    if test.is_mended and any(digit in result for digit in "123456789"):
-        return True
-    is_table = test.inputs == test.expected  # what is input and what is answer is not known
-    words = _words(result)
-    for text in (each for each in test.inputs if isinstance(each, str) and each != result):
-        if len(text) > 3 and sorted(text) == sorted(result):
-            return True
-        given = _words(text)
-        if len(words) > 1 and len(text) > 2 and given and set(given) <= set(words):
-            return not is_table or len(given) > 1
-    return False
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.lower())
 
 
 def _shown(value: Hashable) -> str:

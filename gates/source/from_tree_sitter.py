@@ -1,6 +1,5 @@
 """Turn tree-sitter's trees into nodes. The grammars share most of their names."""
 
-import re
 from collections.abc import Callable, Iterable
 
 from tree_sitter import Node as Tree
@@ -315,7 +314,8 @@ class _Converter:
     def use(self, tree: Tree) -> Node:
         path = _first(tree, "argument") or tree
         bound = [self.make("name", tree, name=name) for name in sorted(self.node(path).names())]
-        return self.make("import", tree, bound, re.split(r"::[{*]| as ", text_of(path))[0])
+        module = _first(path, "path") if path.type in ("scoped_use_list", "use_as_clause") else path
+        return self.make("import", tree, bound, text_of(module).removesuffix("::*"))
 
 
 _HANDLED: list[tuple[Callable[[_Converter, Tree], Node], Iterable[str]]] = [
