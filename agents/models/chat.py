@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import openai
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from casel.agents.models import api, schemas
 from casel.agents.models.api import Body, Endpoint, Json, Request
@@ -46,7 +46,9 @@ class _ToolCall(BaseModel):
     extra_content: Json | None = None  # Gemini's signature of the reasoning
 
 
-class _Message(BaseModel, extra="allow"):
+class _Message(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     content: str | list[Json] | None = None
     refusal: str | None = None
     tool_calls: list[_ToolCall] | None = None
@@ -74,6 +76,7 @@ class Chat:
         # OpenAI's reasoning models refuse `max_tokens`; Ollama and others ignore anything else.
         self._cap = "max_completion_tokens" if endpoint.is_vendor else "max_tokens"
         self._strict = self._has_tools = self._has_format = self._takes_reasoning = True
+        self._takes_cache_control = True
 
     def send(self, request: Request, seconds: float) -> AbstractContextManager[Body]:
         options: Json = {}
@@ -87,6 +90,9 @@ class Chat:
         if not self._has_tools and self._has_format:
             schema = {"name": "reply", "strict": True, "schema": schemas.whole_reply()}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
+        # Behind a gateway such as OpenRouter, Claude caches only when it is asked to.
+        if self._takes_cache_control and "claude" in request.model.lower():
+            options["cache_control"] = {"type": "ephemeral"}
         return self._sdk.chat.completions.with_streaming_response.create(
             model=request.model,
             messages=self._messages(system, request),
@@ -162,6 +168,9 @@ class Chat:
         if self._cap == "max_tokens" and "max_completion_tokens" in complaint:
             self._cap = "max_completion_tokens"
             return ""
+        if self._takes_cache_control and "cache_control" in complaint:
+            self._takes_cache_control = False
+            return "the server takes no `cache_control`, so prompts may not be cached"
         if self._takes_reasoning and any(
             re.search(rf"\W{key}['\"`]", complaint) for key in _REASONING
         ):

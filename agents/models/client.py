@@ -15,6 +15,7 @@ from casel.harness.text import one_line
 MAX_BYTES = 8_000_000
 LONGEST_WAIT = 60.0
 SMALLEST_CAP = 1024
+_MOST_BYTES_A_TOKEN = 10
 _NOT_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError")
 
 
@@ -31,6 +32,7 @@ class Client:
         self.endpoint, self._api = at, endpoint.connect(at)
         self._retries, self._notify = limits.retries, notify
         self.reply_tokens = limits.reply_tokens  # lowered where the server refuses it
+        self._has_warned = False
 
     def answer(self, request: Request, input_tokens: int, seconds: float) -> Answer:
         """Only a request that cannot have been billed is sent again.
@@ -42,6 +44,7 @@ class Client:
             request = request._replace(reply_tokens=min(request.reply_tokens, self.reply_tokens))
             result = self._ask(request, input_tokens, deadline)
             if isinstance(result, Answer):
+                self._warn_if_cut(request, result)
                 return result
             if self._give_way(result, request, input_tokens):
                 continue
@@ -101,6 +104,16 @@ class Client:
             answer.problem += f" at {request.reply_tokens:,} tokens (do less in one turn)"
         answer.problem = self._quote(answer.problem, 300)
         return answer
+
+    def _warn_if_cut(self, request: Request, answer: Answer) -> None:
+        """Ollama drops what its window cannot hold, and only its bill shows that."""
+        size = sum(message.size for message in request.messages)
+        if size > answer.input_tokens * _MOST_BYTES_A_TOKEN and not self._has_warned:
+            self._has_warned = True
+            self._notify(
+                f"the server counted {answer.input_tokens:,} tokens in {size:,} bytes, so it may "
+                "be cutting prompts short: raise its context size, or lower `run.context_tokens`"
+            )
 
     def _bill(self, document: Json) -> Answer:
         try:

@@ -28,6 +28,7 @@ _STATUSES = {
     re.compile(r"rate[ _-]?limit|too many requests|resource_exhausted"): 429,
     re.compile(r"overloaded|server_error|api_error|unavailable|timeout|timed out"): 503,
     _TOO_LONG: 400,
+    re.compile(r"invalid_prompt|policy_violation|bio_policy|data_residency"): 400,
 }
 
 

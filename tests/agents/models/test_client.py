@@ -17,8 +17,8 @@ def waits(monkeypatch):
     return asked
 
 
-def ask(url, api=""):
-    request = Request("m", "rules", [Message(kind="user", text="task")], 32_000)
+def ask(url, api="", model="m"):
+    request = Request(model, "rules", [Message(kind="user", text="task")], 32_000)
     return client.Client(endpoint.find(api, url, "m"), RunSettings(), print).answer(
         request, 9, 3600
     )
@@ -166,3 +166,27 @@ def test_a_key_that_the_server_repeats_is_not_kept(monkeypatch):
 def test_half_a_surrogate_pair_is_replaced():
     with server(completion("a\ud800")) as (url, _):
         assert ask(url).text == "a?"
+
+
+def test_a_policy_error_inside_a_200_stops_at_once():
+    body = {"status": "failed", "output": [], "error": {"code": "misalignment_policy_violation"}}
+    with server((200, body)) as (url, requests), pytest.raises(Stopped, match="policy"):
+        ask(url, "responses")
+    assert len(requests) == 1
+
+
+def test_claude_behind_a_gateway_is_asked_to_cache_if_the_gateway_allows_it():
+    with server(error(400, "unknown field cache_control"), completion("ok")) as (url, requests):
+        ask(url, model="anthropic/claude-sonnet-5-6")
+        ask(url, model="qwen3")
+    assert ["cache_control" in request for request in requests] == [True, False, False]
+
+
+def test_a_server_that_cuts_prompts_short_is_named_once():
+    said = []
+    with server(completion("ok", usage=(4096, 1))) as (url, _):
+        model = client.Client(endpoint.find("", url, "m"), RunSettings(), said.append)
+        for size, warnings in (16_000, 0), (50_000, 1), (60_000, 1):
+            model.answer(Request("m", "", [Message(kind="user", text="x" * size)], 9), 9, 60)
+            assert len(said) == warnings
+    assert "context_tokens" in said[0]
