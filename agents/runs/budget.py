@@ -13,7 +13,7 @@ LIMITS: dict[Stop, type[int] | type[float]] = {
 DEFAULT_COST = 20.0
 CACHE_WRITE = 1.25  # times the price of input
 SHORT_REPLY = 8192  # near the end of a budget, the cap on a reply is lowered this far
-SURE_TURNS = 3  # of each pass, whatever share of the tokens the side roles have used
+SURE_TURNS = 2  # of each pass, whatever the side roles have used: one to look, and one to act
 
 
 def flag(limit: str) -> str:

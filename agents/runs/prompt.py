@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from casel.agents.runs.budget import SURE_TURNS
 from casel.agents.state import RunState
 from casel.agents.team.roles import FOUNDER, Role
 from casel.harness.settings import Settings, load
@@ -61,9 +62,12 @@ def room(state: RunState, limits: RunSettings) -> int:
 def brief(state: RunState, settings: Settings, role: Role, team: Sequence[Role]) -> list[Part]:
     """The parts that may change while a conversation goes on."""
     size = room(state, settings.run)
+    duties = [role.brief, _may_write(role, team)]
+    if role.name != FOUNDER:
+        duties.append(f"You may get only {SURE_TURNS} replies: read all you need in the first.")
     parts = [
         Part("Milestone", _milestone(state), size // 8),
-        Part(f"You are the {role.name}", f"{role.brief}\n{_may_write(role, team)}", size // 15),
+        Part(f"You are the {role.name}", "\n".join(duties), size // 15),
         Part("Decisions", _bullets(state.decisions), size // 30),
     ]
     if role.name == FOUNDER or role.duty == "decide":

@@ -15,6 +15,7 @@ from casel.sandboxes.errors import UsageError
 
 _SMALLEST_PROMPT = 2000  # tokens
 _LAST_TURN = "This is the last turn of your pass: finish your work and end the pass in this reply."
+_HURRY = "Your share of the tokens is spent: finish your work and end the pass now."
 
 
 class Responders:
@@ -78,16 +79,16 @@ class Responders:
         whole, before = state.conversations[role.name], messages
         while True:
             sent = conversation.tokens(state.conversations[role.name], messages)
-            last = self._is_last(run, role, sent)
-            if last and messages[-1].text != _LAST_TURN:
-                messages += conversation.say(run, role, _LAST_TURN)
+            warning = self._warning(run, role, sent)
+            if warning and messages[-1].text != warning:
+                messages += conversation.say(run, role, warning)
             cap = min(client.reply_tokens, max(limits.context_tokens - sent, _SMALLEST_PROMPT))
             cap = budget.reply_cap(state, limits, sent, cap, self.price(role))
             request = Request(model, prompt.RULES, messages, cap, f"{state.id}-{role.name}"[:64])
             run.doing(f"{role.name}: waiting for {model}")
             try:
                 answer = client.answer(request, sent, budget.seconds_left(state.usage, limits))
-                return Turn(role=role.name, answer=answer, last=last)
+                return Turn(role=role.name, answer=answer, last=warning == _LAST_TURN)
             except ConversationRefused as refusal:
                 limit = min(sent, prompt.token_limit(state, limits, model)) * 3 // 4
                 if refusal.is_too_long and limit >= _SMALLEST_PROMPT:
@@ -98,11 +99,13 @@ class Responders:
                 state.conversations[role.name] = whole
                 messages = conversation.begin(run, role, server, before, str(refusal))
 
-    def _is_last(self, run: Run, role: Role, sent: int) -> bool:
+    def _warning(self, run: Run, role: Role, sent: int) -> str:
+        """What a side role is told if its pass must end."""
         if role.name == FOUNDER:
-            return False
+            return ""
         if run.state.work.turns.get(role.name, 0) + 1 >= schedule.PASS_TURNS:
-            return True
+            return _LAST_TURN
+        if not budget.is_share_spent(run.state, self._limits, role.name, sent):
+            return ""
         # To cut off the role that closes the milestone would only send the work round again.
-        closes = role.name in schedule.closers(run.state, run.roles)
-        return not closes and budget.is_share_spent(run.state, self._limits, role.name, sent)
+        return _HURRY if role.name in schedule.closers(run.state, run.roles) else _LAST_TURN

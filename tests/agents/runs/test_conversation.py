@@ -141,20 +141,28 @@ def test_side_roles_get_the_diff_and_are_held_to_their_share(tmp_path):
     rules = "role.release.enabled = false\nrole.tester.joins.files = 1\n" + QUICK
     root = project(tmp_path, rules, **PARTS)
     founder = [calls(read("part1")), calls(FIX, COMPLETE)]
-    tester = [calls(write("test_new.py")), calls(read("part2")), calls(read("part3"))]
+    tester = [calls(read("part2")), calls(write("test_new.py"))]
     back = calls({**ACCEPT, "accept": False, "comments": "Again."})
     with server(*founder, *tester, back, calls(COMPLETE), calls(ACCEPT)) as (url, sent):
         report = run(root, url)
-    assert (report["closed"], report["usage"]["side_tokens"]) == (["mean"], 5000)
-    for request in sent[2], sent[5], sent[7]:
+    assert (report["closed"], report["usage"]["side_tokens"]) == (["mean"], 4000)
+    for request in sent[2], sent[4], sent[6]:
         assert (len(request["messages"]), request["tools"]) == (2, sent[0]["tools"])
         assert "+    return sum(xs) / len(xs)" in told(request)
         assert "part1" not in told(request)
-    assert ["last turn" in told(request) for request in sent[2:5]] == [False, False, True]
-    assert ("test_new.py" in told(sent[6]), "part2" in told(sent[6])) == (True, False)
-    assert restarts([sent[1], sent[6]]) == []
+    assert ["last turn" in told(request) for request in sent[2:4]] == [False, True]
+    assert ("test_new.py" in told(sent[5]), "part2" in told(sent[5])) == (True, False)
+    assert restarts([sent[1], sent[5]]) == []
     # A replay counts no tokens, and must still end the pass where the run did.
     with open(report["script"], "a") as script:
         script.write(json.dumps({"role": "tester", "actions": [write("test_late.py"), DONE]}))
     replay = casel_json(root, "run", "--script", report["script"])[1]
     assert sh(root, f"git diff {report['branch']} {replay['branch']}") == ""
+
+
+def test_the_role_that_closes_is_hurried_and_not_cut_off(tmp_path):
+    release = [calls(read("part1")), calls(read("part2")), calls(COMPLETE)]
+    with server(calls(FIX, COMPLETE), *release) as (url, sent):
+        report = run(project(tmp_path, QUICK, **PARTS), url)
+    assert report["closed"] == ["mean"]
+    assert ["share of the tokens" in told(request) for request in sent[1:]] == [False, True, True]
