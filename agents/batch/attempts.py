@@ -39,7 +39,7 @@ def command(
         flags.append(f"--max-cost={limits['cost']}")
     if (folder / ARCHIVE).exists():
         return ("resume", *flags), {ARCHIVE: (folder / ARCHIVE).read_bytes()}
-    given = {"model": job.model, "base-url": job.base_url, "agent": job.agent}
+    given = {"model": job.model, "base-url": job.base_url, "api": job.api or "", "agent": job.agent}
     given |= {"backend": job.backend or "", "script": job.script and f"../{SCRIPT}"}
     flags += [f"--{flag}={value}" for flag, value in given.items() if value]
     if job.task:

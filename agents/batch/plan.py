@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from casel.harness.settings.limit import read_limited
 from casel.harness.settings.validate import read_toml
 
-_RUN_KEYS = ("task", "model", "base_url", "agent", "script", "backend")
+_RUN_KEYS = ("task", "model", "base_url", "api", "agent", "script", "backend")
 
 
 class Job(NamedTuple):
@@ -22,6 +22,7 @@ class Job(NamedTuple):
     agent: str = ""
     script: str = ""
     backend: Literal["overlay", "docker", "worktree", "host"] | None = None
+    api: Literal["chat", "responses", "anthropic"] | None = None
 
     def problem(self) -> str | None:
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", self.name, re.ASCII):
@@ -35,8 +36,9 @@ class Job(NamedTuple):
                 return f"a {self.kind} takes no `{key}`"
         if self.kind == "run" and sum(map(bool, (self.model, self.agent, self.script))) != 1:
             return "a run needs exactly one of `model`, `agent` and `script`"
-        if self.base_url and not self.model:
-            return "`base_url` needs a `model`"
+        for key in ("base_url", "api"):
+            if getattr(self, key) and not self.model:
+                return f"`{key}` needs a `model`"
         return None
 
 

@@ -36,7 +36,7 @@ class Record(pydantic.BaseModel):
 def _definition(job: Job) -> str:
     """Stored records hold this hash, so a key that is added here must be empty by default."""
     keys = ["name", "repository", "kind", "ref", "base", "task"]
-    keys += ["model", "base_url", "agent", "script", "backend"]
+    keys += ["model", "base_url", "api", "agent", "script", "backend"]
     given = sorted((key, value) for key in keys if (value := getattr(job, key)))
     return hashlib.sha256(ascii(given).encode()).hexdigest()[:16]
 

@@ -37,6 +37,7 @@ def test_a_bom_and_crlf_change_nothing(tmp_path, bom, end):
         (GATE + 'ref = "\\u0000"\n', "NUL"),
         (RUN, "exactly one of"),
         (RUN + 'agent = "a"\nbase_url = "u"\n', "`base_url` needs a `model`"),
+        (RUN + 'agent = "a"\napi = "chat"\n', "`api` needs a `model`"),
         ("", "`job` is missing"),
         ("job = []", "there is no [[job]]"),
         pytest.param("#" * 1_000_001, "larger than the limit", id="huge"),
