@@ -6,7 +6,7 @@ or ANTHROPIC_API_KEY.
 Exits 0 when all milestones are closed, 75 when the run waits for a person, and 1 otherwise.
 
 Example:
-  casel run --model gpt-5 --max-turns 100
+  casel run --model gpt-6.2-sol --max-turns 100
   casel run "make mean() keep its fraction" --agent 'claude -p --permission-mode acceptEdits'
 """
 
