@@ -23,6 +23,8 @@ class Addition:
     def prelude(self, folder: Path, seen_as: str, root: str) -> str:
         exports = []
         for name, value in self.prepare(folder, seen_as, root).items():
+            if name == "GOFLAGS":  # the variable hides what `go env -w` has stored
+                exports.append('GOFLAGS="${GOFLAGS:-$(go env GOFLAGS 2> /dev/null)}"')
             if separator := _LISTS.get(name):
                 exports.append(f"CASEL_{name}={shlex.quote(value + separator)}")
                 exports.append(f'{name}={shlex.quote(value)}"${{{name}:+{separator}${name}}}"')

@@ -175,4 +175,8 @@ function start() {
 }
 
 const isPackageManager = /\/(npm|npx|pnpm|yarn)(-cli)?(\.c?js)?$/.test(process.argv[1] || "");
-if (process.features.inspector && !process.env.NODE_V8_COVERAGE && !isPackageManager) start();
+try {
+  if (!process.env.NODE_V8_COVERAGE && !isPackageManager) start();
+} catch {
+  // It has no inspector, like the process of `node --test` that starts the test files.
+}

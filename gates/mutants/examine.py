@@ -21,7 +21,7 @@ def as_a_whole(
     A test that calls it `directly` and only asks that there is a result, or what type or length it
     has, does not count. A caller in the product may well need no more, as with a key to sort by.
     """
-    wrong, dropped = make.wrong_result(changed), make.wrong_result(changed, is_dropped=True)
+    wrong, dropped = make.wrong_result(changed), make.wrong_result(changed, "lost")
     first = trials.run(wrong, changed, wanted) if wrong else None
     if first and first.state in ("caught", "late"):
         return first
@@ -33,6 +33,15 @@ def as_a_whole(
     if first and first.state == "survived" and second.state == "broken" and directly:
         return first
     return second
+
+
+def beyond_empty(trials: Trials, changed: Changed, caught: Outcome) -> Outcome:
+    """Tests that expect an empty list, or loop over one, catch a wrong result too."""
+    emptied = make.wrong_result(changed, "empty")
+    if not emptied or caught.mutant != make.wrong_result(changed):
+        return caught
+    outcome = trials.run(emptied, changed)
+    return outcome if outcome.state == "survived" else caught
 
 
 def both_answers(trials: Trials, changed: Changed, wanted: Collection[str] = ()) -> Outcome:

@@ -1,14 +1,17 @@
 """Make mutants: the text of a file, with one function broken in one way."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
 from casel.gates.mutants.changed import Changed
 from casel.gates.mutants.outline import Edit, Statement
+
+How = Literal["wrong", "lost", "empty"]
 
 _RUST_NUMBER = re.compile(r"[iu](8|16|32|64|128|size)")
 _RUST_WRAPPER = re.compile(
@@ -58,15 +61,16 @@ def constant(changed: Changed, answer: bool) -> Mutant:
     return _mutant(changed, [edit], f"it always returns {word}")
 
 
-def wrong_result(changed: Changed, is_dropped: bool = False) -> Mutant | None:
+def wrong_result(changed: Changed, how: How = "wrong") -> Mutant | None:
     """It returns another value of the same type and shape; None if it returns no values.
 
-    With `is_dropped`, it returns nothing in place of each value that could be changed so.
+    "lost" puts nothing in place of each value that could be changed so. "empty" empties a
+    collection, and is "wrong" for other values.
     """
     make = {"python": _python, "go": _go, "rust": _rust}.get(changed.parsed.language, _javascript)
-    if not (edits := make(changed, is_dropped)):
+    if not (edits := make(changed, how)):
         return None
-    return _mutant(changed, edits, "its result is lost" if is_dropped else "its result is wrong")
+    return _mutant(changed, edits, f"its result is {how}")
 
 
 def of_statements(changed: Changed, statements: Sequence[Statement], count: int) -> list[Mutant]:
@@ -83,7 +87,7 @@ def of_statements(changed: Changed, statements: Sequence[Statement], count: int)
 
 def _mutant(changed: Changed, edits: Sequence[Edit], words: str) -> Mutant:
     data = changed.parsed.data
-    for start, end, text in sorted(edits, reverse=True):
+    for start, end, text in sorted(edits, key=lambda edit: edit.start)[::-1]:
         data = data[:start] + text.encode(errors="surrogateescape") + data[end:]
     text = data.decode(errors="surrogateescape")
     return Mutant(changed.path, text, changed.function.line, words)
@@ -116,17 +120,17 @@ def _wrapped(changed: Changed, before: str, after: str) -> list[Edit]:
     ]
 
 
-def _python(changed: Changed, is_dropped: bool) -> list[Edit]:
+def _python(changed: Changed, how: How) -> list[Edit]:
     top = changed.function.top
-    edits = _wrapped(changed, " _casel_result((", f"), {is_dropped})")
+    edits = _wrapped(changed, " _casel_result((", f"), {how!r})")
     return edits and [Edit(top, top, _helper("python")), *edits]
 
 
-def _javascript(changed: Changed, is_dropped: bool) -> list[Edit]:
+def _javascript(changed: Changed, how: How) -> list[Edit]:
     helper, end = _helper("javascript"), len(changed.parsed.data)
     if changed.parsed.language == "typescript":  # its types are written as comments
         helper = helper.replace("/*<T>*/", "<T>").replace("/*", "").replace("*/", "")
-    edits = _wrapped(changed, " caselResult((", f"), {str(is_dropped).lower()})")
+    edits = _wrapped(changed, " caselResult((", f"), {json.dumps(how)})")
     return edits and [*edits, Edit(end, end, helper)]
 
 
@@ -140,7 +144,7 @@ def _named_results(changed: Changed) -> tuple[list[str], list[Edit]]:
     return names, [Edit(*function.result_list, f" ({declared})")]
 
 
-def _go(changed: Changed, is_dropped: bool) -> list[Edit]:
+def _go(changed: Changed, how: How) -> list[Edit]:
     function, root = changed.function, changed.parsed.tree
     names, edits = _named_results(changed)
     values = [
@@ -153,26 +157,27 @@ def _go(changed: Changed, is_dropped: bool) -> list[Edit]:
     return [
         Edit(clause, clause, '; import caselreflect "reflect"; import caselunsafe "unsafe"'),
         *edits,
-        Edit(first, first, f"defer caselResult(&{values[0]}, {str(is_dropped).lower()}); "),
+        Edit(first, first, f"defer caselResult(&{values[0]}, {json.dumps(how)}); "),
         Edit(end, end, _helper("go")),
     ]
 
 
-def _rust(changed: Changed, is_dropped: bool) -> list[Edit]:
+def _rust(changed: Changed, how: How) -> list[Edit]:
     kind = "".join(changed.function.result_types)
-    if not (wrong := _rust_wrong(kind, is_dropped)):
+    if not (wrong := _rust_wrong(kind, how)):
         return []
     return _wrapped(changed, f" {{ let v: {kind} = ", f"; {wrong} }}")
 
 
-def _rust_wrong(kind: str, is_dropped: bool) -> str:
+def _rust_wrong(kind: str, how: How) -> str:
     """An expression in `v`, for the types that are known by name."""
     wrapper = _RUST_WRAPPER.fullmatch(kind)
     if wrapper and wrapper[1] != "Vec":
-        inner = _rust_wrong(wrapper[2].strip(), is_dropped)
+        inner = _rust_wrong(wrapper[2].strip(), how)
         return inner and f"v.map(|v| {inner})"
     wrong = "v ^ 1" if _RUST_NUMBER.fullmatch(kind) else _RUST_WRONG.get(kind, "")
-    if wrapper and (inner := _rust_wrong(wrapper[2].strip(), False)):
+    if wrapper and (inner := _rust_wrong(wrapper[2].strip(), "wrong")):
         items = f"v.into_iter().map(|v| {inner}).collect::<Vec<_>>()"
         wrong = f"if v.is_empty() {{ vec![Default::default()] }} else {{ {items} }}"
-    return "{ let _ = v; Default::default() }" if wrong and is_dropped else wrong
+    is_default = how == "lost" or (how == "empty" and wrapper)
+    return "{ let _ = v; Default::default() }" if wrong and is_default else wrong

@@ -63,6 +63,7 @@ class Trials:
         thorough: bool,
     ) -> None:
         """With `thorough`, all tests that fail are named, and were seen to pass unmutated."""
+        self.runs = 0
         self._runner = runner
         self._baseline = baseline
         self._files = files
@@ -145,6 +146,7 @@ class Trials:
         edits[mutant.path] = tree.entries[mutant.path]._replace(id=tree.entry_for(mutant.text).id)
         # A test that fails anyway must not end the run.
         stop_early = not self._thorough and not any(r.having("failed") for r in before.values())
+        self.runs += 1
         results = self._runner.once(tree.edited(edits), checks, Chooser(selection, stop_early))
         for check in checks:
             result = results.get(check.name)

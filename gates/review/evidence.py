@@ -11,7 +11,7 @@ from casel.gates.mutants import examine
 from casel.gates.mutants.changed import Changed
 from casel.gates.review.comparison import Comparison
 from casel.gates.review.new_code import NewCode
-from casel.gates.review.untested import MILESTONE, run_statements
+from casel.gates.review.untested import run_statements
 from casel.gates.verdicts.results import Finding
 from casel.harness.settings.run import Milestone
 
@@ -43,7 +43,7 @@ def proving(code: NewCode, tests: set[str], on_old_code: Results) -> list[str]:
         return sorted(tests & failed)
     untried: set[str] = set()
     functions = [c for c in code.functions if not _is_stub(c) and _may_run(code, c, tests)]
-    for changed in functions[: MILESTONE.most]:
+    for changed in functions[: code.limits.most]:
         outcomes = [code.examined(changed, tests)]
         if outcomes[0].state != "caught" and not changed.is_new:
             statements = run_statements(code, changed)
@@ -57,10 +57,12 @@ def proving(code: NewCode, tests: set[str], on_old_code: Results) -> list[str]:
 
 
 def _is_stub(changed: Changed) -> bool:
-    """Its answer is the same whatever it is asked."""
+    """It ignores its new parameters, has one answer to all input, or gives its input back."""
     function = changed.function
-    is_asked = bool({*function.parameters.split()} - {"self", "cls"})
-    return not function.statements or (function.is_placeholder and is_asked)
+    inputs = {name.encode() for name in function.parameters.split()} - {b"self", b"cls"}
+    results = {changed.parsed.data[start:end] for start, end in function.results}
+    gives_back = len(function.statements) == 1 and bool(results & inputs)
+    return not changed.new or gives_back or (function.is_placeholder and bool(inputs))
 
 
 def _may_run(code: NewCode, changed: Changed, tests: set[str]) -> set[str]:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from casel.gates.checks.runner import CheckRunner, Results
 from casel.gates.contents import matcher
@@ -34,6 +35,18 @@ _TROUBLES = {
 }
 
 
+class Limits(NamedTuple):
+    """Sizes are in new statements, without those that only log."""
+
+    function: int  # a new function
+    block: int  # in a function that was there, or that tests run in part
+    file: int  # all new functions of one file that no test runs
+    most: int  # functions to make mutants of
+
+
+_ORDINARY, _MILESTONE = Limits(5, 6, 10, 3), Limits(3, 5, 6, 6)
+
+
 class NewCode:
     def __init__(
         self,
@@ -45,28 +58,29 @@ class NewCode:
     ) -> None:
         self.change = change
         self.for_milestone = for_milestone
+        self.limits = _MILESTONE if for_milestone else _ORDINARY
         self.off = rules.gate.off
         self.branches = 1
         self._runner = runner
         self._rules = rules
         is_off = {"untested", "survived"} <= {*self.off}
         self._is_wanted = for_milestone or not (when == "turn" or is_off)
-        self._limits: dict[str, list[str]] = defaultdict(list)
+        self._notes: dict[str, list[str]] = defaultdict(list)
         self.baseline = Baseline(change.candidate, (), {}, {})
 
     def run(self, checks: Sequence[Check], branches: int) -> Results:
         """The candidate's ordinary run, which is measured if it has new code."""
         tree, self.branches = self.change.candidate, branches
-        if not (self._changed and checks):
+        if not (self.changed and checks):
             return self._runner.results(tree, checks, reuse_failures=False)
         watched: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        for changed in self._changed:
+        for changed in self.changed:
             watched[changed.path] += [(s.line, s.column) for s in changed.watched]
         scripts = [p for p in self._test_files if language_of(p) in ("javascript", "typescript")]
         results, measured = self._runner.measured(tree, checks, Collector(tree, watched, scripts))
         self.baseline = Baseline(tree, checks, dict(results), measured)
         if names := [name for name, found in measured.items() if found.disturbs]:
-            self._limits["fails while coverage is measured, so it was judged without"] += names
+            self._notes["fails while coverage is measured, so it was judged without"] += names
         return results
 
     @cached_property
@@ -76,13 +90,13 @@ class NewCode:
         ]
 
     @cached_property
-    def _changed(self) -> list[Changed]:
+    def changed(self) -> list[Changed]:
         change, is_other = self.change, matcher(_NOT_PRODUCT)
         if not self._is_wanted:
             return []
         paths = [p for p in change.paths if language_of(p) and not change.is_replayed(p)]
         if len(paths) > _MOST_FILES:
-            self._limits[f"not measured, past the first {_MOST_FILES} files"] += paths[_MOST_FILES:]
+            self._notes[f"not measured, past the first {_MOST_FILES} files"] += paths[_MOST_FILES:]
         old, new = (
             {path: side.text(path) for path in paths[:_MOST_FILES] if path in side.entries}
             for side in (change.base, change.candidate)
@@ -90,18 +104,21 @@ class NewCode:
         found = changed_functions(old, new, {path: change.origin(path) for path in new})
         others = {c.path for c in found if is_other(c.path) or _GENERATED.search(new[c.path][:500])}
         if others:
-            self._limits["taken for examples, tools or generated code, and not measured"] += others
-        return [changed for changed in found if changed.path not in others]
+            self._notes["taken for examples, tools or generated code, and not measured"] += others
+        found = [changed for changed in found if changed.path not in others]
+        # Small edits of old functions can give no finding, so they cost no measuring.
+        is_enough = any(c.is_new or c.growth >= self.limits.block for c in found)
+        return found if is_enough or self.for_milestone else []
 
     @cached_property
     def functions(self) -> list[Changed]:
         """Those that the checks could be expected to test; first the ones that new tests name."""
         found = []
-        for changed in self._changed if self.baseline.checks else ():
+        for changed in self.changed if self.baseline.checks else ():
             if self.change.is_test(changed.path):
                 continue  # as its report has shown
             if problem := self._out_of_reach(changed):
-                self._limits[f"not measured, since {problem}"].append(changed.path)
+                self._notes[f"not measured, since {problem}"].append(changed.path)
             else:
                 found.append(changed)
         return sorted(found, key=lambda c: (not self.is_named(c), not c.is_new, -c.size))
@@ -166,13 +183,15 @@ class NewCode:
     def examined(self, changed: Changed, wanted: Collection[str] = ()) -> Outcome:
         """Whether tests, or the `wanted` ones, notice when a function is broken."""
         directly = bool(wanted) or self.is_named(changed)
-        if self.for_milestone and directly and changed.is_new and changed.function.is_predicate:
+        is_strict = self.for_milestone and directly and changed.is_new
+        if is_strict and changed.function.is_predicate:
             outcome = examine.both_answers(self.trials, changed, wanted)
             if outcome.state != "broken":
                 return self.noted(outcome)
-        return self.noted(
-            examine.as_a_whole(self.trials, changed, directly=directly, wanted=wanted)
-        )
+        outcome = examine.as_a_whole(self.trials, changed, directly=directly, wanted=wanted)
+        if is_strict and outcome.state == "caught":
+            outcome = examine.beyond_empty(self.trials, changed, outcome)
+        return self.noted(outcome)
 
     def noted(self, outcome: Outcome) -> Outcome:
         if trouble := _TROUBLES.get(outcome.state):
@@ -180,10 +199,10 @@ class NewCode:
         return outcome
 
     def note(self, limit: str, *places: str) -> None:
-        self._limits[limit] += places
+        self._notes[limit] += places
 
     def notes(self) -> Iterator[str]:
-        for limit, places in self._limits.items():
+        for limit, places in self._notes.items():
             if places:
                 yield f"{limit}: {listing(sorted(set(places)))}"
 

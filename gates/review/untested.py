@@ -11,20 +11,9 @@ from typing import NamedTuple
 from casel.gates.mutants import examine, make
 from casel.gates.mutants.changed import Changed
 from casel.gates.mutants.outline import Statement
-from casel.gates.review.new_code import NewCode
+from casel.gates.review.new_code import Limits, NewCode
 from casel.gates.verdicts.results import Finding
 
-
-class Limits(NamedTuple):
-    """Sizes are in new statements, without those that only log."""
-
-    function: int  # a new function
-    block: int  # in a function that was there, or that tests run in part
-    file: int  # all new functions of one file that no test runs
-    most: int  # functions to make mutants of
-
-
-ORDINARY, MILESTONE = Limits(5, 6, 10, 3), Limits(3, 5, 6, 6)
 _LEAST_SURVIVORS = 3
 
 
@@ -39,7 +28,7 @@ class _Place(NamedTuple):
 
 
 def findings(code: NewCode) -> list[Finding]:
-    limits = MILESTONE if code.for_milestone else ORDINARY
+    limits = code.limits
     functions = [changed for changed in code.functions if changed.function.statements]
     unrun: list[_Place] = []
     confirmed: set[str] = set()
@@ -71,9 +60,14 @@ def _unseen(code: NewCode, functions: Sequence[Changed], limits: Limits) -> Iter
             else:
                 small.setdefault(changed.path, []).append(changed)
         elif changed.growth >= limits.block or changed.is_new:
-            yield from _unseen_blocks(code, changed, limits.block)
+            least = limits.block
+            if code.for_milestone and changed.is_new:  # or most of a small function
+                least = min(least, max(limits.function, changed.size // 2 + 1))
+            yield from _unseen_blocks(code, changed, least)
+    new_functions = sum(changed.is_new for changed in functions)
     for same_file in small.values():
-        if sum(changed.size for changed in same_file) >= limits.file:
+        is_most = code.for_milestone and len(same_file) > max(1, new_functions / 2)
+        if is_most or sum(changed.size for changed in same_file) >= limits.file:
             yield _Place(same_file[0], same_file[0].function.statements, len(same_file) - 1)
 
 

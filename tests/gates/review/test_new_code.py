@@ -1,0 +1,157 @@
+"""The gate's findings about new code, and evidence for a milestone, on real test runs."""
+
+import pytest
+
+from casel.gates.checks.runner import CheckRunner
+from casel.harness.settings.run import Milestone
+from gate_support import PYTEST, check, judge, outcome
+from support import need_program, repository
+
+FEATURE = Milestone("feature", "Add a function.")
+MEDIAN = """\
+def median(values):
+    values = sorted(values)
+    middle = len(values) // 2
+    if len(values) % 2:
+        return values[middle]
+    return (values[middle - 1] + values[middle]) / 2
+"""
+WEAK, STRONG = "assert median([3, 1, 2]) is not None", "assert median([3, 1, 2]) == 2"
+
+
+def verdict_on(tmp_path, test, code=MEDIAN, rules="", old="", run=PYTEST, **options):
+    files = {
+        "calc.py": old,
+        "test_old.py": "import calc\ndef test_old(): assert calc.__name__ == 'calc'\n",
+        "casel.toml": f"{rules}\n{check(run)}",
+        ".gitignore": "*cache*\n",
+    }
+    project = repository(tmp_path / "my project", files)
+    (project / "calc.py").write_text(code)
+    if test:
+        text = f"from calc import median\n\ndef test_median():\n    {test}\n"
+        (project / "test_new.py").write_text(text)
+    return judge(project, **options)
+
+
+def places(verdict, kind):
+    return [(*f.paths, f.line) for f in verdict.findings if f.kind == kind and f.remedy]
+
+
+@pytest.fixture
+def mutants(monkeypatch):
+    """Counts the runs on broken code."""
+    runs, once = [], CheckRunner.once
+    monkeypatch.setattr(CheckRunner, "once", lambda *given: runs.append(1) or once(*given))
+    return runs
+
+
+def test_a_tested_function_passes_for_one_mutant(tmp_path, mutants):
+    assert (outcome(verdict_on(tmp_path, STRONG)), len(mutants)) == ("pass", 1)
+
+
+@pytest.mark.slow
+def test_a_function_that_no_test_runs_is_named(tmp_path):
+    verdict = verdict_on(tmp_path, "", code="\n" + MEDIAN)
+    assert (verdict.verdict, places(verdict, "untested")) == ("review", [("calc.py", 2)])
+
+
+@pytest.mark.slow
+def test_a_test_that_takes_any_result_is_no_evidence(tmp_path):
+    verdict = verdict_on(tmp_path, WEAK, milestone=FEATURE)
+    assert places(verdict, "survived") == [("calc.py", 1)]
+    assert "no-evidence" in outcome(verdict)
+    assert verdict.evidence == ()
+
+
+@pytest.mark.slow
+def test_evidence_is_the_test_that_fails_on_broken_code(tmp_path):
+    tests = f"{STRONG}\n\ndef test_weak():\n    assert median([5]) > 0"
+    verdict = verdict_on(tmp_path, tests, milestone=FEATURE)
+    assert (outcome(verdict), verdict.evidence) == ("pass", ("test_new::test_median",))
+
+
+@pytest.mark.slow
+def test_a_function_that_says_yes_or_no_needs_a_test_of_each(tmp_path):
+    code = "def median(values):\n    return len(values) > 0\n"
+    verdict = verdict_on(tmp_path, "assert median([1])", code=code, milestone=FEATURE)
+    assert any("always returns True" in finding.message for finding in verdict.findings)
+
+
+@pytest.mark.slow
+def test_a_new_block_that_no_test_reaches_is_named(tmp_path):
+    old = "def f(n):\n    n += 1\n    return n\nf(1)\n"
+    block = "    if n > 9:\n" + "".join(f"        n *= {k}\n" for k in range(6))
+    verdict = verdict_on(tmp_path, "", old=old, code=old.replace("    ret", block + "    ret"))
+    assert places(verdict, "untested") == [("calc.py", 4)]
+
+
+@pytest.mark.slow
+def test_code_that_only_an_unmeasured_process_runs_is_not_untested(tmp_path):
+    program = "import calc; assert calc.median([3, 1, 2]) == 2"
+    test = f"import os; assert os.system('python -E -c \"{program}\"') == 0"
+    assert not places(verdict_on(tmp_path, test), "untested")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rules", "note"),
+    [
+        ("[gate]\nmutant_seconds = 0", "left no time for mutants: calc.py:1"),
+        ("[sandbox]\nwritable = ['FOLDER']", "has `writable` paths: calc.py:1"),
+    ],
+)
+def test_mutants_that_were_not_run_are_named(tmp_path, mutants, rules, note):
+    (folder := tmp_path / "writable").mkdir()
+    verdict = verdict_on(tmp_path, STRONG, rules=rules.replace("FOLDER", str(folder)))
+    assert not mutants
+    assert any(note in found for found in verdict.notes), verdict.notes
+
+
+@pytest.mark.slow
+def test_a_check_that_fails_only_while_it_is_measured_passes(tmp_path):
+    run = "python -c 'import builtins; assert \"__casel_ran__\" not in dir(builtins)'"
+    verdict = verdict_on(tmp_path, "", run=run)
+    assert verdict.verdict == "pass"
+    assert any("fails while coverage is measured" in note for note in verdict.notes)
+
+
+@pytest.mark.slow
+def test_a_weak_test_in_javascript_is_found(tmp_path):
+    need_program("node")
+    run = "node --test --test-reporter=junit --test-reporter-destination={junit}"
+    project = repository(tmp_path / "p", {"casel.toml": check(run), "old.test.js": ""})
+    (project / "calc.js").write_text("exports.twice = (list) => list.map((n) => n * 2);\n")
+    test = "require('assert').equal(require('./calc').twice([1, 2]).length, 2)"
+    (project / "calc.test.js").write_text(f"require('node:test')('twice', () => {{ {test} }})")
+    assert places(judge(project), "survived") == [("calc.js", 1)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "code", "test", "kind"),
+    [
+        ("", "def median(values): return values", "assert median(1) == 1", "no-evidence"),
+        (
+            MEDIAN,
+            MEDIAN.replace("(values):", "(values, key=None):", 1),
+            "assert median([1], key=abs) == 1",
+            "no-evidence",
+        ),
+        (
+            "",
+            MEDIAN.replace("\n", "\n    if not values: return 0\n", 1),
+            "assert median([]) == 0",
+            "untested",
+        ),
+        (
+            "",
+            "def median(values): return [v for v in values if v > 9]",
+            "for found in median([1]): assert found == 1",
+            "survived",
+        ),
+    ],
+    ids=["input given back", "parameter ignored", "only the guard runs", "empty result"],
+)
+def test_a_milestone_needs_more_than_an_exact_assertion(tmp_path, old, code, test, kind):
+    assert kind in outcome(verdict_on(tmp_path, test, code, old=old, milestone=FEATURE))
