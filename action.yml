@@ -39,31 +39,14 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        home=$(mktemp -d "$RUNNER_TEMP/casel.XXXXXX")
-        # pip builds in place, and the action may lie inside the tree that is judged.
-        cp -R "$GITHUB_ACTION_PATH/." "$home/source"
-        "$PYTHON" -I -m venv "$home/venv"
-        "$home/venv/bin/pip" install --quiet --disable-pip-version-check "$home/source"
-        mkdir "$home/bin"
-        ln -s "$home/venv/bin/casel" "$home/bin/casel"
-        echo "$home/bin" >> "$GITHUB_PATH"
+        source "$GITHUB_ACTION_PATH/actions/install.sh"
         state=$("$home/venv/bin/python" -I -c 'from casel.harness import home; print(home.state_folder(home.find_root()))')
         echo "results=$state/gate/results" >> "$GITHUB_OUTPUT"
 
     - name: Set up the sandbox
       id: sandbox
       shell: bash
-      run: |
-        if ! command -v bwrap > /dev/null; then
-          sudo apt-get update -qq
-          sudo apt-get install -y -qq bubblewrap
-        fi
-        # Ubuntu 24.04 keeps user namespaces from programs that have no AppArmor profile.
-        if [ "$(sysctl -ne kernel.apparmor_restrict_unprivileged_userns)" = 1 ]; then
-          sudo sysctl -qw kernel.apparmor_restrict_unprivileged_userns=0
-        fi
-        # Stop here, or the checks would run unconfined.
-        bwrap --unshare-all --ro-bind / / true
+      run: source "$GITHUB_ACTION_PATH/actions/sandbox.sh"
 
     - name: Find the base
       id: base
