@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from casel.agents.state import Progress, RunState
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Event, Request
 from casel.harness.workspace import Workspace
+from casel.sandboxes.git.process import GitError
+from casel.sandboxes.git.repository import Repository
 
 _REJECTED = ("refused", "rejected", "sent_back", "conflict", "denied")
 
@@ -16,6 +19,7 @@ class Milestone(NamedTuple):
     progress: Progress
     verdict: Verdict | None
     turns: int
+    paths: list[str]  # that its commit changes
 
 
 class Role(NamedTuple):
@@ -75,6 +79,7 @@ def gather(ws: Workspace, state: RunState) -> Facts:
             progress,
             Verdict.from_json(progress.verdict) if progress.verdict else None,
             turns_on[progress.milestone.id],
+            _paths(ws, progress),
         )
         for progress in state.milestones
     ]
@@ -94,6 +99,14 @@ def gather(ws: Workspace, state: RunState) -> Facts:
     ids = {event.id for event in events} | {progress.request for progress in state.milestones}
     waiting = [r for r in ws.journal.waiting() if r.id in ids or r.data.get("run") == state.id]
     return Facts(state, events, milestones, roles, actions, rejections, waiting)
+
+
+def _paths(ws: Workspace, progress: Progress) -> list[str]:
+    if progress.commit:
+        with suppress(GitError):  # the branch is deleted, and git has pruned its commits
+            changes = Repository(ws.root).objects.differences(progress.base, progress.commit)
+            return [change.path for change in changes]
+    return []
 
 
 def risk(action: Event) -> float:

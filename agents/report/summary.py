@@ -1,20 +1,35 @@
 """The report as Markdown, short enough for the body of a pull request."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from casel.agents.report.facts import Facts, Milestone, clock
 from casel.agents.report.titles import title
+from casel.agents.runs import budget, commit_message
 from casel.gates.verdicts.ci import describe
 from casel.gates.verdicts.markdown import table, words
 from casel.gates.verdicts.plain_text import listing
 from casel.harness.messages import next_step
-from casel.harness.text import count
 
 LIMIT = 60_000  # GitHub takes 65,536 characters
 
 
-def render(facts: Facts) -> str:
-    return joined(_parts(facts))
+def render(facts: Facts, on_github: bool = False) -> str:
+    """`on_github`, a person steers the run by comments, and has no terminal."""
+    return joined(_parts(facts, on_github))
+
+
+def status(facts: Facts, on_github: bool) -> str:
+    state, usage = facts.state, facts.state.usage
+    # Those details end in a command for a terminal.
+    is_plain = state.stopped in ("done", "waiting") or (
+        on_github and state.stopped in budget.LIMITS
+    )
+    why = "" if is_plain or not state.detail else f" ({words(state.detail, 500)})"
+    spent = commit_message.spending(usage.turns, usage.tokens, usage.cost)
+    if state.source.agent:
+        spent += ", and whatever the external agent spent"
+    return f"Status: **{facts.ending}**{why}. Spent: {spent}; time {clock(usage.seconds)}."
 
 
 def joined(parts: Iterable[str]) -> str:
@@ -25,30 +40,24 @@ def joined(parts: Iterable[str]) -> str:
     return text
 
 
-def _parts(facts: Facts) -> Iterator[str]:
-    state, usage = facts.state, facts.state.usage
+def _parts(facts: Facts, on_github: bool) -> Iterator[str]:
+    state, slash = facts.state, "/" if on_github else ""
     yield f"## Run {words(state.id)}: {state.headline}"
     if state.mission:
         yield f"Mission: {words(state.mission, 1000)}"
-    why = "" if state.stopped == "done" else words(state.detail, 500)
-    yield f"Status: **{facts.ending}**. {why}".rstrip()
+    yield status(facts, on_github)
     yield "\n".join(f"> - {words(caution, 600)}" for caution in facts.cautions)
     yield from section(
         "Waiting for a person",
-        [f"{words(r.summary)}: {words(r.reason)} ({words(next_step(r))})" for r in facts.waiting],
+        [f"{words(r.summary)}: {words(r.reason)} (`{slash}{next_step(r)}`)" for r in facts.waiting],
     )
-    yield from section(
-        "Findings",
-        [
-            f"**{finding.level}** in {words(each.progress.milestone.id)}: "
-            + words(describe(finding), 600)
-            for each in facts.milestones
-            if each.verdict
-            for finding in each.verdict.findings
-        ],
-    )
+    yield from section("Open findings", [text for m in facts.milestones for text in _findings(m)])
+    if committed := [each for each in facts.milestones if each.progress.commit]:
+        yield "### What changed"
+        for each in committed:
+            yield from _change(each)
     yield "### Milestones"
-    head = ("Milestone", "Goal", "Status", "Verdict", "Evidence", "Commit")
+    head = ("Milestone", "Goal", "Status", "Verdict", "Commit")
     yield table(head, map(_row, facts.milestones))
     decisions = [event for event in facts.events if event.kind == "decision"]
     yield from section("Decisions", [f"{words(e.role)}: {words(e.summary)}" for e in decisions])
@@ -60,13 +69,8 @@ def _parts(facts: Facts) -> Iterator[str]:
         ],
     )
     yield "### Risk and spend"
-    spent = count(usage.turns, "turn")
-    if usage.tokens:
-        spent += f", {count(usage.tokens, 'token')}"
-    if usage.cost:
-        spent += f", cost {usage.cost:.2f}"
     modes = ", ".join(f"{number} {mode}" for mode, number in facts.modes.items())
-    yield f"{spent}, time {clock(usage.seconds)}. Actions: {words(modes) or 'none'}."
+    yield f"Actions: {words(modes) or 'none'}."
     yield table(
         ("Role", "Turns", "Actions", "Rejections", "Tokens", "Risk (sum of p·c)"),
         [
@@ -76,11 +80,43 @@ def _parts(facts: Facts) -> Iterator[str]:
     )
 
 
+def _findings(milestone: Milestone) -> Iterator[str]:
+    progress, verdict = milestone.progress, milestone.verdict
+    name = words(progress.milestone.id)
+    for finding in verdict.findings if verdict else ():
+        approved = ", approved by a person" if verdict and verdict.approved else ""
+        yield f"**{finding.level}** in {name}{approved}: {words(describe(finding), 600)}"
+    for objection in progress.objections:
+        yield f"**objection** in {name}: {words(objection, 1000)}"
+
+
+def _change(milestone: Milestone) -> Iterator[str]:
+    progress, verdict = milestone.progress, milestone.verdict
+    yield f"#### {words(commit_message.subject(progress))} ({progress.commit[:10]})"
+    # An agent's own words are quoted: nothing has checked them.
+    texts = "\n\n".join(commit_message.accounts(progress))
+    paragraphs = filter(str.strip, re.split(r"\n\s*\n|\n(?=- )", texts))
+    yield "\n>\n".join(f"> {words(paragraph, 3000)}" for paragraph in paragraphs)
+    evidence = "no test or command passes only with this change"
+    if verdict and verdict.evidence:
+        evidence = f"passes only with this change: {listing(verdict.evidence, 10)}"
+    passed = [c.name for c in verdict.checks if c.status == "passed"] if verdict else []
+    rows = {
+        "Files": listing(milestone.paths, 20),
+        "Evidence": evidence,
+        "Checks that passed": listing(passed, 20),
+        "Spent": commit_message.spending(progress.turns, progress.tokens, progress.cost),
+    }
+    if not progress.turns:  # an earlier version did not count them
+        del rows["Spent"]
+    yield "\n".join(f"- **{name}:** {words(text, 2500)}" for name, text in rows.items() if text)
+
+
 def _row(milestone: Milestone) -> tuple[str, ...]:
     progress, verdict = milestone.progress, milestone.verdict
-    result = evidence = ""
+    result = ""
     if verdict:
-        result, evidence = verdict.verdict, listing(verdict.evidence, 2)
+        result = verdict.verdict
         if verdict.approved:
             result += " (review approved)"
     return (
@@ -88,7 +124,6 @@ def _row(milestone: Milestone) -> tuple[str, ...]:
         progress.milestone.goal,
         progress.status,
         result,
-        evidence,
         progress.commit[:10],
     )
 

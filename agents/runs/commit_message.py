@@ -26,6 +26,11 @@ def subject(progress: Progress) -> str:
     return own or one_line(progress.milestone.goal.strip().partition("\n")[0], WIDTH)
 
 
+def title(progress: Progress) -> str:
+    """Of a pull request. A squash makes it the subject of a commit."""
+    return _inert(subject(progress))
+
+
 def accounts(progress: Progress) -> list[str]:
     """What the roles say of their changes, the founder first."""
     _, founders = _split(progress.accounts.get(FOUNDER, ""))
@@ -57,9 +62,9 @@ def spending(turns: int, tokens: int, cost: float) -> str:
 
 
 def write(progress: Progress, verdict: Verdict, trailers: Sequence[str]) -> str:
-    title, goal = subject(progress), one_line(progress.milestone.goal, 500)
+    heading, goal = subject(progress), one_line(progress.milestone.goal, 500)
     paragraphs = [_wrapped(text) for text in accounts(progress)]
-    if goal != title:
+    if goal != heading:
         paragraphs.append(_wrapped(f"Goal: {goal}"))
     passed = [check.name for check in verdict.checks if check.status == "passed"]
     paragraphs += [
@@ -70,15 +75,15 @@ def write(progress: Progress, verdict: Verdict, trailers: Sequence[str]) -> str:
         + f"\nSpent: {spending(progress.turns, progress.tokens, progress.cost)}.",
     ]
     return "\n\n".join(
-        [_inert("\n\n".join([title, *filter(None, paragraphs)])), "\n".join(trailers)]
+        [_inert("\n\n".join([heading, *filter(None, paragraphs)])), "\n".join(trailers)]
     )
 
 
-def _list(title: str, items: Sequence[str]) -> str:
+def _list(heading: str, items: Sequence[str]) -> str:
     lines = [f"- {one_line(item, 400)}" for item in items[:_LISTED]]
     if items[_LISTED:]:
         lines.append(f"- and {len(items) - _LISTED:,} more")
-    return _wrapped("\n".join([title, *lines])) if lines else ""
+    return _wrapped("\n".join([heading, *lines])) if lines else ""
 
 
 def _wrapped(text: str) -> str:

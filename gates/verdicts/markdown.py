@@ -10,7 +10,7 @@ def words(text: str, limit: int = 300) -> str:
     """One line that links nowhere, mentions nobody and closes no issue. Fits a table's cell."""
     escaped = re.sub(r"[\\`*_\[\]<>|~&!$]", r"\\\g<0>", one_line(text, limit))
     # GitHub finds mentions and addresses after it has undone the escapes.
-    return re.sub(r"[@#]|:(?=//)|(?<=www)(?=\.)", r"\g<0>&#8203;", escaped)
+    return re.sub(r"[@#]|:(?=//)|(?<=www)(?=\.)|\b(?i:gh)-(?=\d)", r"\g<0>&#8203;", escaped)
 
 
 def block(text: str) -> str:

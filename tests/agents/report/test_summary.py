@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from runs import ALONE, COMPLETE, FIX, completion, project, reply, run_script, server
 from support import casel, casel_json
 
-NASTY = "fixes #12 | @team <img src=x> [link](http://x.test)\n# Heading"
+NASTY = "fixes #12 GH-12 | @team <img src=x> [link](http://x.test)\n# Heading"
 
 
 def test_the_summary_has_the_spend_and_agents_words_stay_words(tmp_path):
@@ -18,9 +18,21 @@ def test_the_summary_has_the_spend_and_agents_words_stay_words(tmp_path):
     html = MarkdownIt("commonmark").enable("table").render(text)
     assert "1 turn, 1,000 tokens, cost 1.00" in text
     assert f"casel approve {run['waiting'][0]}" in text
-    assert not re.search(r"<img|<a |<h1|#12|@team|http://", html)
-    assert html.count("<td>") == 12
+    assert not re.search(r"<img|<a |<h1|#12|GH-12|@team|http://", html)
+    assert html.count("<td>") == 11
     assert html.count("&lt;img src=x&gt;") >= 2
+
+
+def test_the_summary_says_what_changed_and_why_and_on_what_evidence(tmp_path):
+    root = project(tmp_path, ALONE)
+    account = f"Divide exactly\n\nFloor division lost the fraction.\n\n{NASTY}"
+    run_script(root, [reply(FIX, {"type": "complete", "summary": account})])
+    html = MarkdownIt().render(casel(root, "report", "--markdown").stdout)
+    assert "<h4>Divide exactly (" in html
+    assert "<blockquote>\n<p>Floor division lost the fraction.</p>" in html
+    assert "Files:</strong> calc.py<" in html
+    assert re.search("Evidence:.*only with this change: .*grep -q // calc.py", html)
+    assert not re.search(r"<img|<a |<h1|#12|@team|http://", html)
 
 
 def test_a_long_summary_fits_a_pull_request(tmp_path):
