@@ -31,6 +31,7 @@ COMMANDS = {
     "run": "let an agent work through the milestones",
     "resume": "go on with a run that stopped",
     "report": "write the report of a day or a run, as HTML or Markdown",
+    "github": "do one step of the action that turns an issue into a pull request",
     "demo": "watch a scripted team build a small issue tracker",
     "batch": "do many runs and gates, here or on a cluster",
     "install": "put casel under Claude Code or Codex",

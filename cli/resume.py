@@ -13,7 +13,7 @@ import argparse
 
 from casel.agents.demo import play
 from casel.agents.runs import archive, start, store
-from casel.cli.run import add_shared_flags, conclude, following, limits_of, person
+from casel.cli.run import add_shared_flags, conclude, following, limits_of, model_of, person
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
 
@@ -34,12 +34,11 @@ def run(args: argparse.Namespace) -> int:
             raise UsageError(f"{args.carry} holds the run {state.id}, not {args.run}")
     else:
         state = store.load(ws.state, args.run)
-    source = {key: value for key in ("model", "base_url", "api") if (value := getattr(args, key))}
     with following(ws, state.id, args.carry) as observer:
         asked = person(args)
         if state.source.demo:
             asked = play.person(observer)
         state = start.resume(
-            ws, state.id, observer, asked, limits_of(args), source, args.say.strip()
+            ws, state.id, observer, asked, limits_of(args), model_of(args), args.say.strip()
         )
     return conclude(ws, state, args.json, args.carry)

@@ -74,12 +74,20 @@ def limits_of(args: argparse.Namespace) -> dict[str, float]:
     return {name: value for name in budget.LIMITS if (value := getattr(args, name)) is not None}
 
 
+def model_of(args: argparse.Namespace) -> dict[str, str]:
+    return {key: value for key in ("model", "base_url", "api") if (value := getattr(args, key))}
+
+
 def run(args: argparse.Namespace) -> int:
+    ws = Workspace.open()
+    return conclude(ws, begin(ws, args), args.json, args.carry)
+
+
+def begin(ws: Workspace, args: argparse.Namespace, defers_reviews: bool = False) -> RunState:
     if not (args.model or args.agent or args.script or "").strip():
         raise UsageError("--model, --agent or --script must not be empty")
     if args.carry and args.in_place:
         raise UsageError("a run made with --in-place stays in its checkout: leave out --carry")
-    ws = Workspace.open()
     if args.carry:
         archive.check_target(args.carry)
         archive.check_unused(ws, args.carry)
@@ -92,10 +100,10 @@ def run(args: argparse.Namespace) -> int:
     )
     options = {"in_place": args.in_place, "backend": args.backend, "image": args.image}
     state = start.plan(ws, source, args.task, limits=limits_of(args), **options)
+    state.defers_reviews = defers_reviews
     script = scripted.read(args.script) if args.script else None
     with following(ws, state.id, args.carry) as observer:
-        state = start.begin(ws, state, script, observer, person(args))
-    return conclude(ws, state, args.json, args.carry)
+        return start.begin(ws, state, script, observer, person(args))
 
 
 @contextmanager

@@ -29,12 +29,12 @@ def publish(verdict: Verdict, junit: str | None = None) -> list[str]:
             raise UsageError(f"{junit} cannot be written: {error.strerror}") from None
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return []
-    _append("GITHUB_STEP_SUMMARY", summary(verdict))
-    _append("GITHUB_OUTPUT", f"verdict={verdict.verdict}\ntree={verdict.tree}")
+    append_to("GITHUB_STEP_SUMMARY", summary(verdict))
+    append_to("GITHUB_OUTPUT", f"verdict={verdict.verdict}\ntree={verdict.tree}")
     return annotations(verdict)
 
 
-def _append(variable: str, text: str) -> None:
+def append_to(variable: str, text: str) -> None:
     if path := os.environ.get(variable):
         with open(path, "a", encoding="utf-8") as file:
             file.write(f"{text}\n")

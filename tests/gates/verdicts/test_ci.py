@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -56,11 +57,14 @@ def test_junit_fails_for_tests_checks_and_findings_alike(tmp_path):
 
 def test_the_examples_pass_actionlint_against_the_action(tmp_path):
     need_program("actionlint")
-    project = repository(tmp_path / "project", {"action.yml": (ROOT / "action.yml").read_text()})
+    actions = {
+        name: (ROOT / name).read_text() for name in ("action.yml", "actions/issue/action.yml")
+    }
+    project = repository(tmp_path / "project", actions)
     (project / ".github/workflows").mkdir(parents=True)
     for example in ROOT.glob("examples/*.yml"):
         # actionlint checks the inputs of a local action only.
-        text = example.read_text().replace("uses: OWNER/casel@v0.1.0", "uses: ./")
+        text = re.sub(r"uses: OWNER/casel/?(.*)@v0.1.0", r"uses: ./\1", example.read_text())
         (project / ".github/workflows" / example.name).write_text(text)
     assert sh(project, "actionlint") == ""
 
@@ -84,13 +88,15 @@ def run_step(project, id, **env):
     return done, dict(line.split("=", 1) for line in output.read_text().splitlines())
 
 
-def test_the_actions_own_steps_pass_actionlint(tmp_path):
+@pytest.mark.parametrize("file", ["action.yml", "actions/issue/action.yml"])
+def test_the_actions_own_steps_pass_actionlint(tmp_path, file):
     """actionlint reads only workflows, so the steps are put into one."""
     need_program("actionlint")
-    inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    action = yaml.safe_load((ROOT / file).read_text())
+    inputs = action["inputs"]
     workflow = {
         "on": {"workflow_call": {"inputs": {name: {"type": "string"} for name in inputs}}},
-        "jobs": {"gate": {"runs-on": "ubuntu-24.04", "steps": action_steps()}},
+        "jobs": {"gate": {"runs-on": "ubuntu-24.04", "steps": action["runs"]["steps"]}},
     }
     (tmp_path / "steps.yml").write_text(yaml.safe_dump(workflow))
     assert sh(tmp_path, "actionlint steps.yml") == ""
