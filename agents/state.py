@@ -61,6 +61,7 @@ class Source(BaseModel):
     base_url: str = ""
     api: str = ""  # empty: it follows from the model and the server
     agent: str = ""
+    confine: bool = False  # the agent runs as under `casel wrap`
     script: bool = False  # a copy of it is in the run's folder
     demo: bool = False
 

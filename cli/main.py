@@ -35,6 +35,7 @@ COMMANDS = {
     "demo": "watch a scripted team build a small issue tracker",
     "batch": "do many runs and gates, here or on a cluster",
     "install": "put casel under Claude Code or Codex",
+    "wrap": "run any other agent confined, with its work undoable",
     "hook": "answer an agent host's hook",
     "mcp": "serve casel's tools over MCP",
     "calibrate": "refit the router on your journal and certify its threshold",

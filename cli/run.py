@@ -43,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--model", metavar="NAME", help="a model that plays all roles")
     source.add_argument("--agent", metavar="COMMAND", help="a shell command as the founder")
     source.add_argument("--script", metavar="FILE", help="JSON Lines of replies, as a run records")
+    parser.add_argument("--confine", action="store_true", help="confine the agent, as `wrap` does")
     parser.add_argument("--in-place", action="store_true", help="edit this checkout, undoably")
     parser.add_argument("--backend", choices=BACKENDS, help="the sandbox for commands and checks")
     parser.add_argument("--image", help="the image of the docker backend")
@@ -86,6 +87,8 @@ def run(args: argparse.Namespace) -> int:
 def begin(ws: Workspace, args: argparse.Namespace, defers_reviews: bool = False) -> RunState:
     if not (args.model or args.agent or args.script or "").strip():
         raise UsageError("--model, --agent or --script must not be empty")
+    if args.confine and not args.agent:
+        raise UsageError("--confine is for --agent; a model's commands are always confined")
     if args.carry and args.in_place:
         raise UsageError("a run made with --in-place stays in its checkout: leave out --carry")
     if args.carry:
@@ -96,6 +99,7 @@ def begin(ws: Workspace, args: argparse.Namespace, defers_reviews: bool = False)
         base_url=args.base_url or "",
         api=args.api or "",
         agent=args.agent or "",
+        confine=args.confine,
         script=bool(args.script),
     )
     options = {"in_place": args.in_place, "backend": args.backend, "image": args.image}

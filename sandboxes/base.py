@@ -91,6 +91,7 @@ class Command(NamedTuple):
     movable: Sequence[str] = ()  # folders in those that a trial copies, so that it can rename them
     # For a job: reads the output and decides when it is over, which may be after its shell's end.
     supervisor: Callable[[Running], None] | None = None
+    descriptors: tuple[int, ...] = ()  # open files that it inherits; not in a container
 
     @property
     def may_reach_out(self) -> bool:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from casel.agents.runs import budget, dependencies, rollback, submodules
+from casel.agents.runs import budget, confined_agent, dependencies, rollback, submodules
 from casel.agents.runs.run import Run
-from casel.agents.state import Answer, Stopped
+from casel.agents.state import Answer, Source, Stopped
 from casel.gates.verdicts.plain_text import listing
 from casel.harness.home import OUTER_HOME, state_home
 from casel.harness.journal.timeline import Journal
 from casel.harness.text import count, cut_middle, one_line
+from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.files import remove_tree
 from casel.sandboxes.git.folders import common_folder
@@ -34,7 +35,9 @@ _GENERATED = GitIgnoreSpec.from_lines(
 )
 
 
-def confinement() -> str:
+def confinement(ws: Workspace, source: Source) -> str:
+    if source.confine:
+        return confined_agent.describe(ws, source.agent)
     if bubblewrap.with_mounts(["true"], "/", []):
         return (
             "the agent works in a private clone; your checkout and repository are read-only to it "
@@ -55,7 +58,9 @@ def attempt(run: Run, task: str) -> Answer:
     rollback.snapshot(run)
     clone, number = Clone(run), state.work.attempts + 1
     clone.prepare()
-    state.agent_confinement = confinement()
+    state.agent_confinement = confinement(
+        run.project.at(run.project.root, run.settings), state.source
+    )
     run.doing(f"founder: attempt {number} of {limits.max_attempts} by the agent")
     result = _launch(run, clone, task, number)
     run.observer.agent_output("stdout", b"")
@@ -161,8 +166,7 @@ class Clone:
 
 def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
     root = str(clone.root)
-    env = {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
-    env |= {
+    own = {
         "CASEL_AGENT": "1",
         "CASEL_ATTEMPT": str(number),
         "CASEL_HOME": str(clone.home),
@@ -171,21 +175,32 @@ def _launch(run: Run, clone: Clone, task: str, number: int) -> Result:
         "PWD": root,
         **dependencies.activation(run.project.root, root),
     }
-    argv = ("bash", "-c", run.state.source.agent)
+    command = Command(
+        ("bash", "-c", run.state.source.agent),
+        root,
+        own,
+        timeout=budget.seconds_left(run.state.usage, run.settings.run),
+        stdin=lambda: iter([task.encode(errors="replace")]),
+        listener=run.observer.agent_output,
+    )
+    if not run.state.source.confine:
+        return _run_on_host(run, clone, command)
+    result = confined_agent.run(run.project.at(root, run.settings), run.project.root, command)
+    for note in result.notes:
+        run.observer.notify(note)
+    return result
+
+
+def _run_on_host(run: Run, clone: Clone, command: Command) -> Result:
+    env = {name: value for name, value in os.environ.items() if name not in _LOCATION_VARIABLES}
     read_only = (run.project.root, common_folder(run.project.root))
     mounts = [
         *(Mount(folder, folder, "read") for folder in read_only),
         Mount(state_home(), state_home(), "hide"),
         Mount(str(clone.shared), str(clone.shared)),
     ]
-    command = Command(
-        tuple(bubblewrap.with_mounts(argv, root, mounts) or argv),
-        root,
-        timeout=budget.seconds_left(run.state.usage, run.settings.run),
-        stdin=lambda: iter([task.encode(errors="replace")]),
-        listener=run.observer.agent_output,
-    )
-    child = process.start(command.argv, root, env, command)
+    argv = bubblewrap.with_mounts(command.argv, command.cwd, mounts) or command.argv
+    child = process.start(argv, command.cwd, {**env, **command.env}, command)
     with process.if_casel_dies("kill", "-9", f"-{child.pid}"):
         return process.finish(
             child, command, lambda: process.kill_session(child.pid), confined=False

@@ -166,7 +166,7 @@ def _check(
         state.confined = False
         observer.notify(f"commands are not confined on the {sandbox.name} backend")
     if state.source.agent:
-        observer.notify(external_agent.confinement())
+        observer.notify(external_agent.confinement(ws.at(ws.root, settings), state.source))
         if settings.run.max_cost is not None or "max_tokens" in state.limits:
             observer.notify("max_cost and max_tokens do not cover what the external agent spends")
     return responders

@@ -43,7 +43,7 @@ def start(
         patience=patience,
         follower=options.follower,
     )
-    command = command._replace(joins_jobs=True, read_only=_protected(journal, root))
+    command = command._replace(joins_jobs=True, read_only=protected_paths(journal, root))
     temporary.note_job_output(journal, command)
     with closing(launcher):
         view = trials.in_place(journal, root, launcher)
@@ -73,7 +73,7 @@ def _would_create_protected(missing: Sequence[str]) -> str | None:
     return None
 
 
-def _protected(journal: Journal, root: str) -> tuple[str, ...]:
+def protected_paths(journal: Journal, root: str) -> tuple[str, ...]:
     """Nobody is there to hold what a job does later, so it cannot change these at all."""
     names, git = protected_names, common_folder(root)
     with suppress(OSError):  # git treats an empty one as a missing one

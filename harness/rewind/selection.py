@@ -133,7 +133,7 @@ def _last_prompt(journal: Journal, root: str) -> str:
         *(os.fsencode(root), INCIDENTAL),
     )
     if not last:
-        raise FailedError("no prompt of Claude Code or Codex has changes that are applied here")
+        raise FailedError("no prompt of an agent has changes that are applied here")
     return str(last[0])
 
 

@@ -61,6 +61,22 @@ def _is_host_pattern(text: str) -> bool:
     )
 
 
+class Profile(NamedTuple):
+    """What `casel wrap` opens to one agent, besides what [sandbox] opens to all."""
+
+    include: tuple[str, ...] = ()  # other profiles
+    network: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()  # variables that may hold the address of a model's server
+    ports: tuple[int, ...] = ()
+    env: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+
+    def problem(self) -> str | None:
+        shared = ("network", "ports", "env", "readable", "writable")
+        return SandboxSettings(**{key: getattr(self, key) for key in shared}).problem()
+
+
 class JournalSettings(NamedTuple):
     max_megabytes: int = 2048
 
@@ -77,6 +93,7 @@ class Settings(NamedTuple):
     run: RunSettings = RunSettings()
     role: Mapping[str, RoleSettings] = {}
     milestone: tuple[Milestone, ...] = ()
+    profile: Mapping[str, Profile] = {}
 
     def problem(self) -> str | None:
         for what, names in (

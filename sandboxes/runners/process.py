@@ -35,7 +35,7 @@ def start(
         stdin=subprocess.PIPE if command.stdin else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        pass_fds=fds,
+        pass_fds=[*fds, *command.descriptors],
         start_new_session=True,
     )
 

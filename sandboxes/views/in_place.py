@@ -5,8 +5,9 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
 
 from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.errors import CaselError
@@ -29,6 +30,15 @@ from casel.sandboxes.views.other_processes import OtherWriters
 
 # Is given what others changed since the last checkpoint, while the old versions still exist.
 Observer = Callable[[Sequence[Change]], None]
+
+
+class Progress(NamedTuple):
+    """What a command that is still running has changed since its last checkpoint."""
+
+    changes: Sequence[Change]
+    # Takes the next checkpoint, less the paths that it is given, which come up again. Returns
+    # where the checkpoint holds each path that changed once more in the meantime.
+    checkpoint: Callable[[Set[str]], dict[str, str]]
 
 
 class InPlace:
@@ -83,7 +93,8 @@ class InPlace:
             before = self._update(mirrors, "command")
             with _closed_after_writing(self._folders.root, before) as also_opened:
                 result = self._run(command, before, own)
-            changes, notes = self._changes_by_command(mirrors, command.argv[-1])
+            scans = feed.may_miss_writes_of(command.argv[-1])
+            changes, notes, _ = self._changes_by_command(mirrors, scans=scans)
             notes += self._advice(mirrors)
             result = result._replace(notes=(*result.notes, *notes))
             if self.runner.can_mount and system.BIRTH_TIMES_ARE_FIXED:
@@ -94,6 +105,41 @@ class InPlace:
             files = OpenFiles(before | after, also_opened, copy, outdated, others.may_have_written)
             yield Trial(result, changes, self.name, True, files)
             _forget_command(mirrors)
+
+    @contextmanager
+    def occupied(self) -> Iterator[Callable[[Command], Result]]:
+        """As `trial`, for a command that runs for hours. `progress` tells what it changes."""
+        with locked(self._command_lock), self.reserved():
+            with self._mirrors() as mirrors:
+                before = self._update(mirrors, "command")
+            yield lambda command: self._run(command, before, [])
+            with self._mirrors() as mirrors:
+                _forget_command(mirrors)
+
+    @contextmanager
+    def progress(self, *, scans: bool = False) -> Iterator[Progress]:
+        """While the workspace is `occupied`. With `scans`, the change feed is not relied on."""
+
+        def checkpoint(left_out: Set[str]) -> dict[str, str]:
+            moved_on, told = {}, {change.path for change in changes} - left_out
+            for mirror, found in zip(mirrors, differences, strict=True):
+                prefix = layout.prefix(self._folders.root, mirror.source)
+                # One that went just as it was looked at is among no changes, and must not be lost.
+                waiting = {
+                    path
+                    for path, known, _ in found.paths
+                    if prefix + path not in told and (known.copy or not known.source)
+                }
+                found = mirror.postponed(found, waiting)
+                mirror.update_checkpoint(found, "command")
+                for path in mirror.changed_while_copied(found, started):
+                    moved_on[prefix + path] = mirror.place_of(path)
+            return moved_on
+
+        with self._mirrors() as mirrors:
+            started = time.time_ns()
+            changes, _, differences = self._changes_by_command(mirrors, scans=scans)
+            yield Progress(changes, checkpoint)
 
     @contextmanager
     def leftovers(self) -> Iterator[list[Change]]:
@@ -150,16 +196,15 @@ class InPlace:
         return self.runner.run(command, mounts if self.runner.confined else ())
 
     def _changes_by_command(
-        self, mirrors: list[Mirror], text: str = ""
-    ) -> tuple[list[Change], list[str]]:
+        self, mirrors: list[Mirror], *, scans: bool = False
+    ) -> tuple[list[Change], list[str], list[Differences]]:
         """With a note for each thing that had to be mended before they could be listed."""
         notes: list[str] = []
-        scans = feed.may_miss_writes_of(text)
         while True:
             differences = [mirror.source_differences(scans=scans) for mirror in mirrors]
             changes = self._changes(mirrors, differences)
             if not (mended := [note for change in changes if (note := _mend(change))]):
-                return changes, notes[:3]
+                return changes, notes[:3], differences
             notes += mended
 
     def _changes(self, mirrors: list[Mirror], differences: list[Differences]) -> list[Change]:

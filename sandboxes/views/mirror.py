@@ -9,7 +9,7 @@ import sqlite3
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Literal, NamedTuple
 
@@ -214,6 +214,28 @@ class Mirror:
         """Have the next update replace these paths of the copy."""
         entries = {path: Entry(known.source, None, True) for path, known, _ in differences}
         self.listing.save(entries, **facts)
+
+    def postponed(self, differences: Differences, paths: Set[str]) -> Differences:
+        """Without those at `paths`, which the copy keeps as they are, and which come up again."""
+        left = {path: known for path, known, _ in differences.paths if path in paths}
+        self.listing.save({path: known._replace(recheck=True) for path, known in left.items()})
+        return differences._replace(paths=[d for d in differences.paths if d.path not in left])
+
+    def changed_while_copied(self, differences: Differences, looked_ns: int) -> list[str]:
+        """After an update: the paths that may have changed again since `looked_ns`.
+
+        One that went before it was copied is new, should it come again.
+        """
+        paths = []
+        for path, _, now in differences.paths:
+            with suppress(PermissionError):
+                if now and (
+                    now[3] > looked_ns - TICK_NS or stamp_at(f"{self.source}/{path}") != now
+                ):
+                    paths.append(path)
+        gone = (path for path in paths if not os.path.lexists(self.place_of(path)))
+        self.listing.save({path: Entry(None, None, True) for path in gone})
+        return paths
 
     def update_checkpoint(self, differences: Differences, checkpoint_of: str) -> set[str]:
         """As `update`. Returns the files that some process has open for writing."""

@@ -56,7 +56,7 @@ def responses(reply, call):
         [
             {"type": "response.created", "response": {"id": call}},
             {"type": "response.output_item.done", "item": item},
-            {"type": "response.completed", "response": {"id": call}},
+            {"type": "response.completed", "response": {"id": call, "output": [item]}},
         ]
     )
 
@@ -74,29 +74,57 @@ def completions(reply, call):
     return json.dumps({"id": call, "model": "scripted", "choices": [choice], "usage": usage})
 
 
+def streamed_completions(reply, call):
+    whole = json.loads(completions(reply, call))
+    [choice] = whole["choices"]
+    choice["delta"] = choice.pop("message")
+    for part in choice["delta"].get("tool_calls", ()):
+        part["index"], choice["finish_reason"] = 0, "tool_calls"
+    return f"data: {json.dumps(whole)}\n\ndata: [DONE]\n\n"
+
+
+def content(reply, _call):
+    """Gemini's generateContent."""
+    part = {"text": reply}
+    if not isinstance(reply, str):
+        part = {"functionCall": {"name": reply[0], "args": reply[1]}}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    return json.dumps({"candidates": [candidate]})
+
+
+def streamed_content(reply, call):
+    return f"data: {content(reply, call)}\n\n"
+
+
+# By the end of the path, and whether the reply is streamed.
 APIS = {
-    "/v1/messages": (messages, "text/event-stream"),
-    "/v1/responses": (responses, "text/event-stream"),
-    "/v1/chat/completions": (completions, "application/json"),
+    ("messages", True): messages,
+    ("responses", True): responses,
+    ("completions", True): streamed_completions,
+    ("completions", False): completions,
+    ("streamGenerateContent", True): streamed_content,
+    ("generateContent", False): content,
 }
 
 
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if (api := APIS.get(self.path.partition("?")[0])) is None:
+        name = re.split("[/:]", self.path.partition("?")[0])[-1]
+        streams = bool(request.get("stream")) or name.startswith("stream")
+        if (api := APIS.get((name, streams))) is None:
             return self.send_error(404)
         number, reply = 0, "Done."
         if request.get("tools"):  # The others ask for titles and the like.
             number, reply = next(self.server.replies, (0, reply))
             with self.server.log.open("a") as log:
                 print(json.dumps(request), file=log)
-        body = api[0](reply, f"call_{number}")
+        body = api(reply, f"call_{number}")
         if tasks := re.findall(r"in background with ID: (\w+)", json.dumps(request)):
             body = body.replace("$LATEST_TASK", tasks[-1])
         body = body.encode()
         self.send_response(200)
-        self.send_header("Content-Type", api[1])
+        self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         return self.wfile.write(body)
