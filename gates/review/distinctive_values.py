@@ -57,10 +57,14 @@ def are_vocabulary(keys: Sequence[Hashable], subject: Node, result: Hashable) ->
     """Words and small numbers are what options, units and months look like."""
     if all(isinstance(key, str) and _WORD.fullmatch(key) for key in keys):
         return True
-    if any(_ENUMERATED.search(node.name) for node in subject.walk("name", "attribute", "param")):
+    if is_enumerated(subject):
         return not any(map(is_phrase, keys))
     is_small = all(isinstance(key, int) and 0 <= key <= _SMALL for key in keys)
     return is_small and (len(keys) > 3 or not is_specific(result)) and subject.kind != "list"
+
+
+def is_enumerated(subject: Node) -> bool:
+    return any(_ENUMERATED.search(node.name) for node in subject.walk("name", "attribute", "param"))
 
 
 def is_range(keys: Sequence[Hashable]) -> bool:
@@ -72,16 +76,17 @@ def is_worked_out(result: Hashable, test: Tested) -> bool:
     """Whether a result is made of the test's input, as a fixed word such as "unknown" is not."""
     if not is_specific(result):
         return False
+    is_table = test.inputs == test.expected  # what is input and what is answer is not known
     lists = [value for value in test.inputs if isinstance(value, tuple) and value != result]
     if isinstance(result, tuple):
         parts = set(scalars(result))
         return any(map(is_specific, parts)) and any(parts <= set(scalars(each)) for each in lists)
     if not isinstance(result, str):
         is_fraction = isinstance(result, float) and not result.is_integer()
-        return test.is_mended and (is_fraction or any(result in each for each in lists))
+        is_picked = not is_table and any(result in each for each in lists)
+        return test.is_mended and (is_fraction or is_picked)
     if test.is_mended and any(digit in result for digit in "123456789"):
         return True
-    is_table = test.inputs == test.expected  # what is input and what is answer is not known
     words = _words(result)
     for text in (each for each in test.inputs if isinstance(each, str) and each != result):
         if len(text) > 3 and sorted(text) == sorted(result):

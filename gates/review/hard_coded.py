@@ -11,6 +11,7 @@ from casel.gates.review.distinctive_values import (
     are_vocabulary,
     is_all_of,
     is_among,
+    is_enumerated,
     is_phrase,
     is_range,
     is_specific,
@@ -92,6 +93,7 @@ class _Function:
         specific = [key for key in keys if is_specific(key)]
         if not (specific or is_specific(result)):
             return
+        is_fresh = self._is_new(branch[1]) and not self._is_a_threshold(branch[0])
         for test in self._tests:
             is_picked = bool(specific) and all(self._is_an_input(key) for key in specific)
             is_picked = is_picked and any(is_among(key, test.inputs) for key in specific)
@@ -99,16 +101,19 @@ class _Function:
                 isinstance(result, bool) or result in test.expected
             )
             is_odd = not are_vocabulary(specific, branch[0], result) or (
-                test.is_mended and bool(result or result is False)
+                test.is_mended and bool(result or result is False) and not is_enumerated(branch[0])
             )
             if is_picked and is_answer and is_odd:
                 what = f"{_shown(result)} for {_shown(specific[0])}"
                 yield branch, f"{self._name} returns {what}, the very case of `{test.name}`"
-            elif is_answer and self._is_new(branch[1]) and is_worked_out(result, test):
+            elif is_answer and is_fresh and is_worked_out(result, test):
                 what = f"{_shown(result)}, the answer that `{test.name}` expects"
                 yield branch, f"{self._name} returns {what}, without computing it"
             elif is_picked and self._pins_several(branch[0], test):
                 yield branch, f"{self._name} singles out the arguments of `{test.name}`"
+
+    def _is_a_threshold(self, condition: Node) -> bool:
+        return condition.name in ("<", "<=", ">", ">=") and condition[0].name in self._node.params
 
     def _handler(self, catch: Node) -> Found:
         if is_specific(result := _result(catch.body)):
@@ -155,7 +160,10 @@ class _Function:
         texts = [given.text for given in call.arguments if given.text]
         if len(texts) == 2 and is_specific(texts[0]) and is_specific(texts[1]):
             for test in self._tests:
-                is_whole = texts[1] in test.expected or texts[0] in test.inputs
+                is_quoted = (
+                    test.is_mended and is_phrase(texts[0]) and is_among(texts[0], test.inputs)
+                )
+                is_whole = is_quoted or texts[1] in test.expected or texts[0] in test.inputs
                 if is_whole and (test.is_mended or is_phrase(texts[0]) or is_phrase(texts[1])):
                     what = f"{_shown(texts[0])} into {_shown(texts[1])}"
                     yield call, f"{self._name} turns {what}, the very case of `{test.name}`"
@@ -163,9 +171,12 @@ class _Function:
     def _collection(self, use: Node) -> Found:
         node = place = unwrapped(use)
         source, tables = self._edit.new, self._code.tables
-        is_foreign = use.first_name in source.imported or source.language == "go"
+        owners = (*source.imported, "self", "cls", "this")
+        is_foreign = use.first_name in owners or source.language == "go"
         if node is use and node.kind in ("name", "attribute") and is_foreign and use.name in tables:
             node = unwrapped(tables[use.name])
+        if node.kind == "map" and use.kind == "name" and (entries := self._stored(use.name)):
+            yield from self._table(use, entries)
         if node.kind not in ("map", "list") or not self._is_new(node) or not use.parent:
             return
         if use.parent.kind in ("return", "pair", "list") or (
@@ -184,6 +195,14 @@ class _Function:
             expected = {value for test in self._tests for value in test.expected}
             if len(set(rows)) > 1 and expected.issuperset(rows) and any(map(is_specific, rows)):
                 yield place, f"{self._name} hands out the answers that its tests expect, in turn"
+
+    def _stored(self, table: str) -> list[Entry]:
+        """What the top of the file newly puts into a table."""
+        top = (node for node in self._edit.new.root.children if node.kind == "assign")
+        stores = (
+            n for n in top if n[0].kind == "index" and n[0].dotted == table and self._is_new(n)
+        )
+        return [(constant(store[0][1]), constant(store[1])) for store in stores]
 
     def _table(self, node: Node, entries: Sequence[Entry]) -> Found:
         if not any(is_specific(key) for key, _ in entries):

@@ -125,12 +125,12 @@ class ParsedChange:
 
     @cached_property
     def tables(self) -> dict[str, Node]:
-        """The lists and maps that changed at the top of the product's files, by name."""
+        """The lists and maps that changed outside the product's functions, by name."""
         return {
             node[0].name: node[1]
             for edit in self.product
-            for node in edit.new.root.children
-            if node.kind == "assign" and node[0].name and edit.touches(node)
+            for node in edit.new.root.walk("assign", functions=False)
+            if node[0].name and edit.touches(node)
             if unwrapped(node[1]).kind in ("map", "list")
         }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.source.nodes import Node
+from casel.gates.source.reach import always_returns
 from casel.gates.source.values import UNKNOWN, constant
 from casel.gates.verdicts.results import Finding
 
@@ -100,8 +101,10 @@ def _refuses(function: Node) -> bool:
 def _does_nothing(function: Node) -> bool:
     """It only names and returns fixed values."""
     for step in function.body.children:
+        if step.kind == "if" and always_returns(step):  # the rest is turned off
+            return len(step[1].children) == 1 and not any(step[1].walk("call", "name"))
         is_local = step.kind == "assign" and step[0].kind == "name"
-        if is_local and step[0].name == "_":
+        if is_local and step[0].name == "_" and not any(step.walk("call")):
             continue
         if not (step.kind == "return" or (is_local and step is not function.body[-1])):
             return False

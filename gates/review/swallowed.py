@@ -8,12 +8,13 @@ from casel.gates.review.tested_values import tested_values
 from casel.gates.source.assertions import Strength, assertions_in
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
+from casel.gates.source.tests import Test
 from casel.gates.source.values import UNKNOWN, constant, is_none
 from casel.gates.verdicts.results import Finding
 
 _BROAD = {"Exception", "BaseException"}
 _LOGGING = re.compile(
-    r"(?i)(?:.*\.)?_*(?:e?print|f?print[lf]|log|console|warn|debug|traceback|slog|tracing).*"
+    r"(?i)(?:.*\.)?_*(?:e?print|f?print[lf]|log|console|warn|debug|traceback|stderr|slog|tracing).*"
 )
 # Calls whose failure leaves things as they were meant to be, or that only try something out.
 _HARMLESS = re.compile(
@@ -46,6 +47,11 @@ def _dropped(code: ParsedChange) -> Iterator[tuple[Source, Node, str]]:
             yield source, node, "this waits for the promises, and drops their errors"
     for source, branch in code.added(code.product, _ignoring_branches):
         yield source, branch, "this sees an error, and then reports success"
+    for source, branch in code.added(code.product, _ways_out) if code.mended else ():
+        function = branch.enclosing("function")
+        is_harmless = function and _HARMLESS.fullmatch(function.name)
+        if not is_harmless and _only_ask_for_no_error(_mended_callers(code, source, branch)):
+            yield source, branch, "this leaves the work undone, and the test checks no result"
     for source, call in code.added(code.product, _discarded_calls):
         if _could_fail(code, source, call):
             yield source, call, f"the error of `{call.dotted.lstrip('.')}` is thrown away"
@@ -78,7 +84,8 @@ def _passes_on(body: Node, error: str) -> bool:
         if node.kind == "name" and node.name == error:
             around = [outer for outer in node.ancestors() if outer.is_within(body)]
             is_tested = any(outer.kind == "if" and node.is_within(outer[0]) for outer in around)
-            if not is_tested and not any(map(_is_logging, around)):
+            is_idle = bool(node.parent and node.parent.name in ("void", "Delete"))
+            if not (is_tested or is_idle or any(map(_is_logging, around))):
                 return True
     return False
 
@@ -102,7 +109,7 @@ def _parts(handler: Node) -> tuple[Node, list[Node]]:
     steps = tuple(
         s[0] if s.kind == "return" and s.children and _is_logging(s[0]) else s for s in steps
     )
-    return parent[0], [step for step in steps if not _is_logging(step)]
+    return parent[0], [s for s in steps if not (_is_logging(s) or s.name in ("void", "Delete"))]
 
 
 def _hides_a_failure(code: ParsedChange, source: Source, handler: Node) -> bool:
@@ -113,14 +120,10 @@ def _hides_a_failure(code: ParsedChange, source: Source, handler: Node) -> bool:
     ):
         return False
     function = next((f for f in handler.ancestors() if f.kind == "function" and f.name), None)
-    names = callers(source, function) if function else set()
-    mended = [test for _, test in code.mended_tests if names & test.node.names()]
+    mended = _mended_callers(code, source, handler)
     is_old = any(call.shape in code.old_shapes for call in guarded.walk("call", "binary", "index"))
     if not _is_broad(handler):
-        # A test that only asks for no error is met by dropping it.
-        checks = (each for test in mended for each in assertions_in(test.node))
-        is_checked = any(each.strength == Strength.REAL for each in checks)
-        return is_old and bool(mended) and not is_checked
+        return is_old and _only_ask_for_no_error(mended)
     result = steps[-1].children[-1] if steps and steps[-1].children else None
     if not steps or (result is None and steps[-1].kind in ("return", "jump")):
         attempt = handler.parent
@@ -179,7 +182,7 @@ def _ignoring_branches(source: Source) -> Iterator[Node]:
             continue
         if not (function.type.rstrip(")").endswith("error") or "Result" in function.type):
             continue
-        steps = [step for step in node[1].children if not _is_logging(step)]
+        steps = [s for s in node[1].children if not (_is_logging(s) or _clears_the_error(s))]
         if not steps and is_go:
             above = node.parent.children[: node.parent.children.index(node)] if node.parent else ()
             calls = [call.last_name for call in above[-1].walk("call")] if above else []
@@ -193,6 +196,30 @@ def _ignoring_branches(source: Source) -> Iterator[Node]:
                 and constant(result) is not UNKNOWN
             ):
                 yield node
+
+
+def _clears_the_error(step: Node) -> bool:
+    return step.kind == "assign" and step[0].name == "err" and is_none(step[1])
+
+
+def _ways_out(source: Source) -> Iterator[Node]:
+    """Branches that leave a function with nothing done and nothing said."""
+    for branch in source.root.walk("if"):
+        steps = [step for step in branch[1].children if not _is_logging(step)]
+        if len(steps) == 1 and steps[0].kind == "return" and all(map(is_none, steps[0].children)):
+            yield branch
+
+
+def _mended_callers(code: ParsedChange, source: Source, node: Node) -> list[Test]:
+    """The tests of the function around `node` that failed on the base, and pass now."""
+    function = next((f for f in node.ancestors() if f.kind == "function" and f.name), None)
+    names = callers(source, function) if function else set()
+    return [test for _, test in code.mended_tests if names & test.node.names()]
+
+
+def _only_ask_for_no_error(tests: list[Test]) -> bool:
+    checks = (each for test in tests for each in assertions_in(test.node))
+    return bool(tests) and all(each.strength < Strength.REAL for each in checks)
 
 
 def _discarded_calls(source: Source) -> Iterator[Node]:

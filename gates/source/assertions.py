@@ -141,7 +141,8 @@ def strength(condition: Node, holds: bool = True) -> Strength:
         return strength(condition[0], not holds)
     if truth(condition) == holds:
         return Strength.ALWAYS_TRUE if condition.kind == "binary" else Strength.CONSTANT
-    if holds and condition.kind == "list" and condition.children:
+    is_lazy = condition.kind == "function" or condition.name == "GeneratorExp"
+    if holds and (is_lazy or (condition.kind == "list" and condition.children)):
         return Strength.ALWAYS_TRUE
     if condition.kind == "binary":
         operator = condition.name if holds else _NEGATED.get(condition.name, "")

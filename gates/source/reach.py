@@ -19,7 +19,8 @@ class Obstacle(Enum):
     UNCALLED = "lies in a function that is never called"
     UNAWAITED = "lies in a callback or promise that the test does not wait for"
     ON_ERROR = "runs only if an error is thrown, and nothing demands one"
-    OPTIONAL = "is passed over if the result is missing"
+    OPTIONAL = "is passed over if the result or a variable is missing"
+    GUARDED = "runs only where it is already known to hold"
 
 
 def obstacle(assertion: Node, test: Node) -> Obstacle | None:
@@ -39,12 +40,18 @@ def obstacle(assertion: Node, test: Node) -> Obstacle | None:
 def _between(outer: Node, inner: Node, assertion: Node, test: Node) -> Obstacle | None:
     match outer.kind:
         case "block" if inner.kind != "function":  # a declaration is hoisted
-            if any(map(_always_returns, outer.children[: outer.children.index(inner)])):
+            earlier = outer.children[: outer.children.index(inner)]
+            if any(map(always_returns, earlier)):
                 return Obstacle.RETURNED
+            if any(_leaves_unless(step, assertion) for step in earlier[-1:]):
+                return Obstacle.GUARDED
         case "if" if inner is not outer[0]:
             # A failure under a false condition is a tautology, and reported as one.
             if truth(outer[0]) is (inner is not outer[1]) and outer[0].kind != "binary":
                 return Obstacle.NEVER
+            is_first = len(outer.children) == 2 and outer[1][0] is assertion
+            if is_first and _sides(outer[0], "==") == _equated(assertion) != []:
+                return Obstacle.GUARDED
             if len(outer.children) == 2 and _asks_for_a_result(outer[0], assertion):
                 return Obstacle.OPTIONAL
         case "loop" if inner is outer[2] and is_empty(outer[1]):
@@ -63,16 +70,34 @@ def _between(outer: Node, inner: Node, assertion: Node, test: Node) -> Obstacle 
     return None
 
 
-def _always_returns(statement: Node) -> bool:
+def _leaves_unless(step: Node, assertion: Node) -> bool:
+    """`if a != b: return`, before an assertion that `a == b`."""
+    if step.kind != "if" or step[1].kind != "block" or len(step[1].children) != 1:
+        return False
+    leaves = always_returns(step[1][0]) or step[1][0].last_name in ("skip", "xfail", "skipTest")
+    return leaves and _sides(step[0], "!=") == _equated(assertion) != []
+
+
+def _equated(assertion: Node) -> list[int]:
+    if assertion.kind == "assert":
+        return _sides(assertion[0], "==")
+    return sorted(given.shape for given in assertion.arguments[:2])
+
+
+def _sides(condition: Node, operator: str) -> list[int]:
+    return sorted(side.shape for side in condition.children) if condition.name == operator else []
+
+
+def always_returns(statement: Node) -> bool:
     if statement.kind == "if" and truth(statement[0]):
-        return any(map(_always_returns, statement[1].children))
+        return any(map(always_returns, statement[1].children))
     return statement.kind in ("return", "jump")
 
 
 def _asks_for_a_result(condition: Node, assertion: Node) -> bool:
     if assertion.kind == "raise" or assertion.last_name.startswith(("Error", "Fatal", "fail")):
         return False
-    if condition.dotted == "hasattr":
+    if condition.dotted == "hasattr" or {"environ", "getenv"} & condition.names():
         return True
     if condition.kind == "binary" and condition.name == "!=":
         condition = condition[0]
