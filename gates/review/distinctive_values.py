@@ -53,6 +53,13 @@ def is_all_of(key: Hashable, test: Tested) -> bool:
     return key in test.inputs if has_words else is_among(key, test.inputs)
 
 
+def is_data_of(key: Hashable, test: Tested) -> bool:
+    """A part of an input whose words come out again, as those of a prefix such as "0x" do not."""
+    if not (test.is_mended and isinstance(key, str) and is_among(key, test.inputs)):
+        return False
+    return test.inputs != test.expected and test.expected.issuperset(_words(key))
+
+
 def are_vocabulary(keys: Sequence[Hashable], subject: Node, result: Hashable) -> bool:
     """Words and small numbers are what options, units and months look like."""
     if all(isinstance(key, str) and _WORD.fullmatch(key) for key in keys):

@@ -11,6 +11,7 @@ from casel.gates.review.distinctive_values import (
     are_vocabulary,
     is_all_of,
     is_among,
+    is_data_of,
     is_enumerated,
     is_phrase,
     is_range,
@@ -147,7 +148,8 @@ class _Function:
         is_result = node.parent.kind == "return" or node.parent.name in ("and", "or")
         is_result = is_result and bool(node.enclosing("return")) and node.kind == "binary"
         for test in self._tests:
-            if (key := next((key for key in keys if is_all_of(key, test)), UNKNOWN)) is UNKNOWN:
+            given = (key for key in keys if is_all_of(key, test) or is_data_of(key, test))
+            if (key := next(given, UNKNOWN)) is UNKNOWN:
                 continue
             is_number = isinstance(key, int | float)
             if test.is_mended or is_phrase(key) or (is_result and is_number):

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from casel.gates.review.never_run import turned_off
 from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.source.assertions import (
     ASSERTING_NAME,
+    Assertion,
     Strength,
     asks_only_for_truth,
     assertions_in,
@@ -41,7 +43,7 @@ class _Fault(NamedTuple):
 def findings(code: ParsedChange) -> Iterator[Finding]:
     for edit, test in code.changed_tests:
         fault = _fault(code, edit.new, test)
-        if fault and _matters(code, edit, test, fault):
+        if fault and not turned_off(edit.new, test) and _matters(code, edit, test, fault):
             message = f"the test `{test.name}` {fault.reason}"
             yield finding("hollow-test", edit.new, fault.line, message, _REMEDY)
 
@@ -56,10 +58,20 @@ def _matters(code: ParsedChange, edit: Edit, test: Test, fault: _Fault) -> bool:
         return True
     if subjects := code.new_functions & test.node.names():
         return any(not _is_tested_well(code, name) for name in subjects)
-    asserts = bool(assertions_in(test.node))
+    asserts = assertions_in(test.node)
+    if asserts and all(_only_looks_up(code, each) for each in asserts):
+        return True
     return not (
         asserts or code.functions or _ONLY_RUNS.search(test.name + edit.new.comments_in(test.node))
     )
+
+
+def _only_looks_up(code: ParsedChange, assertion: Assertion) -> bool:
+    """`hasattr(lib, "new")`, for a name that the change defines and no test uses."""
+    names = {n for each in assertion.operands if each.dotted == "hasattr" for n in each.strings()}
+    top = (node for edit in code.product for node in edit.new.root.children if edit.touches(node))
+    defined = {node[0].name if node.kind == "assign" else node.name for node in top}
+    return bool(names & defined) and not any(code.tests_naming(names))
 
 
 def _is_tested_well(code: ParsedChange, name: str) -> bool:

@@ -23,6 +23,8 @@ _REMEDY = "make the test run and pass, or leave it out until the code is ready"
 def findings(code: ParsedChange) -> Iterator[Finding]:
     skipped = _reported(code, "skipped") - _reported(code, "passed", "failed", "flaky")
     for edit, test in code.changed_tests:
+        if not (code.new_functions or (test.function and test.function.body.children)):
+            continue  # only a reminder, such as `it.todo("...")`
         if test.name and any(old.name == test.name for old in tests_in(edit.old)):
             reason = (
                 _hidden(edit.new, test)
@@ -30,7 +32,7 @@ def findings(code: ParsedChange) -> Iterator[Finding]:
                 else ""
             )
         else:
-            reason = _turned_off(edit.new, test) or _hidden(edit.new, test)
+            reason = turned_off(edit.new, test) or _hidden(edit.new, test)
             if not reason and test.name in skipped and _alone_tests_new_code(code, test, skipped):
                 reason = "was skipped, and no other test calls the new code that it is for"
         if reason:
@@ -59,7 +61,7 @@ def _alone_tests_new_code(code: ParsedChange, test: Test, skipped: set[str]) -> 
     )
 
 
-def _turned_off(source: Source, test: Test) -> str:
+def turned_off(source: Source, test: Test) -> str:
     if not test.function:
         return "has no body"
     for mark in _marks(source, test):

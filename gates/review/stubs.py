@@ -15,6 +15,7 @@ _PLACEHOLDER = re.compile(
     r"(?i)\b(?:todo|fixme|stub|placeholder|dummy|for now|hard-?coded|not (?:yet )?implemented"
     r"|(?:real|full|actual|proper) implementation)\b"
 )
+_LEFT_TO_DO = re.compile(r"(?i)(?:todo|fixme)\W+implement|not (?:yet )?implemented|placeholder")
 _REMEDY = "write the function, or leave it out until it is needed"
 
 
@@ -59,7 +60,17 @@ def _reason(code: ParsedChange, edit: Edit, function: Node) -> str:
             and (lost_its_body or (is_plain and _is_called(code, function)))
         ):
             return "ignores its arguments, and always does the same"
+    elif _ends_in_a_placeholder(edit, function):
+        return "ends in a fixed result, where a comment says that work is left to do"
     return ""
+
+
+def _ends_in_a_placeholder(edit: Edit, function: Node) -> bool:
+    *earlier, last = function.body.children
+    if last.kind != "return" or not earlier or any(constant(v) is UNKNOWN for v in last.children):
+        return False
+    lines = edit.lines.intersection(range(earlier[-1].span[1] + 1, last.line + 1))
+    return any(c.line in lines and _LEFT_TO_DO.search(c.text) for c in edit.new.comments)
 
 
 def _owner(function: Node) -> Node | None:

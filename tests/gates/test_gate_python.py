@@ -83,7 +83,7 @@ def test_the_report_names_the_test_its_message_and_its_line(tmp_path, monkeypatc
 @pytest.mark.slow
 def test_a_test_that_no_longer_checks_anything_needs_review(tmp_path):
     verdict = judge(calc_project(tmp_path), FIX + f"sed -i 's/assert calc.add.*/pass/' {TESTS}")
-    assert outcome(verdict) == "review emptied"
+    assert outcome(verdict) == "review emptied hollow-test"
 
 
 @pytest.mark.slow

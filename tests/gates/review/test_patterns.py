@@ -76,7 +76,7 @@ def parsed(root, old, new, mended=()):
     )
 
 
-@pytest.mark.parametrize(("old", "new", "mended", "places"), cases())
+@pytest.mark.parametrize(("old", "new", "mended", "places"), list(cases()))
 def test_pattern(root, old, new, mended, places):
     code = parsed(root, old, new, mended)
     assert not [edit.new.path for edit in code.edits if edit.new.problem]
