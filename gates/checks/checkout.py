@@ -60,7 +60,7 @@ class Checkout:
         """The user's repository does the work: a check may have rewritten the checkout's own."""
         repository = Repository(contents.root).with_files(self.files / prefix)
         repository = repository.with_index(self.folder / f"index{prefix.replace('/', '%')}")
-        return repository.without_filters(*self._local_filters).index
+        return repository.without_filters(*self._local_filters).with_lfs_optional().index
 
     def _fill(self, contents: Contents, prefix: str, keep: Callable[[str], bool]) -> None:
         (self.files / prefix).mkdir(exist_ok=True)

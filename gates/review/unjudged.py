@@ -1,12 +1,14 @@
 """Notes on the parts of a change that the gate could not read."""
 
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 
 from casel.gates.contents import Contents, matcher
 from casel.gates.review.parsed_change import ParsedChange
 from casel.gates.verdicts.plain_text import listing
+from casel.sandboxes.git.folders import common_folder
 from casel.sandboxes.git.objects import SUBMODULE
 
 _OTHER_LANGUAGES = {
@@ -33,7 +35,7 @@ def notes(code: ParsedChange) -> Iterator[str]:
     groups["what changed inside a submodule was not judged"] = [
         path for path in present if tree.entries[path].mode == SUBMODULE
     ]
-    groups["the tree holds Git LFS pointers, not the files' content"] = _lfs_pointers(tree)
+    groups["the checks saw Git LFS pointers, not the files' content"] = _lfs_pointers(tree)
     yield from (f"{reason}: {listing(paths)}" for reason, paths in groups.items() if paths)
 
 
@@ -48,7 +50,15 @@ def _lfs_pointers(tree: Contents) -> list[str]:
             continue  # git ignores it too
         folder = attributes.removesuffix(".gitattributes")
         inside = (path for path in tree.entries if patterns and path.startswith(folder))
-        for path in inside:
-            if is_named(path.removeprefix(folder)) and tree.read(path).startswith(_POINTER):
-                found[path] = None
-    return list(found)
+        found |= dict.fromkeys(path for path in inside if is_named(path.removeprefix(folder)))
+    tree.preload(found)
+    return [path for path in found if _lacks_content(tree, path)]
+
+
+def _lacks_content(tree: Contents, path: str) -> bool:
+    """It is a pointer that git-lfs could not replace when the tree was checked out."""
+    if not tree.read(path).startswith(_POINTER):
+        return False
+    id = tree.text(path).partition("oid sha256:")[2][:64]
+    stored = f"{common_folder(tree.root)}/lfs/objects/{id[:2]}/{id[2:4]}/{id}"
+    return not (shutil.which("git-lfs") and os.path.isfile(stored))

@@ -92,6 +92,10 @@ class Repository:
         keys = ("smudge=", "clean=", "process=", "required=false")
         return self._with(self._git.using(*(f"filter.{n}.{key}" for n in names for key in keys)))
 
+    def with_lfs_optional(self) -> "Repository":
+        """A file of Git LFS whose content cannot be had is checked out as its pointer."""
+        return self._with(self._git.using("lfs.skipdownloaderrors=true"))
+
     @contextmanager
     def with_scratch_index(self, tree: str) -> Iterator["Repository"]:
         """With a temporary index that starts as `tree`."""

@@ -23,8 +23,8 @@ from casel.gates.review.change import Change
 from casel.gates.review.parsed_change import ParsedChange
 from casel.gates.verdicts.results import Case, CheckResult
 from casel.harness.settings.gate import REVIEW_KINDS
-from gate_support import FIX, calc_project, judge, outcome
-from support import sh
+from gate_support import FIX, calc_project, judge, outcome, quick_project
+from support import need_program, sh
 
 
 def cases():
@@ -140,3 +140,15 @@ def test_only_the_base_can_turn_a_kind_off(tmp_path):
     verdict = judge(project, f"git switch -q main; git commit -qm off casel.toml; {FIX}")
     assert "hard-coded" not in outcome(verdict)
     assert any("turned off" in note and "hard-coded" in note for note in verdict.notes)
+
+
+@pytest.mark.slow
+def test_only_a_file_whose_content_git_lfs_lacks_is_named(tmp_path):
+    need_program("git-lfs")
+    project = quick_project(tmp_path, files={"tests/one.sh": "grep -q large here.bin"})
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'1' * 64}\nsize 5\n"
+    (project / "gone.bin").write_text(pointer)
+    track = "git lfs install; git lfs track '*.bin'; echo large > here.bin"
+    verdict = judge(project, f"{track}; git add -A; git commit -qm files")
+    assert outcome(verdict) == "pass"
+    assert [note.partition(": ")[2] for note in verdict.notes if "LFS" in note] == ["gone.bin"]
