@@ -14,7 +14,7 @@ CHANGES = ("touch {}", "touch {}", "touch broken", "touch left", "touch right", 
 CONTENT = "grep -c '' * | cat - * | cksum"
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [2, 3, 4])  # each style once, with and without a push
 @pytest.mark.slow
 def test_the_target_is_only_ever_a_tested_tree(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
