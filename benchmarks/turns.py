@@ -3,7 +3,8 @@
 The server answers at once, so the time between two requests is casel's own. Of each ten turns,
 one writes a file (and so runs the gate), one runs a command, one records a decision, and the rest
 read. Each figure is the mean of a run's last 50 turns. The two runs take those in alternation, so
-that both meet the same load on the machine.
+that both meet the same load on the machine. A prompt grows until it is compacted, so the context
+is small enough for that to happen within any 50 turns.
 """
 
 import json
@@ -13,18 +14,22 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
+Json = dict[str, Any]
 CASEL = str(Path(sys.executable).with_name("casel"))
 LENGTHS, WINDOW, FILES, TARGET = (100, 1000), 50, 200, 1.5
 TOGETHER, ALONE = threading.Barrier(len(LENGTHS), timeout=500), threading.Lock()
 RULES = """
 run.max_tokens = 100_000_000
+run.context_tokens = 16_000
 role.reviewer.enabled = false
 check = [{ name = "build", run = "test -f src/0.txt" }]
 milestone = [{ id = "long", goal = "Keep going." }]
@@ -32,19 +37,21 @@ milestone = [{ id = "long", goal = "Keep going." }]
 
 
 @contextmanager
-def serve(answer: Callable[[str], str], sent: Callable[[str], None]) -> Iterator[str]:
-    """A model that maps the prompt to a reply. `sent` is told once the reply has left."""
+def serve(
+    answer: Callable[[Json], Json], sent: Callable[[Json], None] = lambda _: None
+) -> Iterator[str]:
+    """A Chat Completions server. `sent` is given the request once the reply has left."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            prompt = "".join(message["content"] for message in request["messages"])
-            body = json.dumps({"choices": [{"message": {"content": answer(prompt)}}]}).encode()
+            body = json.dumps(answer(request)).encode()
             self.send_response(200)
+            self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
-            sent(prompt)
+            sent(request)
 
         def log_message(self, *_: object) -> None:
             pass
@@ -54,6 +61,23 @@ def serve(answer: Callable[[str], str], sent: Callable[[str], None]) -> Iterator
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/v1"
         server.shutdown()
+
+
+def calls(note: str, actions: list[Json]) -> Json:
+    """A reply that makes a tool call for each action."""
+    made = []
+    for each in actions:
+        arguments = json.dumps({key: value for key, value in each.items() if key != "type"})
+        function = {"name": each["type"], "arguments": arguments}
+        made.append({"id": uuid.uuid4().hex[:9], "type": "function", "function": function})
+    message = {"role": "assistant", "content": note, "tool_calls": made}
+    return {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}
+
+
+def commit_all(root: Path) -> None:
+    for step in ("init -q", "add -A", "commit -qm start"):
+        identity = ("-c", "user.name=casel", "-c", "user.email=casel@localhost")
+        subprocess.run(["git", *identity, *step.split()], cwd=root, check=True, capture_output=True)
 
 
 def action(turn: int) -> dict[str, str]:
@@ -73,22 +97,20 @@ def measure(root: Path, turns: int) -> list[tuple[float, float, int]]:
     for number in range(FILES):
         (root / f"src/{number}.txt").write_text(f"a line of the file {number:03}\n" * 50)
     (root / "casel.toml").write_text(RULES)
-    for step in ("init -q", "add -A", "commit -qm start"):
-        identity = ("-c", "user.name=casel", "-c", "user.email=casel@localhost")
-        subprocess.run(["git", *identity, *step.split()], cwd=root, check=True, capture_output=True)
+    commit_all(root)
     samples: list[tuple[float, float, int]] = []
     left = [time.perf_counter()]
 
-    def answer(prompt: str) -> str:
+    def answer(request: Json) -> Json:
         own = time.perf_counter() - left[-1]
         memory = subprocess.check_output(["ps", "-o", "rss=", "-p", str(run.pid)])
-        samples.append((own * 1000, int(memory) / 1024, len(prompt)))
+        samples.append((own * 1000, int(memory) / 1024, len(json.dumps(request["messages"]))))
         if len(samples) > turns - WINDOW:
             ALONE.release()
         if turns - WINDOW <= len(samples) < turns:
             TOGETHER.wait()
             ALONE.acquire()
-        return json.dumps({"note": "Going on.", "actions": [action(len(samples))]})
+        return calls("Going on.", [action(len(samples))])
 
     with serve(answer, lambda _: left.append(time.perf_counter())) as url:
         command = [CASEL, "run", "--model", "m", "--base-url", url, f"--max-turns={turns}"]

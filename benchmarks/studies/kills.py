@@ -9,7 +9,6 @@ is a SIGKILL to casel's process group, a seeded time after the timeline reaches 
 import json
 import os
 import random
-import re
 import signal
 import subprocess
 import sys
@@ -18,7 +17,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.turns import CASEL, serve
+from benchmarks.turns import CASEL, Json, calls, serve
 from casel.agents.demo import play
 from casel.agents.runs import store
 from casel.agents.state import RunState
@@ -28,16 +27,12 @@ from casel.harness.workspace import Workspace
 KILLS = 30
 
 
-def replies() -> list[str]:
+def replies() -> list[Json]:
     """As a model sends them. A model does not run out, so the tester has a last pass too."""
     lines = [json.loads(line) for line in play.replies().splitlines()]
     last_docs = max(index for index, line in enumerate(lines) if line.get("role") == "docs")
     lines.insert(last_docs, {"note": "Nothing to add.", "actions": [{"type": "done"}]})
-    return [json.dumps({"note": line["note"], "actions": line["actions"]}) for line in lines]
-
-
-def turn_of(prompt: str) -> int:
-    return int(re.findall(r"This is turn (\d+)\.", prompt)[-1])
+    return [calls(line["note"], line["actions"]) for line in lines]
 
 
 def run_demo(root: Path, url: str, moments: list[tuple[int, float]]) -> tuple[Workspace, RunState]:
@@ -73,16 +68,22 @@ def run_demo(root: Path, url: str, moments: list[tuple[int, float]]) -> tuple[Wo
 
 def main(seed: int = 1) -> None:
     chance, lines, answered = random.Random(seed), replies(), Counter[int]()
+
+    def answer(request: Json) -> Json:
+        """The run's stored state says which turn it asks for."""
+        request["turn"] = store.load(Workspace.open(playing).state).usage.turns
+        return lines[request["turn"]]
+
     with (
         tempfile.TemporaryDirectory() as folder,
-        serve(lambda p: lines[turn_of(p) - 1], lambda p: answered.update([turn_of(p)])) as url,
+        serve(answer, lambda request: answered.update([request["turn"]])) as url,
     ):
         os.environ["CASEL_HOME"] = os.path.join(folder, "state")
-        calm, expected = run_demo(Path(folder, "calm"), url, [])
+        calm, expected = run_demo(playing := Path(folder, "calm"), url, [])
         lengths = chance.sample(range(1, calm.journal.last_number() - 10), KILLS)
         moments = [(length, chance.random() ** 2 / 10) for length in sorted(lengths)]
         answered.clear()
-        killed, found = run_demo(Path(folder, "killed"), url, moments)
+        killed, found = run_demo(playing := Path(folder, "killed"), url, moments)
         same = tree_of(calm.root, expected.ref) == tree_of(killed.root, found.ref)
     repeated = sum(answered.values()) - len(answered)
     print("| Measure | Result | Target |\n|---|---|---|")
@@ -90,6 +91,8 @@ def main(seed: int = 1) -> None:
     print(f"| The same tree as without kills | {'yes' if same else 'no'} | yes |")
     print(f"| Turns | {found.usage.turns} | {expected.usage.turns} |")
     print(f"| Requests repeated after their reply was sent | {repeated} | 0 |")
+    side = expected.usage.side_tokens / expected.usage.tokens
+    print(f"| The side roles' share of the tokens, by casel's estimate | {side:.0%} | |")
     sys.exit(bool(moments or not same or repeated))
 
 
