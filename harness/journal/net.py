@@ -63,6 +63,7 @@ def possible(store: Store, root: str, edits: list[Edit], notes: list[str]) -> li
         if not edit.new and (found := in_git(edit.path)) and found.is_main_head
     }
     kept: dict[str, Edit] = {}
+    parents_of_staying: set[str] = set()  # the innermost folder's note speaks for them
     unlisted = unlisted_twins(root, (edit.path for edit in edits))
     for edit in sorted(edits, reverse=True):
         path, old, new = edit
@@ -78,7 +79,9 @@ def possible(store: Store, root: str, edits: list[Edit], notes: list[str]) -> li
             if all(name in kept and not kept[name].new for name in entries(root, path)):
                 kept[path] = edit
             elif not found and not is_incidental(path):
-                notes.append(f"{path}/ stays, as other files are in it now")
+                if path not in parents_of_staying:
+                    notes.append(f"{path}/ stays, as other files are in it now")
+                parents_of_staying.add(parent_of(path))
         elif not (is_incidental(path) or is_git_object(path)) or holds(store, root, path, old):
             kept[path] = edit
     for edit in list(kept.values()):

@@ -237,3 +237,9 @@ def test_a_merging_rewind_is_all_or_nothing(project, kind):
             break
         faults += 1
     assert faults > 3
+
+
+def test_only_the_innermost_folder_that_stays_is_named(project):
+    project.run("mkdir -p d/e/f; touch d/e/f/agents")
+    sh(project.root, "touch d/e/f/mine")
+    assert project.undo().notes == ("d/e/f/ stays, as other files are in it now",)
