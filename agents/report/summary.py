@@ -9,6 +9,7 @@ from casel.agents.runs import budget, commit_message
 from casel.gates.verdicts.ci import describe
 from casel.gates.verdicts.markdown import table, words
 from casel.gates.verdicts.plain_text import listing
+from casel.harness.actions import Request
 from casel.harness.messages import next_step
 
 LIMIT = 60_000  # GitHub takes 65,536 characters
@@ -47,10 +48,8 @@ def _parts(facts: Facts, on_github: bool) -> Iterator[str]:
         yield f"Mission: {words(state.mission, 1000)}"
     yield status(facts, on_github)
     yield "\n".join(f"> - {words(caution, 600)}" for caution in facts.cautions)
-    yield from section(
-        "Waiting for a person",
-        [f"{words(r.summary)}: {words(r.reason)} (`{slash}{next_step(r)}`)" for r in facts.waiting],
-    )
+    waiting = [f"{_request(each)} (`{slash}{next_step(each)}`)" for each in facts.waiting]
+    yield from section("Waiting for a person", waiting)
     yield from section("Open findings", [text for m in facts.milestones for text in _findings(m)])
     if committed := [each for each in facts.milestones if each.progress.commit]:
         yield "### What changed"
@@ -78,6 +77,12 @@ def _parts(facts: Facts, on_github: bool) -> Iterator[str]:
             for r in facts.roles
         ],
     )
+
+
+def _request(request: Request) -> str:
+    if request.reason == request.summary:
+        return words(request.summary)
+    return f"{words(request.summary)}: {words(request.reason)}"
 
 
 def _findings(milestone: Milestone) -> Iterator[str]:
@@ -121,7 +126,7 @@ def _row(milestone: Milestone) -> tuple[str, ...]:
             result += " (review approved)"
     return (
         progress.milestone.id,
-        progress.milestone.goal,
+        progress.milestone.goal.strip().partition("\n\n")[0],
         progress.status,
         result,
         progress.commit[:10],

@@ -62,7 +62,9 @@ def spending(turns: int, tokens: int, cost: float) -> str:
 
 
 def write(progress: Progress, verdict: Verdict, trailers: Sequence[str]) -> str:
-    heading, goal = subject(progress), one_line(progress.milestone.goal, 500)
+    # A task from an issue is its title, an empty line, and its body.
+    parts = progress.milestone.goal.strip().split("\n\n", 1)
+    heading, goal = subject(progress), "\n".join(one_line(part, 500) for part in parts)
     paragraphs = [_wrapped(text) for text in accounts(progress)]
     if goal != heading:
         paragraphs.append(_wrapped(f"Goal: {goal}"))
