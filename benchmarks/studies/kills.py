@@ -21,8 +21,8 @@ from benchmarks.turns import CASEL, Json, calls, serve
 from casel.agents.demo import play
 from casel.agents.runs import store
 from casel.agents.state import RunState
-from casel.gates.trees import tree_of
 from casel.harness.workspace import Workspace
+from casel.sandboxes.git.repository import Repository
 
 KILLS = 30
 
@@ -84,7 +84,8 @@ def main(seed: int = 1) -> None:
         moments = [(length, chance.random() ** 2 / 10) for length in sorted(lengths)]
         answered.clear()
         killed, found = run_demo(playing := Path(folder, "killed"), url, moments)
-        same = tree_of(calm.root, expected.ref) == tree_of(killed.root, found.ref)
+        tree = Repository(calm.root).objects.tree_of(expected.ref)
+        same = tree == Repository(killed.root).objects.tree_of(found.ref)
     repeated = sum(answered.values()) - len(answered)
     print("| Measure | Result | Target |\n|---|---|---|")
     print(f"| Kills | {KILLS - len(moments)} | {KILLS} |")
