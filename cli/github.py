@@ -4,7 +4,7 @@
 resumes it with no token, and `publish` pushes its branch and replies. See examples/issue.yml.
 
 Example:
-  casel github work --run-flags='--model gpt-5 --max-turns 100'
+  casel github work --run-flags='--model gpt-6.2-sol --max-turns 100'
 """
 
 import argparse
