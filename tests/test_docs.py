@@ -39,7 +39,7 @@ def calc(tmp_path):
 @pytest.mark.slow
 def test_the_readmes_uses_work_as_typed(calc, monkeypatch):
     need_overlay()
-    setting_up, in_ci, locally, merging = blocks(README, "sh")
+    setting_up, in_ci, merging = blocks(README, "sh")
     sh(calc, setting_up)
 
     answers = reply(FIX, COMPLETE), reply(DONE), reply(COMPLETE)
@@ -48,11 +48,6 @@ def test_the_readmes_uses_work_as_typed(calc, monkeypatch):
         monkeypatch.setenv("OPENAI_API_KEY", "a-key")
         assert "1 of 1 milestone closed" in sh(calc, in_ci)
     assert "Make the failing tests pass" in str(requests[0]), told(requests[0])
-
-    # The watch never ends, and has tests of its own.
-    sh(calc, re.sub(r"casel watch.*", "", locally))
-    assert not (calc / "notes.txt").exists()
-    assert "casel" in (calc / ".claude/settings.json").read_text()
 
     sh(calc, "git branch my-feature $(git for-each-ref --format='%(refname)' refs/heads/casel)")
     sh(calc, merging)
@@ -65,6 +60,22 @@ def test_the_readme_shows_real_output(calc):
     assert casel(calc, *words).returncode == 0
     (calc / "calc.py").write_text(f"{CALC}def median(xs):\n    return sorted(xs)[len(xs) // 2]\n")
     assert casel(calc, *words).stderr.split()[:-1] == shown.split()[:-1]
+
+
+def test_the_readmes_everyday_loop_shows_real_output(tmp_path):
+    need_overlay()
+    files = {"calc.py": "def mean(xs):\n    return sum(xs) / len(xs)\n", "legacy.py": ""}
+    root, ids = repository(tmp_path / "calc", files), {}
+    for step in blocks(README, "console")[1].split("$ ")[1:]:
+        typed, _, shown = step.partition("\n")
+        for written, real in ids.items():
+            typed = typed.replace(written[:4], real[:4])
+        said = sh(root, f"{{ {typed}; }} 2>&1")
+        ids |= zip(*(re.findall("[0-9a-f]{8}", text) for text in (shown, said)), strict=True)
+        for written, real in ids.items():
+            said = said.replace(real, written)
+        assert said == shown
+    assert (root / "legacy.py").exists()
 
 
 def test_the_python_example(calc):
