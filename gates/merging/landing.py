@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from casel.gates.lock import repository_lock
 from casel.gates.merging import checkout_update
@@ -82,25 +82,43 @@ def _checkouts(repository: Repository, branch: str) -> Iterator[str]:
 
 
 def _require_room(repository: Repository, old: str, new: str) -> None:
-    """git protects edits to tracked files, but overwrites ignored files without a word."""
+    """git protects edits to tracked files, but not ignored files, nor all that are newly staged."""
     checkout = repository.folder
     if is_in_mid_operation(checkout):
         raise FailedError(f"git is in the middle of a merge or the like in {checkout}: finish it")
     in_the_way: set[str] = set()
-    for path, before, after in repository.objects.differences(old, new):
+    differences, indexed = repository.objects.differences(old, new), repository.index.paths()
+    for path, before, after in differences:
         last = after or before
         leaves_folder = last is not None and last.mode == SUBMODULE
         in_the_way.update(_occupants(Path(checkout), path, leaves_folder))
-    if at_stake := sorted(in_the_way - repository.index.paths()):
+    if at_stake := sorted(in_the_way - indexed):
         raise FailedError(
             f"the merge would overwrite files in {checkout} that git does not track: "
             f"{listing(at_stake)}. Move them away and try again"
         )
+    added = {change.path for change in differences if not change.old}
+    if at_stake := _clashing(indexed - {change.path for change in differences}, added):
+        raise FailedError(
+            f"the merge would remove files that are staged in {checkout}: "
+            f"{listing(at_stake)}. Stash them and try again"
+        )
+
+
+def _clashing(paths: set[str], others: set[str]) -> list[str]:
+    """The paths that need a folder where the others have a file, or the reverse."""
+    folders = {folder for other in others for folder in _folders_above(other)}
+    return sorted(p for p in paths if p in folders or not others.isdisjoint(_folders_above(p)))
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def _occupants(checkout: Path, path: str, leaves_folder: bool) -> Iterator[str]:
     """The files that must make way for `path`: above it, at it, or under it."""
-    for part in map(str, [*reversed(PurePosixPath(path).parents[:-1]), path]):
+    for part in reversed([path, *_folders_above(path)]):
         if (checkout / part).is_symlink() or not (checkout / part).is_dir():
             if os.path.lexists(checkout / part):
                 yield part

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from casel.sandboxes.git.objects import differences_in
+from casel.sandboxes.git.objects import WITH_SUBMODULES, differences_in
 from casel.sandboxes.git.process import Git, terminated
 
 
@@ -55,7 +55,8 @@ class History:
         listed = self._git.text("rev-list", *flags, f"{since}..{tip}", "--").split("\n")
         pairs = terminated([" ".join(line.split()[:2]) for line in listed if line], "\n")
         compare = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--always")
-        records, found = iter(self._git.records(*compare, data=pairs)), dict[str, set[str]]()
+        records = iter(self._git.records(*compare, WITH_SUBMODULES, data=pairs))
+        found: dict[str, set[str]] = {}
         paths: set[str] = set()
         for record in records:
             if record.startswith(":"):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from casel.sandboxes.git.objects import Difference, TreeEntry, differences_in
+from casel.sandboxes.git.objects import WITH_SUBMODULES, Difference, TreeEntry, differences_in
 from casel.sandboxes.git.process import Git, terminated
 
 
@@ -41,7 +41,8 @@ class Index:
 
     def staged(self, tree: str) -> list[Difference]:
         """How the index differs from a tree or a commit."""
-        return differences_in(self._git.records("diff-index", "--cached", "--raw", "-z", tree))
+        flags = ("--cached", "--raw", "-z", WITH_SUBMODULES)
+        return differences_in(self._git.records("diff-index", *flags, tree))
 
     def modified(self) -> list[str]:
         """The tracked files whose content is not the index's."""

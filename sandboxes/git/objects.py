@@ -9,6 +9,8 @@ from casel.sandboxes.git.process import Git, GitError, terminated
 from casel.sandboxes.git.variables import IDENTITY
 
 LINK, SUBMODULE = "120000", "160000"
+# Without it, `ignore = all` in .gitmodules hides a submodule's new commit even from plumbing.
+WITH_SUBMODULES = "--ignore-submodules=none"
 _IN_UTF8 = "i18n.commitEncoding=UTF-8"
 
 
@@ -147,7 +149,8 @@ class Objects:
 
     def differences(self, old: str, new: str) -> list[Difference]:
         """Between two trees or commits."""
-        return differences_in(self._git.records("diff-tree", "-r", "-z", "--no-renames", old, new))
+        flags = ("-r", "-z", "--no-renames", WITH_SUBMODULES)
+        return differences_in(self._git.records("diff-tree", *flags, old, new))
 
     def patch(self, old: str, new: str, *, with_summary: bool = False) -> bytes:
         """For reading: it shows renames, and leaves out what is binary."""

@@ -43,6 +43,9 @@ HARM = {
     "ignored folder": ("echo new > out", "mkdir out; echo mine > out/result"),
     "ignored file above": ("mkdir out; echo new > out/x", "echo mine > out"),
     "ignored in a replaced folder": ("rm -r lib; echo new > lib", "echo mine > lib/data.db"),
+    "staged in a new file's place": ("echo new > n", "mkdir n; echo mine > n/x; git add n"),
+    "staged in a replaced folder": ("rm -r lib; echo new > lib", "echo mine > lib/x; git add lib"),
+    "only in the index": ("mkdir n; echo new > n/x", "echo mine > n; git add n; rm n"),
     "no longer tracked": ("rm a.txt", "git rm -q --cached a.txt; echo a.txt > .git/info/exclude"),
     "assumed unchanged": (
         "echo new > a.txt",
@@ -95,6 +98,14 @@ def test_a_submodule_with_files_is_not_replaced(project):
     sh(project, "rmdir sub; mv ../sub sub")
     with pytest.raises(FailedError, match="sub/"):
         landing.land(str(project), "main", old, new)
+
+
+def test_a_submodule_that_git_is_told_to_ignore_moves_in_the_index(project):
+    (project / ".gitmodules").write_text('[submodule "sub"]\npath = sub\nurl = .\nignore = all\n')
+    link = "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git commit -qm sub"
+    sh(project, f"git add -A; mkdir sub; {link}; git switch -qc next; {link}; git switch -q main")
+    assert landing.land(str(project), "main", *sh(project, "git rev-parse main next").split())
+    assert sh(project, "git write-tree") == sh(project, "git rev-parse main^{tree}")
 
 
 @pytest.mark.parametrize(
@@ -194,6 +205,8 @@ def test_no_random_merge_loses_a_line_of_uncommitted_work(project, seed):
 
     old, new = ahead(project, writes("new"))
     sh(project, writes("mine"))
+    if seed % 2:
+        sh(project, "git add -Af")
     before = everything(project)
     mine = {path: text for path, text in before[0].items() if text == "mine\n"}
     try:
