@@ -50,6 +50,28 @@ def test_a_branch_that_is_in_as_other_commits_adds_none(project, history):
     assert all(placed(project, style).is_contained for style in STYLES)
 
 
+SQUASH = "git merge -q --squash work; git commit -qm squash"
+REVERT = "git revert --no-edit"
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        f"{SQUASH}; {REVERT} HEAD",
+        f"git cherry-pick main..work; {REVERT} HEAD HEAD~",
+        f"git cherry-pick main..work; {REVERT} HEAD",
+    ],
+)
+def test_a_branch_that_was_reverted_comes_in_again(project, history):
+    branch(project, "mended", "touch three", on="work")
+    sh(project, history)
+    for name, files in (("work", "a one theirs two"), ("mended", "a one theirs three two")):
+        result = placed(project, "rebase", name).result
+        assert sh(project, f"git ls-tree --name-only {result or 'main'}").split() == files.split()
+    sh(project, f"{SQUASH}; echo edited > one; git commit -qam later")
+    assert placed(project, "squash").is_contained
+
+
 def test_a_branch_on_one_that_was_squashed_in_brings_only_its_own_work(project):
     branch(project, "upper", "echo edited > one; rm two", "Upper", on="work")
     sh(project, "git merge -q --squash work; git commit -qm squash")
