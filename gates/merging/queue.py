@@ -241,6 +241,7 @@ class _Builder:
         request = stacks.review_of(self._ws, step, tests)
         if request.state == "approved":
             return entry
+        stacks.hold_to(self._ws, [step.branch, step.commit], self._plan.old)
         held = entry._replace(status="review", reason=request.reason, reviews=(request.id,))
         if request.state == "denied":
             held = held._replace(status="failed", reason=f"denied: {request.reason}", reviews=())

@@ -4,7 +4,7 @@ Such a weakening passes by itself while the code is still right. So later branch
 to the tests as they were: those of the same merge, and those that were stacked on it.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from casel.gates.checks.digests import digest
 from casel.gates.gate import Gate, regressions
@@ -20,12 +20,20 @@ _STACKED = "stacked on edited tests"  # the journal's facts: (branch or commit, 
 
 def remember(ws: Workspace, step: Step, old: str) -> None:
     """For the branches on top of this one, which may come in a later merge."""
-    refs = Repository(ws.root).refs.all("refs/heads", "refs/remotes", containing=step.commit)
+    repository = Repository(ws.root)
+    # It may have gained commits since they left it.
+    first = repository.history.oldest_first(step.commit, [step.onto])[0]
+    refs = repository.refs.all("refs/heads", "refs/remotes", containing=first)
     above = {name: ref.id for name, ref in refs.items() if ref.id != step.commit}
     if above and edited_tests(change_between(ws.root, step.onto, step.placed.result)):
         # By name it outlasts a rebase, and by commit a new name.
         names = [*(name.split("/", 2)[2] for name in above), *above.values()]
-        ws.journal.learn(_STACKED, {(name, old): "" for name in names})
+        hold_to(ws, names, old)
+
+
+def hold_to(ws: Workspace, names: Iterable[str], old: str) -> None:
+    """In later merges, these branches or commits must also pass the tests of `old`."""
+    ws.journal.learn(_STACKED, {(name, old): "" for name in names})
 
 
 def forget(ws: Workspace, branch: str) -> None:

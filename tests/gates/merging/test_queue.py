@@ -80,9 +80,21 @@ def test_a_stack_is_held_though_its_lower_branch_landed_earlier(tmp_path):
     project = quick_project(tmp_path)
     branch(project, "weaken", WEAKEN)
     branch(project, "break", BREAK, on="weaken")
+    sh(project, "git switch -q weaken; touch more; git add -A; git commit -qm x; git switch -q -")
     assert statuses(merged(project, "weaken", style="squash")) == "passed"
     sh(project, "git rebase -q --onto main weaken break; git switch -q main")
     assert statuses(merged(project, "break")) == "review"
+
+
+@pytest.mark.slow
+def test_branches_that_were_held_together_do_not_pass_one_by_one(tmp_path):
+    project = quick_project(tmp_path)
+    branch(project, "weaken", WEAKEN)
+    branch(project, "break", BREAK)
+    (review,) = merged(project, "weaken", "break").queue.entries[1].reviews
+    Workspace.open(project).journal.settle(review, "denied")
+    assert statuses(merged(project, "weaken")) == "passed"
+    assert statuses(merged(project, "break")) == "failed"
 
 
 @pytest.mark.parametrize(
