@@ -140,7 +140,9 @@ def finish(
         if current.id != request.id:
             ws.journal.settle(current.id, "denied", f"{remote or order.into} moved")
         progress(f"{remote or order.into} has moved, so the branches are tested again")
-        plan = _plan(ws, order)
+        # The target's unpushed commits come in only as far as it still has them.
+        branches = {name: commit for name, commit in order.commits.items() if name != order.into}
+        plan = _plan(ws, order._replace(commits=branches))
         tested = queue.build(ws, plan, progress)
         if problem := _why_approval_is_void(order, tested):
             ws.journal.settle(request.id, "denied", f"{remote or order.into} moved")
@@ -229,7 +231,7 @@ def _ask(ws: Workspace, order: Order, plan: queue.Plan, tested: queue.Queue) -> 
         "style": order.style,
     }
     summary = f"{order.style} {listing(tested.having('passed'))} into {tested.into}"
-    identity = f"{tested.into} {tested.old} {tested.new}"
+    identity = f"{order.style} {tested.into} {tested.old} {tested.new}"
     if order.remote:
         data |= {"remote": order.remote.remote, "local": plan.local}
         summary += f", and push it to {order.remote.remote}"

@@ -71,6 +71,12 @@ def test_an_approval_is_void_if_the_branch_fails_on_the_target_that_moved(projec
     assert "has moved" in done.stderr
 
 
+def test_a_request_keeps_the_style_that_was_asked_for(project):
+    merged(project, "left", approve=False)  # both styles would fast-forward
+    request = merged(project, "left", approve=False, style="rebase").request
+    assert Workspace.open(project).journal.request(request).data["style"] == "rebase"
+
+
 def test_a_denied_merge_does_not_land(project):
     old, request = tip(project), into_main(project, "left")[1]["id"]
     assert casel(project, "deny", request).returncode == 0

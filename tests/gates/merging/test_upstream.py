@@ -68,3 +68,13 @@ def test_unpushed_commits_of_the_target_are_judged_first(clones, file, expected)
     assert statuses(merged(project, "mine", push=True)) == f"{expected} {expected}"
     assert (file in sh(origin, "git ls-tree main")) == (expected == "passed")
     assert (project / file).exists()
+
+
+@pytest.mark.slow
+def test_commits_that_were_taken_off_the_target_are_not_pushed(clones):
+    project, origin, _ = clones
+    sh(project, "touch secret; git add -A; git commit -qm local")
+    request = merged(project, "mine", push=True, approve=False).request
+    sh(project, "git reset -q --hard origin/main")
+    assert casel(project, "approve", request).returncode == 0
+    assert tip(origin) == tip(project) == tip(project, "mine")
