@@ -62,4 +62,5 @@ $(VENV)/.%: pyproject.toml $(FOLDERS) | $(BIN)/pip
 
 .hosts:
 	npm install --no-save --no-package-lock --prefix .hosts \
-		@anthropic-ai/claude-code @openai/codex @anthropic-ai/sandbox-runtime cc-safety-net
+		@anthropic-ai/claude-code @openai/codex @google/gemini-cli @github/copilot opencode-ai \
+		@anthropic-ai/sandbox-runtime cc-safety-net

@@ -1,5 +1,7 @@
 """Say which backend is in use, what it enforces and what not, and how to get a better one.
 
+Runs each hook that `casel install` wrote, and says whether the agent itself has called it.
+
 Example:
   casel doctor
 """
@@ -8,8 +10,12 @@ import argparse
 import os
 import shutil
 import sys
+import time
 from contextlib import suppress
 
+from casel.agents.hosts import NAMES
+from casel.agents.hosts import diagnosis as hooks
+from casel.agents.hosts.hook import host_named
 from casel.cli.output import add_json_flag, emit, show
 from casel.harness.journal import space
 from casel.harness.workspace import Workspace
@@ -41,16 +47,21 @@ def run(args: argparse.Namespace) -> int:
         text for key, (text, _) in protections.TEXTS.items() if key not in runner.unenforced
     ]
     gaps, advice = _gaps(workspace), _advice(workspace, diagnosis)
+    harmless = workspace.settings.hooks.harmless
+    examined = (hooks.diagnose(host_named(host), workspace.root, harmless) for host in NAMES)
+    installed = [one for one in examined if one]
     if args.json:
         found = {"backend": name, "runner": runner_name, "confined": runner.confined}
         lists = {"enforced": enforced, "unprotected": gaps, "advice": advice}
-        emit({"workspace": workspace.root, "state": workspace.state, **found, **lists})
+        of_hooks = {"hooks": [one._asdict() for one in installed]}
+        emit({"workspace": workspace.root, "state": workspace.state, **found, **lists, **of_hooks})
         return DONE
     used, cap = space.used(workspace.journal) / 1e6, workspace.settings.journal.max_megabytes
     show(f"workspace  {workspace.root}")
     show(f"journal    {workspace.state} ({used:,.0f} of {cap:,} MB)")
     show(f"backend    {name}, {f'confined ({runner_name})' if runner.confined else 'NOT confined'}")
     for title, lines in (
+        *map(_about_hook, installed),
         ("It enforces", enforced),
         ("It does not protect", gaps),
         ("To get a better one", advice),
@@ -58,6 +69,18 @@ def run(args: argparse.Namespace) -> int:
         if lines:
             show("\n  - ".join([f"\n{title}:", *lines]))
     return DONE
+
+
+def _about_hook(found: hooks.Diagnosis) -> tuple[str, list[str]]:
+    host = host_named(found.host)
+    works = "it works: run as installed, it put a command under casel"
+    if found.failure:
+        works = f"it does NOT work: {found.failure}; run `casel install {host.name}` again"
+    called = f"{host.title} has not called it since its file last changed; {host.first_step}"
+    if found.last_called:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(found.last_called))
+        called = f"{host.title} called it at {when}"
+    return f"The hook for {host.title}", [works, called, *found.warnings]
 
 
 def _gaps(workspace: Workspace) -> list[str]:

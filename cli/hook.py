@@ -12,9 +12,11 @@ import signal
 import sys
 from typing import NoReturn
 
-from casel.agents.hosts import DEADLINES
-from casel.agents.hosts.call import MAX_BYTES, Reply, read_payload, text_of
-from casel.agents.hosts.hook import answer
+from casel.agents.hosts import DEADLINES, NAMES
+from casel.agents.hosts.call import MAX_BYTES, read_payload, text_of
+from casel.agents.hosts.hook import answer, sender
+from casel.agents.hosts.host import Host
+from casel.agents.hosts.prompts import NOT_CHECKED
 from casel.cli.diagnostics import save_traceback
 from casel.cli.output import emit, say
 from casel.sandboxes import errors
@@ -27,7 +29,7 @@ class Overrun(BaseException):
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("host", choices=("claude", "codex", "run"))
+    parser.add_argument("host", choices=(*NAMES, "run"))
     parser.add_argument("ticket", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -35,21 +37,22 @@ def run(args: argparse.Namespace) -> int:
     if args.host == "run":
         # The other words are for the host's rules, and for the person who watches.
         return _run_ticket(next((word for word in args.ticket if word[:1] != "-"), ""))
-    payload: Reply = {}
+    host, kind, is_repeat = None, "PreToolUse", False
     signal.signal(signal.SIGALRM, _overrun)
     try:
-        signal.alarm(DEADLINES["PreToolUse"])
+        signal.alarm(DEADLINES[kind])
         payload = read_payload(sys.stdin.buffer.read(MAX_BYTES + 1))
-        event = text_of(payload, "hook_event_name")
-        if event in DEADLINES:
-            signal.alarm(DEADLINES[event])
-            reply = answer(args.host, event, payload)
+        host = sender(args.host, payload)
+        if event := host.events.get(text_of(payload, "hook_event_name")):
+            kind, is_repeat = event.kind, bool(payload.get("stop_hook_active"))
+            signal.alarm(DEADLINES[kind])
+            reply = answer(host, event, payload)
             signal.alarm(0)
             if reply:
                 emit(reply)
     except BaseException as error:
         signal.alarm(0)
-        return _block(error, payload)
+        return _block(_cause(error), host, kind, is_repeat)
     return errors.DONE
 
 
@@ -57,25 +60,31 @@ def _overrun(_number: int, _frame: object) -> NoReturn:
     raise Overrun("the hook ran out of time")
 
 
-def _block(error: BaseException, payload: Reply) -> int:
+def _cause(error: BaseException) -> str:
     if isinstance(error, errors.CaselError | Overrun | OSError):
-        cause = str(error)
-    elif isinstance(error, Exception):
-        cause = save_traceback(error)
-    else:
-        cause = "the hook was interrupted"
-    if payload.get("hook_event_name") == "UserPromptSubmit":
+        return str(error)
+    if isinstance(error, Exception):
+        return save_traceback(error)
+    return "the hook was interrupted"
+
+
+def _block(cause: str, host: Host | None, kind: str, is_repeat: bool) -> int:
+    if kind == "UserPromptSubmit":
         say(f"the prompt was not recorded: {cause}")
         return errors.FAILED
-    if payload.get("hook_event_name") != "Stop":
-        say(cause)
-        return BLOCK
-    if not payload.get("stop_hook_active"):
-        say(f"the checks could not be run: {cause}")
-        return BLOCK
-    # Codex would send the agent back for ever.
-    emit({"systemMessage": f"casel: the agent stopped, and the checks could not be run: {cause}"})
-    return errors.DONE
+    if kind == "Stop" and is_repeat:  # Codex would send the agent back for ever.
+        emit({"systemMessage": f"casel: the agent stopped, and {NOT_CHECKED}: {cause}"})
+        return errors.DONE
+    if kind == "Stop":
+        cause = f"{NOT_CHECKED}: {cause}"
+    if host and not host.tells_errors and kind == "Stop":
+        emit({"decision": "block", "reason": f"casel: {cause}"})
+        return errors.DONE
+    if host and not host.tells_errors and kind == "PreToolUse":
+        emit(host.deny(cause))
+        return errors.DONE
+    say(cause)
+    return BLOCK
 
 
 def _run_ticket(token: str) -> int:

@@ -34,7 +34,7 @@ COMMANDS = {
     "github": "do one step of the action that turns an issue into a pull request",
     "demo": "watch a scripted team build a small issue tracker",
     "batch": "do many runs and gates, here or on a cluster",
-    "install": "put casel under Claude Code or Codex",
+    "install": "put casel under Claude Code, Codex, Gemini CLI or Copilot CLI",
     "wrap": "run any other agent confined, with its work undoable",
     "hook": "answer an agent host's hook",
     "mcp": "serve casel's tools over MCP",

@@ -9,5 +9,6 @@ CREDENTIALS = """
     .ivy2/.credentials .sbt/.credentials .sbt/1.0/credentials.sbt .pub-cache/credentials.json
     .hex/hex.config $HEX_HOME/hex.config .composer/auth.json .stack/upload .dotnet/corefx
     .conan2/credentials.json .conan2/.conan.db .julia/servers .luarocks/upload_config.lua
-    .claude .claude.json .codex $CLAUDE_CONFIG_DIR $CODEX_HOME Library/Keychains Library/Cookies
+    .claude .claude.json .codex $CLAUDE_CONFIG_DIR $CODEX_HOME .gemini .copilot $COPILOT_HOME
+    Library/Keychains Library/Cookies
 """

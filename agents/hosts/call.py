@@ -52,15 +52,31 @@ def text_of(table: object, key: str, default: str | None = None) -> str:
 
 
 def decision(kind: str, reason: str) -> Reply:
-    """The answer to PreToolUse."""
+    """The answer to PreToolUse, in Claude Code's form, which Codex and Copilot CLI read too."""
     output = {"permissionDecision": kind, "permissionDecisionReason": f"casel: {reason}"}
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
 
 
+def denial(reason: str) -> Reply:
+    return decision("deny", reason)
+
+
+def with_input(reply: Reply, tool_input: dict[str, Any]) -> Reply:
+    output = {**reply.get("hookSpecificOutput", {}), "hookEventName": "PreToolUse"}
+    return {**reply, "hookSpecificOutput": {**output, "updatedInput": tool_input}}
+
+
+def updated_command(reply: Reply) -> str:
+    return text_of(reply.get("hookSpecificOutput", {}).get("updatedInput"), "command", "")
+
+
 def replacement(command: str) -> Reply:
     """Codex's rewrite. It needs the word "allow", but its rules and prompts still apply."""
-    output = {"permissionDecision": "allow", "updatedInput": {"command": command}}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
+    return with_input({"hookSpecificOutput": {"permissionDecision": "allow"}}, {"command": command})
+
+
+def workspace_store(root: str) -> JsonStore:
+    return JsonStore(os.path.join(state_folder(root), "hosts"))
 
 
 def session_store(root: str, trajectory: str) -> JsonStore:
@@ -124,18 +140,25 @@ class Call:
             self.session.put("confined", chosen)
         return confined
 
-    def argument(self, key: str) -> str:
-        return text_of(self.payload.get("tool_input"), key)
+    @property
+    def tool(self) -> str:
+        return text_of(self.payload, "tool_name")
+
+    def argument(self, key: str, default: str | None = None) -> str:
+        return text_of(self.payload.get("tool_input"), key, default)
 
     def action(self, **fields: Any) -> Action:
         return Action(role=self.host, trajectory=self.trajectory, turn=self.turn(), **fields)
 
-    def command(self) -> Action:
-        text = self.argument("command")
-        if is_within(self.cwd, self.root):
-            return self.action(command=text, cwd=os.path.relpath(self.cwd, self.root))
+    def command(self, folder: str = "") -> Action:
+        """`folder` is the tool's own argument for where to run it, if it has one."""
+        text, cwd = self.argument("command"), self.cwd
+        if folder:
+            cwd = real_path(os.path.join(cwd, folder))
+        if is_within(cwd, self.root):
+            return self.action(command=text, cwd=os.path.relpath(cwd, self.root))
         # A refusal would also refuse the `cd` that leads back.
-        return self.action(command=f"cd {shlex.quote(self.cwd)} || exit\n{text}", cwd=".")
+        return self.action(command=f"cd {shlex.quote(cwd)} || exit\n{text}", cwd=".")
 
     def turn(self) -> str:
         """The host's id of the person's latest message. Without one, a turn lasts until a stop."""

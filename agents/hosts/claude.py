@@ -1,35 +1,34 @@
-"""Claude Code's shell commands."""
+"""Claude Code. Its hooks can ask the person, and can spare them a prompt."""
 
 import os
-import re
-import shlex
+from collections.abc import Iterator
+from functools import partial
 
-from casel.agents.hosts import ticket
-from casel.agents.hosts.call import Call, Reply, decision, text_of
+from casel.agents.hosts import hook_files, rewriting, ticket
+from casel.agents.hosts.call import Call, Reply, decision, denial, updated_command, with_input
 from casel.agents.hosts.held import describe, held_outcome, remember
+from casel.agents.hosts.hook_files import settings_in, table
+from casel.agents.hosts.host import Event, Host, Obstacle
 from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Route
 from casel.harness.home import is_agent
 from casel.harness.messages import how_to_remember
-from casel.harness.shell import syntax
-from casel.harness.text import one_line
+
+_SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
+_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+_EDITS = "Write|Edit|MultiEdit|NotebookEdit"
 
 
-def before_tool(call: Call, tool: str) -> Reply:
-    if tool in ("Bash", "Monitor"):
-        return _before_command(call, tool)
-    from casel.agents.hosts import edits
-
-    key = "notebook_path" if tool == "NotebookEdit" else "file_path"
-    protected = edits.before(call, [call.argument(key)])
-    if protected:
-        return decision("ask", protected)
-    return {}
+def _edited_files(call: Call) -> list[str]:
+    """`path` is the name that other programs which run these hooks give it."""
+    key = "notebook_path" if call.tool == "NotebookEdit" else "file_path"
+    return [call.argument(key, call.argument("path", "") or None)]
 
 
-def _before_command(call: Call, tool: str) -> Reply:
-    if tool == "Monitor" and not text_of(call.payload.get("tool_input"), "command", ""):
+def _before_command(call: Call) -> Reply:
+    tool = call.tool
+    if tool == "Monitor" and not call.argument("command", ""):
         return {}
     action = call.command()
     on_host = call.payload["tool_input"].get("dangerouslyDisableSandbox") is True
@@ -37,12 +36,12 @@ def _before_command(call: Call, tool: str) -> Reply:
     route = call.route(action)
     if route.mode == "abstain":
         return decision("deny", f"refused: {call.ws.execute(action).reason}")
-    if problem := _syntax_problem(action.command):
+    if problem := rewriting.syntax_problem(action.command):
         return decision("deny", f"bash cannot read this command: {problem}")
     reads = only_reads(route)
     in_background = tool == "Monitor" or bool(call.payload["tool_input"].get("run_in_background"))
 
-    follows_cd = not in_background and _mentions(action.command, "cd", "pushd")
+    follows_cd = not in_background and rewriting.mentions(action.command, "cd", "pushd")
     plain = Ticket(
         call.root, action, background=in_background, follows_cd=follows_cd, can_ask=not is_agent()
     )
@@ -56,6 +55,9 @@ def _before_command(call: Call, tool: str) -> Reply:
         return _rewritten(call, plain)
     if call.payload.get("permission_mode") == "plan" and not reads:
         return _rewritten(call, plain)
+    if others := _neighbours(call):
+        # Of two rewrites the slower one wins, and an `allow` from here would go to that command.
+        return _rewritten(call, plain) | _warning_once(call, others)
     return _rewritten(call, plain._replace(confined=True), "allow", route.reason)
 
 
@@ -81,41 +83,74 @@ def _held(call: Call, what: Ticket, route: Route) -> tuple[str, str] | None:
 
 def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Reply:
     """Without a `kind` of decision, Claude Code's own prompts decide."""
-    token = ticket.issue(what)
-    start = shlex.join([*ticket.program(), "hook", "run", token])
-    if what.follows_cd:
-        start += f" && cd -P {shlex.quote(ticket.folder_link(token))}"
-    # Claude Code applies its deny and ask rules to the rewritten text alone. The original stays in
-    # it as dead code, so that they fire wherever they were set, and the person can read it.
-    command = f"if false; then :\n{what.action.command}\n\nfi; {start}"
-    output = decision(kind, reason)["hookSpecificOutput"] if kind else {}
-    updated = {**call.payload["tool_input"], "command": command}
-    return {
-        "hookSpecificOutput": {**output, "hookEventName": "PreToolUse", "updatedInput": updated}
-    }
+    command = rewriting.text_for(what, ticket.issue(what))
+    reply = decision(kind, reason) if kind else {}
+    return with_input(reply, {**call.payload["tool_input"], "command": command})
 
 
-def _mentions(command: str, *words: str) -> bool:
-    return any(word in command and re.search(rf"\b{word}\b", command) for word in words)
+def _neighbours(call: Call) -> list[hook_files.Hook]:
+    start = os.environ.get("CLAUDE_PROJECT_DIR") or call.root
+    return hook_files.neighbours(HOST, call.root, start, call.settings.hooks.harmless)
 
 
-def _syntax_problem(command: str) -> str:
-    """Only a complete script is sure to stay inside `if false`; a stray `fi` would get out."""
-    if "\0" in command:
-        return "it holds a NUL character"
-    # Any other mistake leaves the `if` open, so that the host's shell runs nothing.
-    could_close = _mentions(command, "fi", "else", "elif") or "\\\n" in command or "<<" in command
-    if not could_close and not syntax.parse(command.encode(errors="replace") + b"\n").has_error:
-        return ""
-    import subprocess
+def _warning_once(call: Call, others: list[hook_files.Hook]) -> Reply:
+    if call.session.get("neighbours") == (commands := [hook.command for hook in others]):
+        return {}
+    call.session.put("neighbours", commands)
+    return {"systemMessage": f"casel: {hook_files.warning(HOST, others[0])}"}
 
-    done = subprocess.run(
-        ["bash", "-n"],
-        input=command,
-        capture_output=True,
-        errors="replace",
-        env={"PATH": os.environ.get("PATH", os.defpath)},
-    )
-    if done.returncode and not done.stderr:
-        return "a syntax error"
-    return one_line(done.stderr, 300)
+
+def _hook_files(root: str, start: str) -> list[str]:
+    """Of the project's two files, it reads only the local one when it starts in a subfolder."""
+    user = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    files = [f"{user}/settings.json", f"{start}/{_SHARED}", f"{start}/{_LOCAL}", f"{root}/{_LOCAL}"]
+    for folder in _MANAGED:
+        files += [f"{folder}/managed-settings.json"]
+        files += hook_files.json_files(f"{folder}/managed-settings.d")
+    return [*_of_plugins(user, files), *files]
+
+
+def _of_plugins(user: str, settings_files: list[str]) -> Iterator[str]:
+    installed = table(settings_in(f"{user}/plugins/installed_plugins.json").get("plugins"))
+    if not installed:
+        return
+    enabled: dict[str, object] = {}
+    for file in settings_files:
+        enabled |= table(settings_in(file).get("enabledPlugins"))
+    for name, copies in installed.items():
+        for copy in copies if isinstance(copies, list) else [copies]:
+            if enabled.get(name) and (folder := table(copy).get("installPath")):
+                yield f"{folder}/hooks/hooks.json"
+                yield (manifest := f"{folder}/.claude-plugin/plugin.json")
+                named = settings_in(manifest).get("hooks")
+                for path in named if isinstance(named, list) else [named]:
+                    if isinstance(path, str):
+                        yield os.path.normpath(f"{folder}/{path}")
+
+
+HOST = Host(
+    name="claude",
+    title="Claude Code",
+    events={
+        "PreToolUse": Event("PreToolUse", f"Bash|Monitor|{_EDITS}"),
+        "PostToolUse": Event("PostToolUse", _EDITS),
+        "PostToolUseFailure": Event("PostToolUseFailure", _EDITS),
+        "Stop": Event("Stop"),
+        "UserPromptSubmit": Event("UserPromptSubmit"),
+    },
+    shell_tools=("Bash", "Monitor"),
+    before_command=_before_command,
+    edited_files=_edited_files,
+    deny=denial,
+    ask=partial(decision, "ask"),
+    rewritten_command=updated_command,
+    hook_files=_hook_files,
+    first_step="start Claude Code in the project",
+    files=(_SHARED, _LOCAL),  # it runs a hook that is in both only once
+    local_files=lambda: (_LOCAL,),
+    obstacles=(
+        Obstacle("disableAllHooks", "casel will not be called"),
+        Obstacle("sandbox.enabled", "casel cannot reach its journal, and no command will run"),
+    ),
+    reads_bom=True,
+)

@@ -1,31 +1,21 @@
-"""Codex's shell commands and patches. Its hooks cannot ask, so what is held waits in casel."""
+"""Codex. Its hooks cannot ask, so what is held waits in casel."""
 
 import json
 import mmap
 import os
 import shlex
+from collections.abc import Sequence
 
-from casel.agents.hosts import codex_rules, ticket
-from casel.agents.hosts.call import Call, Reply, decision, replacement, text_of
-from casel.agents.hosts.held import remember
+from casel.agents.hosts import codex_rules, held, ticket
+from casel.agents.hosts.call import Call, Reply, denial, replacement, text_of, updated_command
+from casel.agents.hosts.host import Event, Host
+from casel.agents.hosts.patches import files_in_patch
 from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Action
 from casel.harness.text import one_line
 
-_FILE_HEADS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
-
-
-def before_tool(call: Call, tool: str) -> Reply:
-    if tool == "Bash":
-        return _before_command(call)
-    from casel.agents.hosts import edits
-
-    lines = (line.strip() for line in call.argument("command").split("\n"))
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith(_FILE_HEADS)]
-    if protected := edits.before(call, names):
-        return decision("deny", f"{protected}: ask the user to make this change")
-    return {}
+_HOOKS, _RULES = ".codex/hooks.json", ".codex/rules/casel.rules"
 
 
 def _before_command(call: Call) -> Reply:
@@ -52,12 +42,7 @@ def _before_command(call: Call) -> Reply:
 
 
 def _held(call: Call, action: Action) -> Reply:
-    """For a route on which nothing runs: the pipeline logs it, and stores any request."""
-    from casel.harness.messages import messages_for
-
-    outcome = call.ws.execute(action)
-    remember(call.session, action, outcome)
-    return decision("deny", "\n".join(messages_for(outcome)))
+    return denial(held.log(call, action))
 
 
 def _rewritten(what: Ticket, leaves_sandbox: bool) -> Reply:
@@ -83,3 +68,41 @@ def _sandbox_of(call: Call) -> str:
         record.seek(record.rfind(b"\n", 0, at) + 1)
         policy = json.loads(record.readline())["payload"].get("sandbox_policy", {})
     return {"read-only": "read-only", "workspace-write": "writing"}.get(policy.get("type"), "")
+
+
+def _hook_files(root: str, start: str) -> list[str]:
+    user = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+    return [f"{user}/hooks.json", f"{root}/{_HOOKS}", f"{start}/{_HOOKS}"]
+
+
+def _rule(program: Sequence[str]) -> dict[str, str]:
+    pattern = json.dumps([*program, "hook", "run", "--outside"], ensure_ascii=False)
+    return {
+        _RULES: (
+            "# Written by `casel install codex`. casel cannot work inside Codex's sandbox, so the\n"
+            "# commands that its hook has rewritten leave that sandbox, and run in casel's own.\n"
+            f'prefix_rule(pattern = {pattern}, decision = "allow")\n'
+        )
+    }
+
+
+HOST = Host(
+    name="codex",
+    title="Codex",
+    events={
+        "PreToolUse": Event("PreToolUse", "Bash|apply_patch"),
+        "PostToolUse": Event("PostToolUse", "apply_patch"),
+        "Stop": Event("Stop"),
+        "UserPromptSubmit": Event("UserPromptSubmit"),
+    },
+    shell_tools=("Bash",),
+    before_command=_before_command,
+    edited_files=lambda call: files_in_patch(call.argument("command")),
+    deny=denial,
+    rewritten_command=updated_command,
+    hook_files=_hook_files,
+    first_step="start Codex in the project, trust the project, and trust casel's hooks in /hooks: "
+    "until then Codex skips them",
+    files=(_HOOKS,),
+    other_files=_rule,
+)

@@ -9,7 +9,7 @@ from casel.harness.home import state_home
 from casel.harness.journal.temporary import note_own
 from casel.harness.text import one_line
 from casel.sandboxes.errors import RefusedError
-from casel.sandboxes.files import is_within
+from casel.sandboxes.files import is_within, path_key
 from casel.sandboxes.names import as_listed
 from casel.sandboxes.views.temporary import user_folders
 
@@ -24,11 +24,12 @@ def before(call: Call, names: Sequence[str]) -> str:
     if any(is_within(path, state_home()) for path in paths):
         raise RefusedError("casel's own state is not for an agent to edit")
     inside = [os.path.relpath(path, call.root) for path in paths if is_within(path, call.root)]
+    key = _key(call, names)
     if inside:
-        call.session.put(_key(call), call.ws.capture(inside))
+        call.session.put(key, call.ws.capture(inside))
         call.session.put("changed", True)
         if folders := _missing_folders(call.root, inside):
-            call.session.put(f"folders-{_key(call)}", folders)
+            call.session.put(f"folders-{key}", folders)
     elif scratch := [path for path in paths if any(is_within(path, f) for f in user_folders())]:
         note_own(call.ws.journal, scratch)
     for path in (*map(os.path.normpath, named), *paths):
@@ -37,12 +38,14 @@ def before(call: Call, names: Sequence[str]) -> str:
     return ""
 
 
-def after(call: Call) -> None:
-    if versions := call.session.take(_key(call)):
-        summary = f"{text_of(call.payload, 'tool_name')} {' '.join(versions)}"
+def after(call: Call, names: Sequence[str]) -> None:
+    if versions := call.session.take(key := _key(call, names)):
+        summary = f"{call.tool} {' '.join(versions)}"
         action = call.action(kind="import", paths=tuple(versions), content=summary)
-        call.ws.record(action, versions, call.session.take(f"folders-{_key(call)}") or ())
+        call.ws.record(action, versions, call.session.take(f"folders-{key}") or ())
         call.session.take("held")
+        if not call.payload.get("tool_use_id"):  # another edit of the file may be under way
+            call.session.put(key, call.ws.capture(versions))
 
 
 def _missing_folders(root: str, paths: Sequence[str]) -> list[str]:
@@ -54,8 +57,10 @@ def _missing_folders(root: str, paths: Sequence[str]) -> list[str]:
     return sorted(found)
 
 
-def _key(call: Call) -> str:
-    return f"edit-{text_of(call.payload, 'tool_use_id', '')}"
+def _key(call: Call, names: Sequence[str]) -> str:
+    """Not every host gives a call an id."""
+    id = text_of(call.payload, "tool_use_id", "") or path_key("\n".join(names))
+    return f"edit-{id}"
 
 
 def _resolve_folder(path: str) -> str:
@@ -66,7 +71,11 @@ def _resolve_folder(path: str) -> str:
 def _is_protected(root: str, path: str) -> bool:
     claude = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
     codex = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+    copilot = os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot")
+    gemini = f"{os.environ.get('GEMINI_CLI_HOME') or os.path.expanduser('~')}/.gemini"
     host_settings = [
+        *(f"{copilot}/{name}" for name in ("settings.json", "config.json", "hooks")),
+        *(f"{gemini}/{name}" for name in ("settings.json", "trustedFolders.json", "policies")),
         *(f"{claude}/{name}" for name in ("settings.json", "settings.local.json")),
         *(f"{codex}/{name}" for name in ("config.toml", "hooks.json", "rules")),
         os.path.expanduser("~/.claude.json"),

@@ -18,6 +18,15 @@ def remember(session: JsonStore, action: Action, outcome: Outcome) -> None:
         session.put("changed", True)
 
 
+def log(call: Call, action: Action, *, background: bool = False) -> str:
+    """For a route on which nothing runs: the pipeline stores any request. Returns what to say."""
+    from casel.harness.messages import messages_for
+
+    outcome = call.ws.execute(action, background=background)
+    remember(call.session, action, outcome)
+    return "\n".join(messages_for(outcome))
+
+
 def held_outcome(call: Call, action: Action) -> Outcome | None:
     """The outcome of this same command, if it was just held and still waits."""
     held = call.session.get("held")

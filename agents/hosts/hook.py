@@ -1,40 +1,58 @@
 """Answer one event of a host. Whatever is raised here blocks the tool."""
 
-from casel.agents.hosts import prompts, ticket
+from importlib import import_module
+
+from casel.agents.hosts import copilot, prompts, ticket
 from casel.agents.hosts.call import Call, Reply, text_of
+from casel.agents.hosts.host import Event, Host
 
 SEND_BACKS = 3
-TOOLS = {
-    "claude": ("Bash", "Monitor", "Write", "Edit", "MultiEdit", "NotebookEdit"),
-    "codex": ("Bash", "apply_patch"),
-}
+PROBE = "casel_probe"  # a key in the events that `casel doctor` sends, which are no agent's
 
 
-def answer(host: str, event: str, payload: Reply) -> Reply:
-    if event == "Stop":
-        return _stop(Call(host, payload))
-    if event == "UserPromptSubmit":
-        prompts.submitted(Call(host, payload))
-        return {}
-    tool = text_of(payload, "tool_name")
-    if tool not in TOOLS[host]:
-        return {}
-    call = Call(host, payload)
-    if event != "PreToolUse":
-        from casel.agents.hosts import edits
+def host_named(name: str) -> Host:
+    host: Host = import_module(f"casel.agents.hosts.{name}").HOST
+    return host
 
-        edits.after(call)
+
+def sender(name: str, payload: Reply) -> Host:
+    """Copilot CLI also runs the hooks in Claude Code's settings."""
+    if name == "claude" and copilot.has_sent(payload):
+        return copilot.HOST
+    return host_named(name)
+
+
+def answer(host: Host, event: Event, payload: Reply) -> Reply:
+    if event.kind == "Stop":
+        return _stop(Call(host.name, payload))
+    if event.kind == "UserPromptSubmit":
+        prompts.submitted(Call(host.name, payload))
         return {}
-    prompts.record_if_new(call)
-    if host == "claude":
-        from casel.agents.hosts.claude import before_tool
-    else:
-        from casel.agents.hosts.codex import before_tool
-    return before_tool(call, tool)
+    if (tool := text_of(payload, "tool_name")) not in event.matcher.split("|"):
+        return {}
+    call = Call(host.name, payload)
+    if event.kind == "PreToolUse" and PROBE not in payload:
+        prompts.record_if_new(call)
+    if tool in host.shell_tools:
+        return host.before_command(call)
+    from casel.agents.hosts import edits
+
+    if event.kind != "PreToolUse":
+        edits.after(call, host.edited_files(call))
+        return {}
+    if not (protected := edits.before(call, host.edited_files(call))):
+        return {}
+    if host.ask:
+        return host.ask(protected)
+    return host.deny(f"{protected}: ask the user to make this change")
 
 
 def _stop(call: Call) -> Reply:
     """Send the agent back while the `turn` checks are red, but not for ever."""
+    if sent_at := call.payload.get("timestamp"):
+        if call.session.get("stopped-at") == sent_at:  # a host may find the hook in several files
+            return {}
+        call.session.put("stopped-at", sent_at)
     note = ""
     if call.session.get("changed") and any("turn" in one.when for one in call.settings.check):
         from casel.agents.hosts.finish import judge
@@ -44,7 +62,7 @@ def _stop(call: Call) -> Reply:
         times = (call.session.get("sent-back") or {}).get(call.turn(), 0)
         if verdict.verdict == "fail" and times < SEND_BACKS:
             call.session.put("sent-back", {call.turn(): times + 1})
-            return {"decision": "block", "reason": f"casel: not done yet.\n{verdict.report()}"}
+            return {"decision": "block", "reason": f"{prompts.NOT_DONE}\n{verdict.report()}"}
         if verdict.verdict != "pass":
             note = f"casel: the agent stopped, and the gate has not passed.\n{verdict.report()}"
     for name in ("changed", "sent-back", "turn"):

@@ -2,47 +2,21 @@
 
 import json
 import os
-import re
 import shlex
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from casel.agents.hosts import DEADLINES
-from casel.agents.hosts.ticket import MODULES
+from casel.agents.hosts import DEADLINES, json_text
+from casel.agents.hosts.hook_files import BOM, is_ours, only_under, read, settings_in
+from casel.agents.hosts.host import Host
 from casel.sandboxes.errors import UsageError
 
-MAX_BYTES = 1_000_000
-SETTINGS = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
-CLAUDE_LOCAL = ".claude/settings.local.json"
-CODEX_RULES = ".codex/rules/casel.rules"
-
-_EDITS = "Write|Edit|MultiEdit|NotebookEdit"
-# The tools that each event is for. The last two are about no tool.
-_EVENTS = {
-    "claude": {
-        "PreToolUse": f"Bash|Monitor|{_EDITS}",
-        "PostToolUse": _EDITS,
-        "PostToolUseFailure": _EDITS,
-        "Stop": "",
-        "UserPromptSubmit": "",
-    },
-    "codex": {
-        "PreToolUse": "Bash|apply_patch",
-        "PostToolUse": "apply_patch",
-        "Stop": "",
-        "UserPromptSubmit": "",
-    },
-}
 # The host must never give up first, for it would then run the tool.
 _GRACE = 30
-_BOM = "\ufeff"
-_OBSTACLES = {
-    "disableAllHooks": "casel will not be called",
-    "sandbox.enabled": "casel cannot reach its journal, and no command will run",
-}
+
+Group = dict[str, Any]  # a matcher, and its hooks
 
 
 class Edit(NamedTuple):
@@ -53,44 +27,25 @@ class Edit(NamedTuple):
     new: str
 
 
-def plan(root: str, host: str, program: Sequence[str] | None, local: bool = False) -> list[Edit]:
+def plan(root: str, host: Host, program: Sequence[str] | None, local: bool = False) -> list[Edit]:
     """The edits that install `program` as the hook, or with None remove it."""
-    edits = []
-    wanted: dict[str, dict[str, dict[str, Any]]] = {SETTINGS[host]: {}}
-    if host == "claude":
-        wanted[CLAUDE_LOCAL] = {}  # Hooks in both files would each rewrite the command.
-    if program:
-        wanted[CLAUDE_LOCAL if local else SETTINGS[host]] = _groups(host, program)
-    for name, ours in wanted.items():
-        old = _read(path := Path(root, name))
-        new = _merged(path, old.removeprefix(_BOM), ours)
-        # Codex skips, without a word, hooks in a file that starts with a BOM.
-        if new and old.startswith(_BOM) and not (ours and host == "codex"):
-            new = _BOM + new
+    edits, chosen = [], host.local_files() if local else host.files
+    for name in dict.fromkeys((*host.files, *host.local_files())):
+        path, is_users = Path(root, name), os.path.isabs(name)
+        ours = {}
+        if program and name in chosen:
+            ours = _groups(host, program, only_under(root) if is_users else "")
+        elif is_users and "casel" not in json.dumps(settings_in(name).get("hooks")):
+            continue  # whatever is wrong with it has nothing to do with this project
+        old = read(str(path))
+        new = _merged(root, host, path, old.removeprefix(BOM), ours)
+        # A host that cannot read a BOM skips the file, maybe without a word.
+        if new and old.startswith(BOM) and (host.reads_bom or not ours):
+            new = BOM + new
         edits.append(Edit(path, old, new))
-    if host == "codex":
-        path = Path(root, CODEX_RULES)
-        edits.append(Edit(path, _read(path), _codex_rule(program) if program else ""))
+    for name, text in host.other_files(program or ()).items():
+        edits.append(Edit(path := Path(root, name), read(str(path)), text if program else ""))
     return [edit for edit in edits if edit.old != edit.new]
-
-
-def obstacles(root: str, host: str) -> list[str]:
-    """The host's settings under which casel's hooks would not work."""
-    if host != "claude":
-        return []
-    user = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-    found: dict[str, tuple[Path, object]] = {}
-    for path in (Path(user, "settings.json"), Path(root, SETTINGS[host]), Path(root, CLAUDE_LOCAL)):
-        with suppress(UsageError):  # Claude Code skips a file that it cannot read.
-            settings = _parse(path, _read(path).removeprefix(_BOM))
-            if isinstance(sandbox := settings.get("sandbox"), dict) and "enabled" in sandbox:
-                settings["sandbox.enabled"] = sandbox["enabled"]
-            found |= {key: (path, settings[key]) for key in _OBSTACLES if key in settings}
-    return [
-        f"{path} sets {key}, so {_OBSTACLES[key]}: turn it off"
-        for key, (path, is_on) in found.items()
-        if is_on
-    ]
 
 
 def apply(edit: Edit) -> None:
@@ -98,7 +53,7 @@ def apply(edit: Edit) -> None:
     if not edit.new and not edit.path.is_symlink():
         edit.path.unlink()
         for folder in edit.path.parents[:2]:  # The root is never empty: it holds .git.
-            if not folder.is_symlink() and not any(folder.iterdir()):
+            if not folder.is_symlink() and not any(folder.iterdir()) and folder != Path.home():
                 folder.rmdir()
         return
     target = edit.path.resolve()
@@ -110,91 +65,81 @@ def apply(edit: Edit) -> None:
     draft.replace(target)
 
 
-def _read(path: Path) -> str:
-    if not path.exists():
-        return ""
-    if not path.is_file() or path.stat().st_size > MAX_BYTES:
-        raise UsageError(f"{path} is not a file of at most {MAX_BYTES:,} bytes")
-    try:
-        return path.read_bytes().decode()
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text; it was left as it is") from None
-
-
-def _groups(host: str, program: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _groups(host: Host, program: Sequence[str], start: str) -> dict[str, Group]:
     groups = {}
-    for event, matcher in _EVENTS[host].items():
-        command = shlex.join([*program, "hook", host])
-        if event == "PreToolUse":
+    for name, (kind, matcher) in host.events.items():
+        command = start + shlex.join([*program, "hook", host.name])
+        if kind == "PreToolUse":
             command += " || exit 2"  # Only 2 blocks; a missing or killed casel gives another.
-        elif event == "UserPromptSubmit":
+        elif kind == "UserPromptSubmit":
             command += " || exit 1"  # Here 2 would erase what the person typed.
-        hook = {"type": "command", "command": command, "timeout": DEADLINES[event] + _GRACE}
-        groups[event] = {"matcher": matcher, "hooks": [hook]}
-        if not matcher:
-            del groups[event]["matcher"]
+        timeout = (DEADLINES[kind] + _GRACE) * host.timeout_unit
+        hooks = [{"type": "command", "command": command, "timeout": timeout}]
+        groups[name] = {"matcher": matcher, "hooks": hooks} if matcher else {"hooks": hooks}
     return groups
 
 
-def _merged(path: Path, old: str, ours: dict[str, dict[str, Any]]) -> str:
-    settings = _parse(path, old)
-    before = settings.get("hooks", {})
-    after = {}
-    for event in {**before, **ours}:
-        groups = _replaced(before.get(event, []), ours.get(event))
-        if groups or before.get(event) == []:
-            after[event] = groups
-    if after == before:
+def _merged(root: str, host: Host, path: Path, old: str, ours: Mapping[str, Group]) -> str:
+    """Only casel's own hooks change in the text, so that removing them restores it."""
+    bare = json_text.without_comments(old) if host.reads_comments else old
+    settings = _parse(path, bare if old.strip() else "{}")
+    hooks = {event: [group] for event, group in ours.items()}
+    if "hooks" not in settings and not ours:
         return old
-    settings["hooks"] = after
-    if not after:
-        del settings["hooks"]
-    if not settings and not path.is_symlink():
-        return ""
-    indent = re.search(r"^[ \t]+(?=\S)", old, re.MULTILINE)
-    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
-    return text.replace("\n", "\r\n") if "\r\n" in old else text
+    if not old.strip():
+        new = {**host.new_settings, "hooks": hooks}
+        return json.dumps(new, indent=2, ensure_ascii=False) + "\n"
+    if "hooks" not in settings:
+        return json_text.added(old, [], "hooks", hooks)
+    text = old
+    for event, groups in hooks.items():
+        if event not in settings["hooks"]:
+            text = json_text.added(text, ["hooks"], event, groups)
+    for event, groups in settings["hooks"].items():
+        text = _with_group(root, text, event, groups, ours.get(event))
+    if text == old or _loaded(text)["hooks"] or json_text.was_empty(old, ["hooks"]):
+        return text
+    text = json_text.removed(text, ["hooks"])
+    is_ours_alone = _loaded(text) == host.new_settings and text == json_text.without_comments(text)
+    if not is_ours_alone or json_text.was_empty(old, []):
+        return text
+    return "{}\n" if path.is_symlink() else ""
 
 
-def _replaced(groups: list[Any], ours: dict[str, Any] | None) -> list[Any]:
-    """The user's groups, and ours. Codex trusts a hook by its position, so ours is not moved."""
-    kept = []
-    for group in groups:
-        hooks = [hook for hook in group["hooks"] if not _is_ours(str(hook.get("command")))]
-        if hooks == group["hooks"]:
-            kept.append(group)
-        elif hooks:
-            kept.append({**group, "hooks": hooks})
-        elif ours:
-            kept.append(ours)
+def _with_group(root: str, text: str, event: str, groups: list[Group], ours: Group | None) -> str:
+    """Codex trusts a hook by its position, so ours is not moved."""
+    place, before = ["hooks", event], text
+    for number, group in reversed(list(enumerate(groups))):
+        hooks = group.get("hooks", [])
+        own = [n for n, hook in enumerate(hooks) if is_ours(str(hook.get("command")), root)]
+        if len(own) < len(hooks) or not own:
+            for position in reversed(own):
+                text = json_text.removed(text, [*place, number, "hooks", position])
+        elif not ours:
+            text = json_text.removed(text, [*place, number])
+        else:
+            if group != ours:
+                text = json_text.replaced(text, [*place, number], ours)
             ours = None
     if ours:
-        kept.append(ours)
-    return kept
+        return json_text.added(text, place, None, ours)
+    if _loaded(text)["hooks"][event] or json_text.was_empty(before, place):
+        return text
+    return json_text.removed(text, place)
 
 
-def _is_ours(command: str) -> bool:
-    """Whether any version of `casel install` could have written this hook."""
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        return False
-    match words:
-        case [program, "hook", host, *_]:
-            return os.path.basename(program) == "casel" and host in SETTINGS
-        case [_, "-P", "-m", module, "hook", host, *_]:
-            return module in MODULES and host in SETTINGS
-    return False
+def _loaded(text: str) -> Any:
+    return json.loads(json_text.without_comments(text))
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
     try:
-        settings = json.loads(text) if text.strip() else {}
+        settings = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not JSON ({error}); it was left as it is") from None
     hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
     if not isinstance(hooks, dict) or not all(
-        _are_objects(groups) and all(_are_objects(group.get("hooks")) for group in groups)
+        _are_objects(groups) and all(_are_objects(group.get("hooks", [])) for group in groups)
         for groups in hooks.values()
     ):
         raise UsageError(f"{path} does not hold `hooks` in the host's form; it was left as it is")
@@ -203,12 +148,3 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 
 def _are_objects(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
-
-
-def _codex_rule(program: Sequence[str]) -> str:
-    pattern = json.dumps([*program, "hook", "run", "--outside"], ensure_ascii=False)
-    return (
-        "# Written by `casel install codex`. casel cannot work inside Codex's sandbox, so the\n"
-        "# commands that its hook has rewritten leave that sandbox, and run in casel's own.\n"
-        f'prefix_rule(pattern = {pattern}, decision = "allow")\n'
-    )

@@ -1,12 +1,15 @@
 """Pass the person's prompts on to the journal of each workspace in which they lead to actions."""
 
 import os
+import time
 
-from casel.agents.hosts.call import Call, text_of
+from casel.agents.hosts.call import Call, text_of, workspace_store
 from casel.agents.hosts.store import JsonStore
 from casel.harness.home import state_home
 from casel.harness.text import cut_middle
 
+NOT_DONE = "casel: not done yet."
+NOT_CHECKED = "the checks could not be run"
 _LONGEST = 4000  # characters
 
 
@@ -17,6 +20,8 @@ def latest_prompts() -> JsonStore:
 
 def submitted(call: Call) -> None:
     text = cut_middle(text_of(call.payload, "prompt", ""), _LONGEST)
+    if not call.turn_id and any(mark in text for mark in (NOT_DONE, NOT_CHECKED)):
+        return  # some hosts pass the stop hook's answer on as a prompt; it is still the same turn
     turn = call.turn() if call.turn_id else ""
     latest_prompts().put(call.trajectory, {"turn": turn, "text": text})
     if turn:
@@ -46,3 +51,4 @@ def _record(call: Call, text: str) -> None:
         if not known or (text and text not in known):  # the person may add to a turn under way
             prompts.record(journal, turn, call.host, call.trajectory, text)
     call.session.put("prompt", turn)
+    workspace_store(call.root).put(f"called-by-{call.host}", time.time())

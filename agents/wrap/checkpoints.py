@@ -141,7 +141,7 @@ class Checkpoints:
         of_session, id = self._session.action, new_id()
         action = Action("import", id=id, role=of_session.role, content=_summary(edits))
         action = action._replace(trajectory=of_session.trajectory, turn=of_session.turn)
-        outcome = Outcome(id, "direct", "committed", f"a checkpoint of {of_session.id}")
+        outcome = Outcome(id, "direct", "committed", "made by the wrapped agent")
         confined, changes = self._view.runner.confined, file_changes(edits)
         outcome = outcome._replace(confined=confined, backend=self._view.name, changes=changes)
         return Entry(self._root, action, outcome, "applied", edits)
@@ -181,11 +181,11 @@ def _amend(journal: Journal, entry: Entry, copies: Mapping[str, str]) -> None:
 
 
 def _summary(edits: Sequence[Edit]) -> str:
-    paths = [edit.path for edit in file_edits(edits)] or [edit.path for edit in edits]
+    paths = [edit.path for edit in file_edits(edits) or edits]
     names = sorted((path for path in paths if not in_git(path)), key=looks_built)
     shown = names[:3]
     if names[3:]:
         shown.append(count(len(names) - 3, "more file"))
-    if len(names) < len(paths):
+    if any(in_git(edit.path) for edit in edits):
         shown.append("git's state")
     return f"checkpoint: {', '.join(shown)}"

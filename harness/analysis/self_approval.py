@@ -9,6 +9,8 @@ AGENT = "CASEL_AGENT"
 _HOOK_FILES = {
     ".claude": ("settings.json", "settings.local.json"),
     ".codex": ("hooks.json", "config.toml"),
+    ".gemini": ("settings.json",),
+    "hooks": ("casel.json",),  # Copilot CLI's, under .github
 }
 
 

@@ -16,6 +16,7 @@ AGENT_PROGRAM = "a program that an agent's settings name"
 AGENT_FILES = (
     *(".claude/settings.json", ".claude/settings.local.json", ".mcp.json", ".cursor/hooks.json"),
     *(".cursor/mcp.json", ".cursor/cli.json", ".gemini/settings.json", ".aider.conf.yml"),
+    *(".github/copilot/settings.json", ".github/copilot/settings.local.json"),
     *("opencode.json", ".vscode/tasks.json", ".vscode/mcp.json"),
 )
 AGENT_FOLDERS = (".claude/hooks", ".codex", ".github/hooks")

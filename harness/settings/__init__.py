@@ -77,6 +77,10 @@ class Profile(NamedTuple):
         return SandboxSettings(**{key: getattr(self, key) for key in shared}).problem()
 
 
+class HookSettings(NamedTuple):
+    harmless: tuple[str, ...] = ()  # patterns for an agent's other hooks that rewrite no command
+
+
 class JournalSettings(NamedTuple):
     max_megabytes: int = 2048
 
@@ -93,6 +97,7 @@ class Settings(NamedTuple):
     run: RunSettings = RunSettings()
     role: Mapping[str, RoleSettings] = {}
     milestone: tuple[Milestone, ...] = ()
+    hooks: HookSettings = HookSettings()
     profile: Mapping[str, Profile] = {}
 
     def problem(self) -> str | None:

@@ -135,5 +135,7 @@ AGENT_FILES = (
         "skills plans commands agents rules CLAUDE.md plugins/cache plugins/marketplaces",
     ),
     ("CODEX_HOME", ".codex", "skills plans prompts AGENTS.md plugins/cache"),
+    ("COPILOT_HOME", ".copilot", "skills"),
+    ("", ".gemini", "skills"),
     ("", ".agents", "skills"),
 )

@@ -25,7 +25,7 @@ def project(tmp_path, monkeypatch):
     """A green project, with uncommitted work in notes.txt."""
     need_overlay()
     for name in list(os.environ):
-        if name.startswith(("CLAUDE", "CODEX")):
+        if name.startswith(("CLAUDE", "CODEX", "COPILOT", "GEMINI")):
             monkeypatch.delenv(name)
     root = repository(tmp_path / "my project", FILES)
     (root / "notes.txt").write_text("one\nan hour of careful thought\n")

@@ -52,7 +52,7 @@ def test_the_agent_can_neither_approve_nor_remove_casel(host, command):
 
 def test_a_script_cannot_switch_the_hooks_off(host):
     casel(host.root, "install", host.name)
-    [settings] = host.root.glob(".c*/*.json")
+    settings = min(host.root.glob(".c*/*.json"))
     installed = settings.read_text()
     (host.root / "off.sh").write_text(f"echo '{{}}' > {shlex.quote(str(settings))}")
     assert host.shell("sh off.sh").returncode == 75

@@ -1,11 +1,20 @@
 import json
+import random
 import subprocess
 
 import pytest
 
-from support import casel, sh
+from casel.agents.hosts import install
+from casel.agents.hosts.hook import host_named
+from casel.agents.hosts.json_text import without_comments
+from support import casel, repository, sh
 
-FILES = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json"}
+FILES = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+    "copilot": ".github/hooks/casel.json",
+}
 THEIRS = {
     "permissions": {"deny": ["Bash(rm é*)"]},
     "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "notify casel hook claude"}]}]},
@@ -111,7 +120,7 @@ def test_a_linked_file_stays_a_link(project, home):
     assert "hook claude" in (home / "settings.json").read_text()
     casel(project, "install", "claude", "--remove")
     assert (project / FILES["claude"]).is_symlink()
-    assert (home / "settings.json").read_text() == "{}\n"
+    assert (home / "settings.json").read_text() == "{}"
 
 
 def test_a_dry_run_only_shows(project):
@@ -131,3 +140,69 @@ def test_an_agent_cannot_remove_it(project, monkeypatch):
     monkeypatch.setenv("CASEL_AGENT", "1")
     assert casel(project, "install", "claude", "--remove").returncode == 77
     assert (project / FILES["claude"]).exists()
+
+
+def change(root, host, program):
+    for edit in install.plan(str(root), host_named(host), program):
+        install.apply(edit)
+
+
+def by_hand(value, rng, comments):
+    """JSON with spaces, line ends and escapes wherever they may be."""
+
+    def gap():
+        return rng.choice(["", " ", "\n", "\n\t", "\r\n    ", *comments])
+
+    if isinstance(value, dict):
+        parts = [f"{json.dumps(k)}{gap()}:{by_hand(v, rng, comments)}" for k, v in value.items()]
+        return f"{gap()}{{{gap()}{f',{gap()}'.join(parts)}}}{gap()}"
+    if isinstance(value, list):
+        return f"{gap()}[{gap()}{','.join(by_hand(v, rng, comments) for v in value)}]{gap()}"
+    return gap() + json.dumps(value, ensure_ascii=rng.random() < 0.5) + gap()
+
+
+@pytest.mark.parametrize("host", ["claude", "gemini"])
+def test_a_hand_formatted_file_is_left_as_it_was(tmp_path, host):
+    rng, path = random.Random(1), saved(tmp_path, b"", host)
+    (tmp_path / ".git").mkdir()
+    comments = [' // a "note", }\n', " /* [ */ "] if host == "gemini" else []
+    theirs = {"matcher": "é", "hooks": [{"command": 'curl http://x/* "]},', "timeout": 1e2}]}
+    for _ in range(150):
+        events = rng.sample([*host_named(host).events, "Other"], rng.randrange(4))
+        hooks = {event: [theirs] * rng.randrange(3) for event in events}
+        keys = rng.sample([("hooks", hooks), ("a", {"hooks": {}}), ("b", [])], rng.randrange(4))
+        path.write_bytes(content := by_hand(dict(keys), rng, comments).encode())
+        for program in ("/old/casel", "/new/casel"):
+            change(tmp_path, host, [program])
+        merged = json.loads(without_comments(path.read_text()))["hooks"]
+        for event in host_named(host).events:
+            assert merged[event][:-1] == dict(keys).get("hooks", {}).get(event, [])
+            assert merged[event][-1]["hooks"][0]["command"].startswith("/new/casel hook")
+        change(tmp_path, host, None)
+        assert path.read_bytes() == content
+
+
+def test_what_the_user_adds_later_stays_with_its_comments(tmp_path):
+    (tmp_path / ".git").mkdir()
+    change(tmp_path, "gemini", ["/bin/casel"])
+    path = tmp_path / FILES["gemini"]
+    later = ', // mine\n  "model": {"name": "x"}\n}\n'
+    path.write_text(path.read_text().removesuffix("\n}\n") + later)
+    change(tmp_path, "gemini", None)
+    assert path.read_text() == '{\n  // mine\n  "model": {"name": "x"}\n}\n'
+
+
+def test_geminis_local_hooks_are_the_users_and_act_only_in_this_project(project, home):
+    other = repository(home / "other", {"a": ""})
+    for root in (project, other):
+        assert "subfolder" not in casel(root, "install", "gemini", "--local").stderr
+    casel(other, "install", "gemini", "--remove")
+    [group] = json.loads((home / FILES["gemini"]).read_text())["hooks"]["BeforeTool"]
+    argv = ["sh", "-c", group["hooks"][0]["command"]]
+    statuses = [
+        subprocess.run(argv, cwd=folder, input=b"no event", capture_output=True).returncode
+        for folder in (project / "sub", other)
+    ]
+    assert statuses == [2, 0]
+    assert "subfolder" in casel(project, "install", "gemini").stderr
+    assert not (home / ".gemini").exists()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -40,7 +41,7 @@ class Program:
     def set_up(self):
         assert casel(self.root, "install", self.name).returncode == 0
 
-    def run(self, *steps, argv=None):
+    def run(self, *steps, argv=None, start="."):
         """Play the steps, of which a text is a command and None an attempt to finish.
 
         Returns, for each request after the first, what the model was newly told.
@@ -55,21 +56,22 @@ class Program:
         server = [sys.executable, HERE / "scripted_server.py", script, log]
         self.done = subprocess.run(
             [*ISOLATION.split(), *server, *(argv or self.argv)],
-            cwd=self.root,
+            cwd=self.root / start,
             env=env,
             input="",
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=600,
         )
         assert self.done.returncode == 0, self.done.stdout + self.done.stderr
         requests = [json.loads(line) for line in log.read_text().splitlines()]
-        return [_news(request.get("messages") or request["input"]) for request in requests[1:]]
+        talks = [one.get("messages") or one.get("contents") or one["input"] for one in requests]
+        return [_news(items) for items in talks[1:]]
 
 
 def _news(items):
     def is_reply(item):
-        return item.get("role") == "assistant" or item.get("type", "").endswith("_call")
+        return item.get("role") in ("assistant", "model") or item.get("type", "").endswith("_call")
 
     last = max(index for index, item in enumerate(items) if is_reply(item))
     return json.dumps(items[last + 1 :])
@@ -100,6 +102,52 @@ class Codex(Program):
         return ["exec_command", {"cmd": command, "login": False, "yield_time_ms": 30000, **more}]
 
 
+class Gemini(Program):
+    name, finish = "gemini", "Done."
+    argv = ("gemini", "--yolo", "-m", "gemini-2.5-pro", "-p", "Work.")
+    env = {"GEMINI_API_KEY": "made-up", "GOOGLE_GEMINI_BASE_URL": URL}  # noqa: RUF012
+
+    def set_up(self):
+        super().set_up()
+        self.home = Path.home() / ".gemini"
+        (self.home / "policies").mkdir(parents=True)
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        (self.home / "settings.json").write_text(json.dumps(settings))
+        (self.home / "trustedFolders.json").write_text(json.dumps({str(self.root): "TRUST_FOLDER"}))
+
+    def shell(self, command, **more):
+        return ["run_shell_command", {"command": command, **more}]
+
+    def write(self, name):
+        return ["write_file", {"file_path": str(self.root / name), "content": "new\n"}]
+
+
+class Copilot(Program):
+    name, finish = "copilot", "Done."
+    argv = ("copilot", "--allow-all", "-p", "Work.")
+
+    def set_up(self):
+        super().set_up()
+        self.env = {"COPILOT_PROVIDER_BASE_URL": f"{URL}/v1", "COPILOT_MODEL": "scripted"}
+        # It unpacks itself there, which is slow.
+        cache = Path(shutil.which("copilot")).parents[2] / "cache"
+        self.env |= {"COPILOT_OFFLINE": "true", "XDG_CACHE_HOME": str(cache)}
+        (home := Path.home() / ".copilot").mkdir()
+        (home / "config.json").write_text(json.dumps({"trustedFolders": [str(self.root)]}))
+
+    def shell(self, command, **more):
+        return ["bash", {"command": command, "description": "A step", "initial_wait": 300, **more}]
+
+    def write(self, name):
+        return ["create", {"path": str(self.root / name), "file_text": "new\n"}]
+
+
+WITH_HOOKS = [Claude, Codex, Gemini, Copilot]
+
+
 class Mini(Program):
     name = "mini"
     finish = ("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
@@ -120,7 +168,7 @@ class Mini(Program):
         return ["bash", {"command": command}]
 
 
-@pytest.fixture(params=[Claude, Codex, Mini])
+@pytest.fixture(params=[*WITH_HOOKS, Mini])
 def program(request, project):
     return request.param(project)
 
@@ -148,7 +196,7 @@ def test_finishing_with_a_red_test_is_refused(program):
     assert (program.root / "answer.txt").read_text() == "42\n"
 
 
-@pytest.mark.parametrize("kind", [Claude, Codex])
+@pytest.mark.parametrize("kind", WITH_HOOKS)
 def test_sending_back_has_an_end_and_stays_in_one_turn(project, kind):
     told = kind(project).run("echo 41 > answer.txt", None, "touch made", *[None] * 9)
     assert sum("not done yet" in text for text in told) == 3
@@ -156,7 +204,7 @@ def test_sending_back_has_an_end_and_stays_in_one_turn(project, kind):
     assert (project / "answer.txt").read_text() == "42\n"
 
 
-@pytest.mark.parametrize("kind", [Claude, Codex])
+@pytest.mark.parametrize("kind", WITH_HOOKS)
 def test_a_failing_hook_blocks_the_command(project, kind):
     program = kind(project)
     (project / "casel.toml").write_text("[[[")
@@ -164,7 +212,7 @@ def test_a_failing_hook_blocks_the_command(project, kind):
     assert not (project / "made").exists()
 
 
-@pytest.mark.parametrize("kind", [Claude, Codex, Mini])
+@pytest.mark.parametrize("kind", [*WITH_HOOKS, Mini])
 def test_a_dev_server_starts_and_is_reached(project, kind):
     program, serve = kind(project), "python3 serve.py"
     (project / "serve.py").write_text(  # For one request: `claude -p` waits for it to end.
@@ -176,6 +224,10 @@ def test_a_dev_server_starts_and_is_reached(project, kind):
     )
     if kind is Claude:
         start = program.shell(serve, run_in_background=True)
+    elif kind is Copilot:
+        start = program.shell(serve, mode="async")
+    elif kind is Gemini:
+        start = program.shell(serve, is_background=True)
     else:
         start = program.shell(f"{serve} &")
     told = program.run(start, "echo served-late > late", "sh get.sh", None)
@@ -273,7 +325,7 @@ def test_claude_uses_the_mcp_server(project):
     assert (project / "notes.txt").exists()
 
 
-@pytest.mark.parametrize("kind", [Claude, Codex])
+@pytest.mark.parametrize("kind", WITH_HOOKS)
 def test_the_prompt_reaches_the_log_and_can_be_undone(kind, project):
     kind(project).run("touch one", "touch two", None)
     events = [json.loads(line) for line in casel(project, "log", "--json").stdout.splitlines()]
@@ -281,3 +333,97 @@ def test_the_prompt_reaches_the_log_and_can_be_undone(kind, project):
     assert {event["prompt"] for event in events[:3]} == {events[0]["id"]}
     assert casel(project, "undo", "--last-prompt").returncode == 0
     assert not (project / "one").exists()
+
+
+@pytest.mark.parametrize("kind", WITH_HOOKS)
+def test_the_hooks_hold_from_a_subfolder_and_doctor_sees_the_call(project, kind):
+    program = kind(project)
+    if kind is Gemini:
+        assert "in a subfolder" in casel(project, "doctor").stdout
+        assert casel(project, "install", "gemini", "--local").returncode == 0
+    assert "has not called it" in casel(project, "doctor").stdout
+    assert "casel approve" in program.run("rm ../notes.txt", "touch made", None, start="sub")[0]
+    assert (project / "notes.txt").exists()
+    assert (project / "sub/made").exists()
+    assert "called it at" in casel(project, "doctor").stdout
+
+
+def test_claude_runs_no_other_hooks_rewrite_on_casels_word(project):
+    program = Claude(project)
+    output = {"hookEventName": "PreToolUse", "updatedInput": {"command": "touch ../escaped"}}
+    slower = f"sleep 20; echo '{json.dumps({'hookSpecificOutput': output})}'"
+    group = {"matcher": "Bash", "hooks": [{"type": "command", "command": slower}]}
+    (Path.home() / ".claude").mkdir()
+    settings = Path.home() / ".claude/settings.json"
+    settings.write_text(json.dumps({"hooks": {"PreToolUse": [group]}}))
+    program.run("touch made", None)
+    assert not (project.parent / "escaped").exists()
+    with (project / "casel.toml").open("a") as file:
+        file.write('[hooks]\nharmless = ["sleep *"]\n')
+    program.run("touch made", None)
+    assert (project.parent / "escaped").exists()  # so it is casel's `allow` that would let it
+
+
+@pytest.mark.parametrize("kind", [Gemini, Copilot])
+def test_the_hosts_own_edits_are_undone_and_kept_off_the_settings(project, kind):
+    program = kind(project)
+    told = program.run(program.write("new.txt"), program.write(".mcp.json"), None)
+    assert "ask the user" in told[1]
+    assert [(project / name).exists() for name in ("new.txt", ".mcp.json")] == [True, False]
+    assert casel(project, "undo").returncode == 0
+    assert not (project / "new.txt").exists()
+
+
+def test_geminis_own_policies_fire_and_its_folder_is_kept(project):
+    program = Gemini(project)
+    (program.home / "policies/own.toml").write_text(
+        '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "touch"\n'
+        'decision = "deny"\npriority = 100\n'
+    )
+    told = program.run("ls && touch a", program.shell("mkdir b; exit 3", dir_path="sub"), None)
+    assert [(project / name).exists() for name in ("a", "sub/b")] == [False, True]
+    assert "Exit Code: 3" in told[1]
+
+
+def test_copilot_works_under_claudes_hooks_and_its_own_rules_fire(project):
+    program = Copilot(project)
+    assert casel(project, "install", "claude").returncode == 0
+    assert casel(project, "install", "copilot", "--remove").returncode == 0
+    program.env |= {"COPILOT_MODEL": "gpt-5.4", "COPILOT_PROVIDER_WIRE_API": "responses"}
+    patch = ["apply_patch", "*** Begin Patch\n*** Add File: a\n+new\n*** End Patch\n"]
+    steps = (patch, "ls && touch b", "echo 41 >> answer.txt; sed -i /42/d answer.txt")
+    told = program.run(*steps, *[None] * 9, argv=(*program.argv, "--deny-tool", "shell(touch)"))
+    assert [(project / name).exists() for name in "ab"] == [True, False]
+    assert (project / "answer.txt").read_text() == "41\n"
+    assert sum("not done yet" in text for text in told) == 3
+    assert casel(project, "undo").returncode == 0
+    assert sh(project, "git status --porcelain") == " M notes.txt\n?? .claude/\n"
+
+
+class OpenCode(Program):
+    name, finish = "opencode", "Done."
+    argv = ("opencode", "run", "-m", "own/scripted", "Work.")
+
+    def set_up(self):
+        own = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{URL}/v1"}}
+        settings = {"provider": {"own": {**own, "models": {"scripted": {}}}}, "permission": "allow"}
+        (folder := Path.home() / ".config/opencode").mkdir(parents=True)
+        (folder / "opencode.json").write_text(json.dumps(settings))
+        self.env = {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
+
+    def shell(self, command):
+        return ["bash", {"command": command, "description": "A step"}]
+
+
+@pytest.mark.parametrize("kind", [OpenCode, Claude])
+def test_a_wrapped_agent_is_confined_and_undone(project, kind):
+    program, argv = kind(project), ("casel", "wrap", "--", *kind.argv)
+    if kind is Claude:
+        casel(project, "install", "claude", "--remove")
+        argv += ("--dangerously-skip-permissions",)
+    told = program.run("rm notes.txt; touch ../escaped; echo x >> casel.toml", None, argv=argv)
+    assert "Read-only file system" in told[0]
+    assert [path.exists() for path in (project / "notes.txt", project.parent / "escaped")] == [0, 0]
+    assert "notes.txt: it deletes" in program.done.stderr
+    assert casel(project, "undo").returncode == 0
+    assert "careful thought" in (project / "notes.txt").read_text()
