@@ -34,7 +34,7 @@ _EDITS = (
     _Edit(
         (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx"),
         r"""(?<![\w.])(?:it|test|specify)(?=\(\s*["'`]NAME["'`])""",
-        "Array.of",
+        "Function.prototype",  # does nothing, and TypeScript lets it take any arguments
     ),
     _Edit((".c", ".cc", ".cpp", ".cxx"), r"(\bTEST(?:_F)?\(\w+,\s*)(?=NAME\))", r"\1DISABLED_"),
     _Edit(

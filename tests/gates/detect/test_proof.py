@@ -3,7 +3,7 @@
 import pytest
 
 from gate_support import check
-from support import casel, repository, sh
+from support import casel, need_program, repository, sh
 
 # Each `def` in test_a.py is a test that passes.
 RUNNER = """\
@@ -49,3 +49,11 @@ def test_checks_that_fail_are_still_written_before_the_first_commit(tmp_path):
     done = casel(tmp_path / "p", "init")
     assert (done.returncode, "Not proved" in done.stdout) == (0, True), done
     assert "make test" in (tmp_path / "p/casel.toml").read_text()
+
+
+@pytest.mark.slow
+def test_one_test_is_taken_out_of_a_script(tmp_path):
+    need_program("node")
+    tests = 'const { it } = require("node:test")\nit("one", () => {})\nit("two", () => {})\n'
+    done = casel(repository(tmp_path / "p", {"a.test.js": tests}), "init")
+    assert "reports as lost: a.test.js::one\n" in done.stdout, done
