@@ -60,7 +60,7 @@ class Gate:
         settings = applied_rules.settings
         if when != "turn" and not any(when in check.when for check in settings.check):
             raise UsageError(f'no [[check]] in casel.toml has "{when}" in its `when`')
-        runner = CheckRunner(self.ws, settings, base, fresh)
+        runner = CheckRunner(self.ws, settings, base, fresh, when == "turn" and not milestone)
         holdout_digest = ""
         if when != "turn" and settings.gate.holdout:
             holdout_digest = digest_of_files(str(holdout.folder_of(settings.gate.holdout)))

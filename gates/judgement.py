@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 
-from casel.gates.checks.attempts import report_kind
+from casel.gates.checks.attempts import with_report
 from casel.gates.checks.invoked import Invoked
 from casel.gates.checks.runner import SETUP, CheckRunner, Results
 from casel.gates.contents import matcher
@@ -59,10 +59,8 @@ class Judgement:
         self._invoked = [Invoked(check.run, change.base) for check in rules.check]
         self._checks: list[Check] = []
         for check, invoked in zip(rules.check, self._invoked, strict=True):
-            if not (report_kind(check) or check.report):
-                check = check._replace(report=invoked.report)
             if self._applies(check):
-                self._checks.append(check)
+                self._checks.append(with_report(check, invoked))
         self._accepts = [
             Check(f"accept: {run}", run) for run in (milestone.accept if milestone else ())
         ]
@@ -244,6 +242,12 @@ class Judgement:
             self.notes.append(
                 f"no test report, so it rests on the exit status alone: {listing(bare)}"
             )
+        for result in ran:
+            if left_out := self._runner.left_out.get((candidate.tree, result.name)):
+                self.notes.append(
+                    f"{result.name}: the change cannot affect {left_out:,} of its "
+                    f"{len(result.tests):,} tests, whose earlier results stand"
+                )
         if not self._checks:
             self.notes.append("no check applies to this change at this moment")
         if inputs.dependencies:

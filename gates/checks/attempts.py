@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from casel.gates.checks import node_reports, reports
+from casel.gates.checks.invoked import Invoked
 from casel.gates.checks.reports import ReportError
 from casel.gates.checks.shell import Ending, Shell
 from casel.gates.coverage.addition import Addition, keeping_additions
-from casel.gates.coverage.collector import Collector
 from casel.gates.verdicts.results import Case, CheckResult
 from casel.harness.settings.gate import Check
 from casel.sandboxes.base import SandboxPolicy
@@ -29,23 +29,33 @@ def report_kind(check: Check) -> str:
     return check.report
 
 
-def run_check(shell: Shell, check: Check, policy: SandboxPolicy, reruns: int) -> CheckResult:
-    return _with_reruns(shell, check, policy, reruns, attempt(shell, check, policy))
+def with_report(check: Check, invoked: Invoked) -> Check:
+    """With the kind of report that its command prints, if it names none."""
+    if report_kind(check) or check.report:
+        return check
+    return check._replace(report=invoked.report)
+
+
+def run_check(
+    shell: Shell, check: Check, policy: SandboxPolicy, reruns: int, addition: Addition | None = None
+) -> CheckResult:
+    first = attempt(shell, check, policy, addition)
+    return _with_reruns(shell, check, policy, reruns, first, addition)
 
 
 def run_measured(
-    shell: Shell, check: Check, policy: SandboxPolicy, reruns: int, collector: Collector
+    shell: Shell, check: Check, policy: SandboxPolicy, reruns: int, collector: Addition
 ) -> tuple[CheckResult, bool]:
     """As `run_check`, and whether measuring made the check fail. Then the result is without it."""
     first = attempt(shell, check, policy, collector)
-    if first.status == "passed" or (first.timed_out and not collector.coverage):
+    if first.status == "passed" or (first.timed_out and not collector.has_measured):
         return first, False
     plain = attempt(shell, check, policy)
-    # In this order, a test that fails every other time is not put down to measuring.
+    # In this order, a test that fails every second or third time is not put down to measuring.
     if (
         (suspects := _faults(first) - _faults(plain))
         and not suspects & _faults(attempt(shell, check, policy))
-        and suspects <= _faults(attempt(shell, check, policy, collector))
+        and all(suspects <= _faults(attempt(shell, check, policy, collector)) for _ in range(2))
     ):
         return _with_reruns(shell, check, policy, reruns, plain), True
     if reruns and _is_worth_a_rerun(first):
@@ -60,12 +70,17 @@ def _faults(result: CheckResult) -> set[str]:
 
 
 def _with_reruns(
-    shell: Shell, check: Check, policy: SandboxPolicy, reruns: int, result: CheckResult
+    shell: Shell,
+    check: Check,
+    policy: SandboxPolicy,
+    reruns: int,
+    result: CheckResult,
+    addition: Addition | None = None,
 ) -> CheckResult:
     for _ in range(reruns):
         if not _is_worth_a_rerun(result):
             break
-        result = combined(result, attempt(shell, check, policy))
+        result = combined(result, attempt(shell, check, policy, addition))
     return result
 
 

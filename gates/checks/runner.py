@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from casel.gates.checks.attempts import attempt, combined, run_check, run_measured
+from casel.gates.affected.maps import Plan
+from casel.gates.checks.attempts import attempt, combined, run_check
 from casel.gates.checks.cache import Store
 from casel.gates.checks.checkout import Checkout, kept_folder
 from casel.gates.checks.dependencies import Dependencies
 from casel.gates.checks.digests import digest
 from casel.gates.checks.inputs import ExternalInputs
 from casel.gates.checks.measurement import Measurement, outputs
+from casel.gates.checks.selective import SelectiveRun, is_sound, needs_control
 from casel.gates.checks.shell import Shell
 from casel.gates.contents import Contents
 from casel.gates.coverage.addition import Addition
@@ -35,7 +38,13 @@ Results = dict[str, CheckResult]  # by the check's name; only SETUP, if that fai
 
 
 class CheckRunner:
-    def __init__(self, ws: Workspace, rules: Settings, base: str, fresh: bool) -> None:
+    def __init__(
+        self, ws: Workspace, rules: Settings, base: str, fresh: bool, for_turn: bool = False
+    ) -> None:
+        """`for_turn` leaves out the tests that a change cannot affect, and is stored apart."""
+        self._state = ws.state
+        self._for_turn = for_turn
+        self._whole: set[tuple[str, str]] = set()  # trees and checks of which all tests ran
         self._rules = rules
         self._base = base
         self._fresh = fresh
@@ -51,17 +60,73 @@ class CheckRunner:
         self.store = Store(Path(ws.state, "gate", "results"))
         self.key = digest(FORMAT, self.inputs.fingerprint, rules.gate, rules.sandbox)
         self.has_run = False
+        self.deadline = math.inf  # by `time.monotonic`; past it, a run raises OutOfTimeError
+        self.left_out: dict[tuple[str, str], int] = {}  # how many tests, by tree and check
 
     def results(
         self, contents: Contents, checks: Sequence[Check], *, reuse_failures: bool
     ) -> Results:
         """Checks build on each other, so either all are taken from the store, or all run."""
-        stored = [self.store.get(self._key(contents, check)) for check in checks]
+        stored = [self._from_store(contents, check) for check in checks]
         usable = all(found and (reuse_failures or found["status"] == "passed") for found in stored)
         if not checks or (usable and not self._fresh):
             debug.log("gate", "tree %s: no check needs to run", contents.tree[:10])
             return {found["name"]: CheckResult.from_json(found) for found in stored}
-        return self._stored(contents, checks, self._run(contents, checks))
+        return self._stored(contents, checks, self._run_affected(contents, checks))
+
+    def _from_store(self, contents: Contents, check: Check) -> Any:
+        whole = self.store.get(self._key(contents, check))
+        if not self._for_turn or (whole and whole["status"] == "passed"):
+            return whole
+        return self.store.get(self._key(contents, check, "turn")) or whole
+
+    def _run_affected(self, contents: Contents, checks: Sequence[Check]) -> Results:
+        plans: dict[str, Plan] = {}
+        for check in checks if self._for_turn and not self._fresh else ():
+            if plan := self._selective(check).maps.plan(contents):
+                plans[check.name] = plan
+
+        def run(shell: Shell, check: Check) -> CheckResult:
+            if plan := plans.get(check.name):
+                self._whole.discard((contents.tree, check.name))
+                return self._selective(check).part(shell, plan)
+            self._whole.add((contents.tree, check.name))
+            return self._selective(check).whole(shell, self._for_turn)[0]
+
+        results = self._run(contents, checks, run)
+        if doubted := [n for n, plan in plans.items() if not self._holds(n, plan, checks, results)]:
+            plans = {name: plan for name, plan in plans.items() if name not in doubted}
+            results = self._run(contents, checks, run)
+        for name, (known, _, left_out) in plans.items():
+            tests = sum(group in left_out for group in known.groups.values())
+            self.left_out[contents.tree, name] = tests
+        return results
+
+    def _holds(self, name: str, plan: Plan, checks: Sequence[Check], results: Results) -> bool:
+        """Whether the result of some tests is what a run of all would have given."""
+        result = results.get(name)
+        if not result or not needs_control(plan, result):
+            return not result or is_sound(result)
+        *earlier, check = checks[: [check.name for check in checks].index(name) + 1]
+        key = self._key(plan.old, check, *sorted(plan.left_out), "control")
+        if self.store.get(key):
+            return True
+
+        def run(shell: Shell, one: Check) -> CheckResult:
+            if one is check:
+                return self._selective(check).control(shell, plan)
+            return attempt(shell, one, policy_of(self._rules))
+
+        control = self._run(plan.old, [*earlier, check], run).get(name)
+        if not control or needs_control(plan, control):
+            return False
+        self.store.put(key, True, passed=True)
+        return True
+
+    def _selective(self, check: Check) -> SelectiveRun:
+        key = digest(self.key, check._replace(when=(), paths=()))
+        policy = policy_of(self._rules)
+        return SelectiveRun(self._state, key, check, policy, self._rules.gate.reruns)
 
     def measured(
         self, contents: Contents, checks: Sequence[Check], collector: Collector
@@ -77,13 +142,11 @@ class CheckRunner:
         measurements = {}
 
         def run(shell: Shell, check: Check) -> CheckResult:
-            policy, gate = policy_of(self._rules), self._rules.gate
+            gate = self._rules.gate
             may_build = check is not checks[-1]
             earlier = outputs(shell) if may_build and not gate.cache else set()
-            if collector.watched:
-                result, disturbs = run_measured(shell, check, policy, gate.reruns, collector)
-            else:
-                result, disturbs = run_check(shell, check, policy, gate.reruns), False
+            also = collector if collector.watched else None
+            result, disturbs = self._selective(check).whole(shell, self._for_turn, also)
             builds = may_build and bool(outputs(shell) - earlier)
             measurements[check.name] = found = Measurement(collector.coverage, builds, disturbs)
             self.store.put(keys[check.name], found.as_json(), passed=result.status == "passed")
@@ -110,14 +173,18 @@ class CheckRunner:
         """Neither the files nor their results are put where an agent could read them."""
         return self._run(contents, checks, holdout=folder)
 
-    def _key(self, contents: Contents, check: Check) -> str:
-        return digest(self.key, contents.tree, check._replace(when=(), paths=()))
+    def _key(self, contents: Contents, check: Check, *more: str) -> str:
+        return digest(self.key, contents.tree, check._replace(when=(), paths=()), *more)
 
     def _stored(self, contents: Contents, checks: Sequence[Check], results: Results) -> Results:
         for check in checks:
             if result := results.get(check.name):
                 passed = result.status == "passed"
-                self.store.put(self._key(contents, check), result.as_json(), passed=passed)
+                if self._for_turn:
+                    key = self._key(contents, check, "turn")
+                    self.store.put(key, result.as_json(), passed=passed)
+                if not self._for_turn or (contents.tree, check.name) in self._whole:
+                    self.store.put(self._key(contents, check), result.as_json(), passed=passed)
         return results
 
     def _run(
@@ -167,4 +234,6 @@ class CheckRunner:
             self.has_run = True
             mountable = self._sandbox.name == "overlay"
             dependencies = Dependencies(checkout, self.inputs, self._rules.gate, mountable)
-            yield Shell(self._sandbox.runner, checkout, dependencies, self.inputs, contents)
+            yield Shell(
+                self._sandbox.runner, checkout, dependencies, self.inputs, contents, self.deadline
+            )

@@ -1,10 +1,12 @@
 """Run one command on a checkout, so that only the checkout's code can be imported."""
 
 import json
+import math
 import os
 import shlex
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -33,6 +35,10 @@ _REPORTS = "/tmp/casel-report"
 _KEPT_OF_LONG_OUTPUT = 100_000
 
 
+class OutOfTimeError(Exception):
+    """The caller's deadline came first. That says nothing about the check."""
+
+
 class Ending(NamedTuple):
     result: Result
     output: str  # both streams, with the checkout's path left out
@@ -47,6 +53,7 @@ class Shell(NamedTuple):
     dependencies: Dependencies
     inputs: ExternalInputs
     contents: Contents
+    deadline: float = math.inf  # by `time.monotonic`
 
     @property
     def folder(self) -> str:
@@ -85,8 +92,13 @@ class Shell(NamedTuple):
             text += script.replace("{junit}", shlex.quote(f"{seen_as}/junit.xml"))
             argv = ("bash", "-eo" if errexit else "-o", "pipefail", "-c", text)
             env = self._environment(script, scratch)
-            command = Command(argv, self.folder, env, timeout, listener=listen, policy=policy)
+            if (left := self.deadline - time.monotonic()) < min(timeout, 1):
+                raise OutOfTimeError
+            seconds = min(timeout, left)
+            command = Command(argv, self.folder, env, seconds, listener=listen, policy=policy)
             result = self.runner.run(command, self._mounts(scratch))
+            if result.timed_out and seconds < timeout:
+                raise OutOfTimeError
             if addition:
                 addition.finish(scratch / "added")
             redirected = self.runner.can_mount or (scratch / "python/loaded").exists()

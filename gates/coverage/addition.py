@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 # Variables that hold lists, and what separates their items.
@@ -10,6 +11,11 @@ _ASSIGNMENT = re.compile(rf"(?<![\w$-])({'|'.join(_LISTS)})=")
 
 
 class Addition:
+    @property
+    def has_measured(self) -> bool:
+        """Whether the last run was under its probes."""
+        return False
+
     def prepare(self, folder: Path, seen_as: str, root: str) -> dict[str, str]:
         """Fill the empty `folder`, and give variables. Of a list, give the first item.
 
@@ -31,6 +37,27 @@ class Addition:
             else:
                 exports.append(f"{name}={shlex.quote(value)}")
         return "".join(f"export {export}; " for export in exports)
+
+
+class Several(Addition):
+    def __init__(self, parts: Sequence[Addition]) -> None:
+        self._parts = parts
+
+    @property
+    def has_measured(self) -> bool:
+        return any(part.has_measured for part in self._parts)
+
+    def prepare(self, folder: Path, seen_as: str, root: str) -> dict[str, str]:
+        variables: dict[str, str] = {}
+        for part in self._parts:
+            for name, value in part.prepare(folder, seen_as, root).items():
+                is_added = name in variables and name in _LISTS
+                variables[name] = variables[name] + _LISTS[name] + value if is_added else value
+        return variables
+
+    def finish(self, folder: Path) -> None:
+        for part in self._parts:
+            part.finish(folder)
 
 
 def keeping_additions(command: str) -> str:

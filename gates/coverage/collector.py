@@ -38,6 +38,10 @@ class Collector(Addition):
         """What of it can be measured."""
         return {**self._python, **self._node, **self._go}
 
+    @property
+    def has_measured(self) -> bool:
+        return bool(self.coverage)
+
     def prepare(self, folder: Path, seen_as: str, root: str) -> dict[str, str]:
         variables = {}
         if self._python:
@@ -68,8 +72,8 @@ class Collector(Addition):
         ]
 
     def finish(self, folder: Path) -> None:
-        go = go_profile.hits(_text(folder / "go"), self._tree, self._go)
-        self.coverage = Coverage([*self._probed(_text(folder / "hits")), *go])
+        go = go_profile.hits(written_text(folder / "go"), self._tree, self._go)
+        self.coverage = Coverage([*self._probed(written_text(folder / "hits")), *go])
 
     def _probed(self, text: str) -> Iterator[tuple[str, int, str]]:
         for row in set(text.split("\n")):
@@ -78,7 +82,7 @@ class Collector(Addition):
                 yield path, int(line), test
 
 
-def _text(file: Path) -> str:
+def written_text(file: Path) -> str:
     """It is read outside the sandbox, so no link may lead elsewhere."""
     if file.is_symlink() or file.parent.is_symlink() or not file.is_file():
         return ""

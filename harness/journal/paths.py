@@ -32,6 +32,18 @@ _IN_GIT = frozenset(
 ) | {"worktrees", "modules", "reftable", "lfs", "branches"}
 # Git's notes to itself. Any later git command rewrites them, and nothing depends on them.
 _GIT_NOTES = ("ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs", "gc.log")
+_PROSE_ENDINGS = (".md", ".markdown", ".rst", ".adoc")
+_PROSE_NAMES = (
+    "LICENSE",
+    "LICENCE",
+    "COPYING",
+    "NOTICE",
+    "AUTHORS",
+    "CHANGELOG",
+    "CHANGES",
+    "README",
+)
+_TEST_DATA = frozenset(("test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__"))
 
 
 class GitPath(NamedTuple):
@@ -93,6 +105,13 @@ def is_git_index(path: str) -> bool:
 
 def is_tool_cache(path: str) -> bool:
     return not _TOOL_CACHES.isdisjoint(path.split("/"))
+
+
+def is_prose(path: str) -> bool:
+    """Written for people. A program may still read it."""
+    *folders, name = path.split("/")
+    is_text = name.endswith(_PROSE_ENDINGS) or name.removesuffix(".txt") in _PROSE_NAMES
+    return is_text and _TEST_DATA.isdisjoint(folders)
 
 
 def is_installed(path: str) -> bool:

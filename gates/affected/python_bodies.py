@@ -1,0 +1,54 @@
+"""Tell an edit within functions, which reaches only their callers, from any other."""
+
+import ast
+from collections import defaultdict
+from typing import NamedTuple
+
+from casel.gates.source.parsing import parse
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+# One test may get the result of another's call.
+_REMEMBERING = ("cache", "memo", "lazy", "once", "single", "jit")
+
+
+class _Parts(NamedTuple):
+    outline: str  # all that runs on import, or that can be seen without a call
+    bodies: dict[str, list[str]]
+
+
+def changed_functions(path: str, old: str, new: str) -> set[str] | None:
+    """The names of the functions whose bodies differ. None if anything else does."""
+    try:
+        before, after = _parts(path, old), _parts(path, new)
+    except RecursionError:
+        return None
+    if not before or not after or before.outline != after.outline:
+        return None
+    return {name for name, bodies in after.bodies.items() if bodies != before.bodies[name]}
+
+
+def _parts(path: str, text: str) -> _Parts | None:
+    parsed = parse(path, text, remember=False)
+    if not parsed or not isinstance(parsed.tree, ast.Module):
+        return None
+    try:  # such as `return` in a class, which the parser lets through
+        compile(parsed.tree, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return None
+    bodies: dict[str, list[str]] = defaultdict(list)
+    waiting: list[ast.AST] = [parsed.tree]
+    while waiting:
+        node = waiting.pop()
+        if not isinstance(node, _Function):
+            waiting += ast.iter_child_nodes(node)
+        elif not _remembers(node):
+            bodies[node.name].append("".join(map(ast.dump, node.body)))
+            yields = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node))
+            node.body = [ast.Expr(ast.Constant(f"{yields} {ast.get_docstring(node, clean=False)}"))]
+    return _Parts(ast.dump(parsed.tree), bodies)
+
+
+def _remembers(function: _Function) -> bool:
+    decorators = " ".join(map(ast.unparse, function.decorator_list)).lower()
+    has_global = any(isinstance(node, ast.Global) for node in ast.walk(function))
+    return has_global or any(word in decorators for word in _REMEMBERING)
