@@ -1,5 +1,7 @@
 """Refit the failure probability p on this workspace's journal, and certify the threshold τ.
 
+It also refits the chance that an edit breaks a test, on the edits that have been checked.
+
 A certificate says: with confidence 1 - δ, an action that runs directly has a mean loss
 (consequence × failed) of at most ε, on work like the journal's. It is no bound on harm.
 With too few runs, it says how many more it needs. Needs the `lab` extra.
@@ -24,6 +26,7 @@ from casel.sandboxes.files import write_file
 
 if TYPE_CHECKING:
     from casel.harness.lab.refit import Refit
+    from casel.harness.lab.refit_edits import EditRefit
 
 SMALLEST = 1e-6  # of ε and δ
 
@@ -46,8 +49,10 @@ def run(args: argparse.Namespace) -> int:
     if not args.dry_run:
         require_person("changing the calibration")
     own = Path(state_folder(find_root()), calibration_file.NAME)
+    of_edits = own.with_name(calibration_file.OF_EDITS)
     if args.reset:
         own.unlink(missing_ok=True)
+        of_edits.unlink(missing_ok=True)
         if args.json:
             emit({"reset": True})
         else:
@@ -67,17 +72,32 @@ def run(args: argparse.Namespace) -> int:
         own.unlink(missing_ok=True)
     elif not args.dry_run:
         write_file(str(own), calibration_file.as_text(result.calibration).encode())
+    edits = _refit_edits(workspace)
+    if not args.dry_run and edits.calibration:
+        write_file(str(of_edits), calibration_file.as_text(edits.calibration).encode())
+    elif not args.dry_run:
+        of_edits.unlink(missing_ok=True)
     drawn = plots.of_refit(args.plots, result) if args.plots else []
     if args.json:
-        emit({**result.as_json(), "plots": drawn})
+        emit({**result.as_json(), "plots": drawn, "edits": edits.as_json()})
     else:
-        show("\n".join(_describe(result, drawn, args.dry_run)))
+        show("\n".join(_describe(result, edits, drawn, args.dry_run)))
     if settings.threshold is not None:
         say(f"casel.toml sets router.threshold = {settings.threshold}, which is used instead")
     return errors.DONE
 
 
-def _describe(result: "Refit", drawn: list[str], dry_run: bool) -> list[str]:
+def _refit_edits(workspace: Workspace) -> "EditRefit":
+    from casel.gates.verification.ledger import labelled
+    from casel.harness.lab.fit import Example
+    from casel.harness.lab.refit_edits import refit_edits
+
+    data = [Example(e.trajectory, e.features, bool(e.broke)) for e in labelled(workspace.journal)]
+    shipped = calibration_file.read(calibration_file.shipped(calibration_file.OF_EDITS))
+    return refit_edits(data, shipped)
+
+
+def _describe(result: "Refit", edits: "EditRefit", drawn: list[str], dry_run: bool) -> list[str]:
     lines = [f"The journal holds {count(result.runs, 'run')}.", f"p: {result.note}."]
     for name, found in result.qualities().items():
         line = f"   {name:<9} ECE {found.ece:.3f}  Brier {found.brier:.3f}"
@@ -85,6 +105,9 @@ def _describe(result: "Refit", drawn: list[str], dry_run: bool) -> list[str]:
             line += f"  AUC {found.auc:.2f}"
         lines.append(f"{line}  on {count(len(result.failed), 'unseen command')}")
     lines.append(f"τ: {_verdict(result)}")
+    if edits.edits:
+        lines.append(f"Edits: {edits.edits:,} checked, of which {edits.broke:,} broke a test.")
+        lines.append(f"   p: {edits.note}.")
     if drawn:
         lines.append(f"Plots: {', '.join(drawn)}")
     if dry_run:

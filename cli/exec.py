@@ -15,6 +15,7 @@ import shlex
 
 from casel.cli import outcomes
 from casel.cli.output import add_json_flag, person_is_present, show
+from casel.gates.verification.edits import verified
 from casel.harness import home
 from casel.harness.actions import Action
 from casel.harness.pipeline import Check, Confirm
@@ -79,6 +80,7 @@ def run(args: argparse.Namespace) -> int:
         stdin=piped_input(workspace.state),
         listener=None if args.json else outcomes.pass_through,
     )
+    outcome = verified(workspace, outcome)
     if args.dry_run and not args.json and (diff := workspace.diff(outcome.id)):
         show(diff)
     return outcomes.report(outcome, args.json)

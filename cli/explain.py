@@ -3,8 +3,9 @@
 With --batch, read JSON Lines from standard input and print one line of JSON for each. A line has
 `command`; its optional `trajectory` and `exit_code` are history for that trajectory's later lines.
 
-Example:
+Examples:
   casel explain -c 'git push --force origin main'
+  casel explain --edit 5c1e09ab
 """
 
 import argparse
@@ -19,6 +20,7 @@ from casel.cli.output import add_json_flag, emit, show
 from casel.harness import home
 from casel.harness.actions import Action, Route, Situation, Step
 from casel.harness.jobs.registry import any_running
+from casel.harness.router.choose import why_it_won
 from casel.harness.router.failure import WINDOW
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
@@ -40,10 +42,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("-c", dest="command", metavar="STRING", help="the command, as shell text")
     source.add_argument("--batch", action="store_true", help="read commands as JSON Lines")
+    source.add_argument("--edit", metavar="ID", help="why an action's edit was verified, or not")
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.edit is not None:
+        return _explain_edit(args.edit, args.json)
     root = home.find_root()
     state = home.state_folder(root)
     settings = load(root, state)
@@ -53,15 +58,43 @@ def run(args: argparse.Namespace) -> int:
         root, dict(os.environ), has_jobs=any_running(state, root), is_confined=cache(_is_confined)
     )
     if args.batch:
-        for route in _batch(router, action, situation):
-            emit(_as_json(route, settings))
+        for route, why in _batch(router, action, situation):
+            emit(_as_json(route, settings, why))
             sys.stdout.flush()  # the caller may wait for this answer before it sends the next line
         return DONE
     route = router.route(action._replace(command=args.command), situation)
+    why = why_it_won(route, router.policy, 0.0)
     if args.json:
-        emit(_as_json(route, settings))
+        emit(_as_json(route, settings, why))
     else:
-        show(_describe(route, settings, router.policy.threshold))
+        show(_describe(route, settings, router.policy.threshold, why))
+    return DONE
+
+
+def _explain_edit(typed: str, as_json: bool) -> int:
+    from casel.cli import worktrees
+    from casel.gates.verification.ledger import routed_edit
+
+    worktree, id = worktrees.holder_of(typed)
+    entry, edit = worktree.journal.entry(id), routed_edit(worktree.journal, id)
+    if not entry:
+        raise UsageError(f"no action has the id {typed!r}; see `casel log`")
+    if not edit:
+        raise UsageError(f"{id} applied no edit that a `turn` check could notice")
+    if as_json:
+        found = {"mode": edit.mode, "why": edit.reason, "p": edit.p, "J": edit.costs}
+        found |= {"seconds": edit.seconds, "ledger": edit.spent, "signals": edit.features}
+        emit({**found, "broke": None if edit.broke is None else entry.outcome.broke})
+        return DONE
+    result = {None: "not known", False: "no test", True: ", ".join(entry.outcome.broke)}
+    rows = [
+        ("mode", f"{edit.mode}: {edit.reason}"),
+        ("risk", f"p {edit.p:.3f} that it breaks a test; the ledger held {edit.spent:.3f}"),
+        ("tests", "{:.1f} s of {:.1f} s".format(*edit.seconds) if edit.seconds else ""),
+        ("signals", ", ".join(edit.features)),
+        ("broke", result[edit.broke]),
+    ]
+    show(_table(rows))
     return DONE
 
 
@@ -72,12 +105,12 @@ def _is_confined() -> bool:
     return keeps_off_the_host(Workspace.open().sandbox.runner)
 
 
-def _batch(router: Router, action: Action, fresh: Situation) -> Iterator[Route]:
+def _batch(router: Router, action: Action, fresh: Situation) -> Iterator[tuple[Route, str]]:
     situations: dict[str | int | None, Situation] = {}
     for line in _lines():
         situation = situations.get(line.trajectory, fresh)
         route = router.route(action._replace(command=line.command), situation)
-        yield route
+        yield route, why_it_won(route, router.policy, situation.spent)
         if line.trajectory is not None:
             step = Step(line.command, None if line.exit_code is None else line.exit_code != 0)
             spent = route.assessment.risk if route.mode == "direct" else 0.0
@@ -133,11 +166,12 @@ def _allow(route: Route) -> str:
     return "; ".join(rule.text for rule in route.allow)
 
 
-def _as_json(route: Route, settings: Settings) -> dict[str, Any]:
+def _as_json(route: Route, settings: Settings, why: str) -> dict[str, Any]:
     found = route.assessment
     return {
         "mode": route.mode,
         "reason": route.reason,
+        "why": why or None,
         "reversibility": found.reversibility,
         "p": round(found.p, 6),
         "c": round(found.c, 6),
@@ -150,7 +184,7 @@ def _as_json(route: Route, settings: Settings) -> dict[str, Any]:
     }
 
 
-def _describe(route: Route, settings: Settings, threshold: float) -> str:
+def _describe(route: Route, settings: Settings, threshold: float, why: str) -> str:
     found = route.assessment
     costs = sorted(route.costs.items(), key=lambda item: item[1])
     reach = ", ".join(_reach(route, settings)) or "the workspace only"
@@ -161,8 +195,26 @@ def _describe(route: Route, settings: Settings, threshold: float) -> str:
         ("effect", found.reversibility),
         ("risk", f"p {found.p:.3f} x c {found.c:.2f} = {found.risk:.3f} (threshold {threshold:g})"),
         ("J", ", ".join(f"{mode} {cost:.3f}" for mode, cost in costs)),
+        ("why", why),
+        ("then", _then(route, settings)),
         ("reach", "nothing runs" if route.mode in _NOT_RUN else reach),
         ("dry run", found.dry_run),
         *(("" if index else "signals", signal) for index, signal in enumerate(found.signals)),
     ]
+    return _table(rows)
+
+
+def _then(route: Route, settings: Settings) -> str:
+    """What an edit does to the tests is known only once it has been measured."""
+    is_checked = any("turn" in check.when for check in settings.check)
+    if not is_checked or route.assessment.reversibility != "reversible" or route.mode in _NOT_RUN:
+        return ""
+    return {
+        "auto": "its edit is routed again, and may be verified: casel explain --edit ID",
+        "always": "the tests that its edit can affect are run",
+        "never": "",
+    }[settings.router.verify]
+
+
+def _table(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<9}{text}" for label, text in rows if text)

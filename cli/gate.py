@@ -13,6 +13,7 @@ from casel.cli.output import add_json_flag, emit, say, show
 from casel.gates import rules, trees
 from casel.gates.gate import Gate
 from casel.gates.verdicts import ci, notes
+from casel.gates.verification.blame import after_gate
 from casel.harness.home import require_person
 from casel.harness.settings.gate import Moment
 from casel.harness.workspace import Workspace
@@ -56,4 +57,6 @@ def run(args: argparse.Namespace) -> int:
         show(verdict.report())
         if {finding.kind for finding in verdict.findings} == {"old-failure"}:
             say('to allow them, set `old_failures = "tolerate"` under [gate] on the base')
+    for culprit in after_gate(ws, verdict, rules.rules_for(ws.root, tree, base).settings):
+        say(culprit.line)
     return verdict.exit_status

@@ -61,6 +61,12 @@ def denial(reason: str) -> Reply:
     return decision("deny", reason)
 
 
+def added_context(call: "Call", text: str) -> Reply:
+    """Text for the agent after a tool, in Claude Code's form, which Codex and Gemini CLI share."""
+    event = text_of(call.payload, "hook_event_name")
+    return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
+
+
 def with_input(reply: Reply, tool_input: dict[str, Any]) -> Reply:
     output = {**reply.get("hookSpecificOutput", {}), "hookEventName": "PreToolUse"}
     return {**reply, "hookSpecificOutput": {**output, "updatedInput": tool_input}}

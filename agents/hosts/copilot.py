@@ -61,6 +61,7 @@ HOST = Host(
     before_command=_before_command,
     edited_files=_edited_files,
     deny=denial,
+    tell=lambda _call, text: {"additionalContext": text},
     rewritten_command=updated_command,
     hook_files=_hook_files,
     first_step="start Copilot CLI in the project, and trust the folder: until then it skips hooks",

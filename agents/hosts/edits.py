@@ -3,7 +3,9 @@
 import os
 from collections.abc import Sequence
 
+from casel.agents.hosts import DEADLINES
 from casel.agents.hosts.call import Call, text_of
+from casel.gates.verification.edits import verified
 from casel.harness.effects.protected import what_is_controlled
 from casel.harness.home import state_home
 from casel.harness.journal.temporary import note_own
@@ -12,6 +14,8 @@ from casel.sandboxes.errors import RefusedError
 from casel.sandboxes.files import is_within, path_key
 from casel.sandboxes.names import as_listed
 from casel.sandboxes.views.temporary import user_folders
+
+_SECONDS_TO_VERIFY = DEADLINES["PostToolUse"] - 15
 
 
 def before(call: Call, names: Sequence[str]) -> str:
@@ -38,14 +42,17 @@ def before(call: Call, names: Sequence[str]) -> str:
     return ""
 
 
-def after(call: Call, names: Sequence[str]) -> None:
-    if versions := call.session.take(key := _key(call, names)):
-        summary = f"{call.tool} {' '.join(versions)}"
-        action = call.action(kind="import", paths=tuple(versions), content=summary)
-        call.ws.record(action, versions, call.session.take(f"folders-{key}") or ())
-        call.session.take("held")
-        if not call.payload.get("tool_use_id"):  # another edit of the file may be under way
-            call.session.put(key, call.ws.capture(versions))
+def after(call: Call, names: Sequence[str]) -> Sequence[str]:
+    """Returns what the agent should hear of its edit."""
+    if not (versions := call.session.take(key := _key(call, names))):
+        return ()
+    summary = f"{call.tool} {' '.join(versions)}"
+    action = call.action(kind="import", paths=tuple(versions), content=summary)
+    outcome = call.ws.record(action, versions, call.session.take(f"folders-{key}") or ())
+    call.session.take("held")
+    if not call.payload.get("tool_use_id"):  # another edit of the file may be under way
+        call.session.put(key, call.ws.capture(versions))
+    return verified(call.ws, outcome, seconds=_SECONDS_TO_VERIFY).notes if outcome else ()
 
 
 def _missing_folders(root: str, paths: Sequence[str]) -> list[str]:

@@ -8,6 +8,8 @@ from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.gates.verdicts import notes
 from casel.gates.verdicts.verdict import Verdict
+from casel.gates.verification.blame import after_gate
+from casel.gates.verification.breaks import without_old_faults
 from casel.harness.actions import Event
 from casel.harness.settings.gate import Moment
 from casel.harness.workspace import Workspace
@@ -20,6 +22,21 @@ _REFS = "refs/casel/milestones"
 def judge(ws: Workspace, when: Moment, base: str = "") -> Verdict:
     tree = trees.working_tree(ws.root)
     return Gate(ws).judge(tree, base or default_base(ws.root), when=when, rules=ws.settings)
+
+
+def judge_turn(ws: Workspace, began: str) -> tuple[Verdict, str]:
+    """Also a report of the faults that the tree `began` did not have. Without it, of all."""
+    verdict = judge(ws, "turn")
+    culprits = after_gate(ws, verdict, ws.settings)
+    if verdict.verdict != "fail":
+        return verdict, ""
+    own = verdict
+    if began and Repository(ws.root).objects.exists(began):
+        before = Gate(ws).judge(began, verdict.base, when="turn", rules=ws.settings)
+        own = without_old_faults(before, verdict)
+    if not any(finding.level == "fail" for finding in own.findings):
+        return verdict, ""
+    return verdict, "\n".join([own.report(), *(culprit.line for culprit in culprits)])
 
 
 def default_base(root: str) -> str:

@@ -1,10 +1,12 @@
 """Answer one event of a host. Whatever is raised here blocks the tool."""
 
+from contextlib import suppress
 from importlib import import_module
 
 from casel.agents.hosts import copilot, prompts, ticket
 from casel.agents.hosts.call import Call, Reply, text_of
 from casel.agents.hosts.host import Event, Host
+from casel.sandboxes.errors import CaselError
 
 SEND_BACKS = 3
 PROBE = "casel_probe"  # a key in the events that `casel doctor` sends, which are no agent's
@@ -33,13 +35,14 @@ def answer(host: Host, event: Event, payload: Reply) -> Reply:
     call = Call(host.name, payload)
     if event.kind == "PreToolUse" and PROBE not in payload:
         prompts.record_if_new(call)
+        _note_the_start(call)
     if tool in host.shell_tools:
         return host.before_command(call)
     from casel.agents.hosts import edits
 
     if event.kind != "PreToolUse":
-        edits.after(call, host.edited_files(call))
-        return {}
+        text = "\n".join(f"casel: {note}" for note in edits.after(call, host.edited_files(call)))
+        return host.tell(call, text) if text else {}
     if not (protected := edits.before(call, host.edited_files(call))):
         return {}
     if host.ask:
@@ -47,25 +50,42 @@ def answer(host: Host, event: Event, payload: Reply) -> Reply:
     return host.deny(f"{protected}: ask the user to make this change")
 
 
+def _has_turn_checks(call: Call) -> bool:
+    return any("turn" in check.when for check in call.settings.check)
+
+
+def _note_the_start(call: Call) -> None:
+    """Once between two stops: the files as the agent found them."""
+    with suppress(CaselError):  # the tool's own answer tells of a broken casel.toml
+        if call.session.get("began") is None and _has_turn_checks(call):
+            from casel.gates.trees import working_tree
+
+            call.session.put("began", "")  # so that a slow or failing git is asked only once
+            if not call.session.get("changed"):
+                call.session.put("began", working_tree(call.root))
+
+
 def _stop(call: Call) -> Reply:
-    """Send the agent back while the `turn` checks are red, but not for ever."""
+    """Send the agent back while its work makes the `turn` checks red, but not for ever."""
     if sent_at := call.payload.get("timestamp"):
         if call.session.get("stopped-at") == sent_at:  # a host may find the hook in several files
             return {}
         call.session.put("stopped-at", sent_at)
     note = ""
-    if call.session.get("changed") and any("turn" in one.when for one in call.settings.check):
-        from casel.agents.hosts.finish import judge
+    if call.session.get("changed") and _has_turn_checks(call):
+        from casel.agents.hosts.finish import judge_turn
 
-        verdict = judge(call.ws, "turn")
+        verdict, faults = judge_turn(call.ws, call.session.get("began") or "")
         # A turn that the person interrupted has left its own count.
         times = (call.session.get("sent-back") or {}).get(call.turn(), 0)
-        if verdict.verdict == "fail" and times < SEND_BACKS:
+        if faults and times < SEND_BACKS:
             call.session.put("sent-back", {call.turn(): times + 1})
-            return {"decision": "block", "reason": f"{prompts.NOT_DONE}\n{verdict.report()}"}
-        if verdict.verdict != "pass":
+            return {"decision": "block", "reason": f"{prompts.NOT_DONE}\n{faults}"}
+        if verdict.verdict == "fail" and not faults:
+            note = f"casel: the checks fail as they did before the agent began.\n{verdict.report()}"
+        elif verdict.verdict != "pass":
             note = f"casel: the agent stopped, and the gate has not passed.\n{verdict.report()}"
-    for name in ("changed", "sent-back", "turn"):
+    for name in ("changed", "sent-back", "turn", "began"):
         call.session.take(name)
     call.session.remove_expired()
     ticket.tickets().remove_expired()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from casel.agents.hosts.call import Call, Reply
+from casel.agents.hosts.call import Call, Reply, added_context
 
 
 class Event(NamedTuple):
@@ -41,6 +41,7 @@ class Host(NamedTuple):
     new_settings: Mapping[str, Any] = {}  # what such a file must hold besides the hooks
     other_files: Callable[[Sequence[str]], Mapping[str, str]] = no_files  # casel's alone, as text
     ask: Callable[[str], Reply] | None = None  # if its hooks can put a question to the person
+    tell: Callable[[Call, str], Reply] = added_context  # gives its agent a text after a tool
     obstacles: tuple[Obstacle, ...] = ()
     timeout_unit: int = 1  # how many make a second
     reads_comments: bool = False

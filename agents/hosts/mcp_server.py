@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field
 from casel.agents.hosts import finish
 from casel.agents.hosts.held import describe
 from casel.gates.verdicts.verdict import Verdict
+from casel.gates.verification.edits import verified
 from casel.harness.actions import Action, Outcome
 from casel.harness.home import is_agent
 from casel.harness.journal import new_id, space
@@ -41,6 +42,7 @@ INSTRUCTIONS = (
     "be undone. Paths are from the project's root. An action with the status `pending` waits for "
     "the user: tell them, go on with other work, and look it up later with `outcome`."
 )
+_SECONDS_TO_VERIFY = 50  # a client may give up on a call after a minute
 _TIMEOUT = 600
 _SECONDS = f"seconds; by default {_TIMEOUT}, and no limit for a job"
 _READS = ToolAnnotations(read_only_hint=True)
@@ -90,6 +92,7 @@ class Session:
             outcome = ws.execute(
                 own, keep_on_failure="always", timeout=timeout, background=background
             )
+            outcome = verified(ws, outcome, seconds=_SECONDS_TO_VERIFY)
         if outcome.job or outcome.status == "pending":
             self._may_have_jobs.append(outcome.id)
         if outcome.status == "pending":

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from casel.agents.hosts.finish import judge
 from casel.gates import trees
+from casel.gates.verification.edits import verified
 from casel.harness.actions import Action
 from casel.harness.journal import new_id
 from casel.harness.messages import messages_for
@@ -62,6 +63,7 @@ class Environment:
         outcome = self._ws.execute(
             action, keep_on_failure="always", timeout=timeout, env=self.config.env
         )
+        outcome = verified(self._ws, outcome)
         first, _, submission = outcome.stdout.lstrip().partition("\n")
         if first.strip() == SUBMIT and outcome.exit_status == errors.DONE:
             return self._submit(submission)

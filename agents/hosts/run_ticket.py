@@ -4,6 +4,7 @@ import os
 
 from casel.agents.hosts import held, ticket, working_folder
 from casel.agents.hosts.call import session_store
+from casel.gates.verification.edits import verified
 from casel.harness.actions import Outcome
 from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Listener
@@ -34,6 +35,7 @@ def execute(token: str, listener: Listener) -> Outcome:
     if what.follows_cd:
         start = os.path.join(ws.root, action.cwd)
         os.symlink(working_folder.final(start, outcome.stderr), ticket.folder_link(token))
+    outcome = verified(ws, outcome)
     notes = list(outcome.notes)
     if what.note and outcome.exit_code is not None:
         notes.append(what.note)

@@ -21,7 +21,8 @@ MOST_CHARACTERS = 8000  # of one command, output or diff
 _MOST_IN_GROUP = 200  # rows; a browser lays out only the groups that are in view
 _PAUSE = 1800  # seconds after which work without a prompt starts a new group
 _LEFT_TO_THE_RUN = ("turn", "role")  # kinds of events that only its own report lists
-_SIDE_EFFECTS = ("gate", "job", "approval", "rule", "notify")  # of whatever is under way
+# These are part of whatever is under way.
+_SIDE_EFFECTS = ("gate", "verify", "job", "approval", "rule", "notify")
 
 
 class Row(NamedTuple):

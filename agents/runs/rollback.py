@@ -9,6 +9,7 @@ from casel.agents.team.roles import FOUNDER, Role
 from casel.gates.gate import Gate, regressions
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
+from casel.gates.verification.blame import after_gate
 from casel.harness.actions import Action, Outcome
 from casel.harness.effects import authorship
 from casel.sandboxes.errors import FailedError
@@ -117,10 +118,12 @@ def check(run: Run) -> None:
     if any("turn" in check.when for check in run.settings.check):
         run.doing("gate: the turn's checks")
         now = _judge(run, state.tree, state.id)
+        culprits = after_gate(run.ws, now, run.settings)
         report = now.report() if now.verdict == "fail" else ""
         if report and (lost := regressions(old := _judge(run, state.green, ""), now)):
             state.breakage = breakage.measure(old, now)
             state.broken = f"This passed before, and fails now: {listing(lost)}\n{now.report()}"
+            state.broken += "".join(f"\n{culprit.blame}" for culprit in culprits)
             return
     mark_green(run)
     state.check_report = report

@@ -11,6 +11,7 @@ from casel.agents.runs.checkout import Checkout
 from casel.agents.state import Held, RunState, Stopped
 from casel.agents.team import roles, schedule
 from casel.agents.team.roles import Permit, Role
+from casel.gates.verification.edits import verified
 from casel.harness.actions import Action, Event, Outcome, Request
 from casel.harness.settings import Settings
 from casel.harness.text import cut_middle, one_line
@@ -160,7 +161,7 @@ class Run:
             if outcome.job and role.name not in state.job_roles:
                 state.job_roles.append(role.name)
             if outcome.status != "pending":
-                return outcome
+                return verified(self.ws, outcome, check_follows=True)
             if not self._goes_on_without(action):
                 self.wait_for(outcome.id)
             elif not self._ask(outcome.id, _PATIENCE):

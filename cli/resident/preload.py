@@ -39,7 +39,7 @@ class Sources:
 
     def __init__(self, started_ns: int) -> None:
         paths = [sys.executable, *(path for path in sys.path if path.endswith("-packages"))]
-        for name in (*_PACKAGES, "casel.cli"):
+        for name in (*_PACKAGES, "casel.gates", "casel.cli"):
             for top in import_module(name).__path__:
                 paths += _files_under(top)
         self._stamps = {path: _stamp(path) for path in paths}

@@ -10,8 +10,11 @@ import watchfiles
 from casel.gates import trees
 from casel.gates.contents import Contents
 from casel.gates.gate import Gate
+from casel.gates.rules import rules_for
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
+from casel.gates.verification.blame import after_gate
+from casel.gates.verification.edits import enter_in_ledger
 from casel.gates.watch.checkpoints import Checkpoint, Checkpoints
 from casel.gates.watch.scan import Scan, scan
 from casel.harness.workspace import Workspace
@@ -59,6 +62,8 @@ class Watch:
         if change.paths:
             saved = f" (checkpoint {', '.join(change.actions)})" if change.actions else ""
             self.tell(Message("changed", f": {listing(sorted(change.paths), 5)}{saved}"))
+        for action in () if change.by_git else change.actions:
+            enter_in_ledger(self.ws, action, check_follows=True)
         suspect, self._suspect = self._suspect, None
         if change.by_git:
             self._rolled_back.clear()
@@ -82,13 +87,15 @@ class Watch:
         if not scan(self.ws.root).same_files(now):
             return False
         verdict = self._judge(self._tree)
+        rules = rules_for(self.ws.root, self._tree, verdict.base).settings
+        blame = "".join(f"\n{culprit.line}" for culprit in after_gate(self.ws, verdict, rules))
         self._is_green = verdict.verdict != "fail"
         if verdict.verdict == "pass":
             self.tell(Message("green"))
         elif self._is_green:
             self.tell(Message("green", f", needs review\n{verdict.report()}"))
         else:
-            self.tell(Message("red", f"\n{verdict.report()}"))
+            self.tell(Message("red", f"\n{verdict.report()}{blame}"))
         return not self._is_green
 
     def _judge(self, tree: str, fresh: bool = False) -> Verdict:

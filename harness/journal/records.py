@@ -15,12 +15,12 @@ from casel.sandboxes.hosts import Hosts
 
 _ACTION = (
     *("kind", "command", "cwd", "path", "content", "old", "source", "paths", "on_host", "id"),
-    *("role", "trajectory", "run", "milestone", "turn"),
+    *("role", "trajectory", "run", "milestone", "turn", "line"),
 )
 _OUTCOME = (
     *("id", "mode", "status", "reason", "exit_code", "timed_out", "confined", "stdout", "stderr"),
     *("changes", "backend", "undoable", "notes", "rejected", "at_stake", "hosts", "job"),
-    "rules",
+    *("rules", "broke"),
 )
 _EVENT = ("kind", "summary", "id", "role", "mode", "status", "reason", "run", "data", "time")
 _REQUEST = ("id", "kind", "summary", "reason", "data", "state", "answer")
@@ -73,6 +73,7 @@ def read_outcome(text: str) -> Outcome:
     values["notes"] = tuple(values["notes"])
     values["at_stake"] = tuple(values["at_stake"])
     values["rules"] = tuple(values.get("rules", ()))
+    values["broke"] = tuple(values.get("broke", ()))
     hosts = values.get("hosts", {"reached": [], "blocked": []})
     values["hosts"] = Hosts(reached=tuple(hosts["reached"]), blocked=tuple(hosts["blocked"]))
     return Outcome(**values)

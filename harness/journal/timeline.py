@@ -93,6 +93,11 @@ class Journal:
             added, self.store.added = self.store.added + sum(map(len, texts)), 0
             self.database.change("UPDATE usage SET bytes = bytes + ?", added)
 
+    def amend(self, outcome: Outcome) -> None:
+        """With what was learned after the action had ended."""
+        text = records.write_outcome(outcome)
+        self.database.change("UPDATE actions SET outcome = ? WHERE id = ?", text, outcome.id)
+
     def _store_borrowed(self, entry: Entry) -> None:
         """What is applied is in the workspace. It is stored when it leaves it, and no sooner."""
         if not self.store.scratch.borrowed:

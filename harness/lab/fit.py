@@ -45,20 +45,24 @@ def predict(calibration: Calibration, data: Iterable[Example]) -> Array:
     return np.array([calibration.calibrated(calibration.score(each.features)) for each in data])
 
 
-def fit(data: Sequence[Example], prior: Calibration = BLANK) -> Calibration:
+def fit(
+    data: Sequence[Example], prior: Calibration = BLANK, penalty: float = PENALTY
+) -> Calibration:
     scores = np.zeros(len(data))
     for seen, unseen in _folds(data):
-        scorer = _fit_score(seen, prior)
+        scorer = _fit_score(seen, prior, penalty)
         scores[unseen] = [scorer.score(data[at].features) for at in unseen]
     knots, levels = fit_curve(scores, outcomes(data))
-    return _fit_score(data, prior)._replace(knots=knots, levels=levels)
+    return _fit_score(data, prior, penalty)._replace(knots=knots, levels=levels)
 
 
-def predict_held_out(data: Sequence[Example], prior: Calibration = BLANK) -> Array:
+def predict_held_out(
+    data: Sequence[Example], prior: Calibration = BLANK, penalty: float = PENALTY
+) -> Array:
     """p for each example, from a score and a curve that never saw its group."""
     p = np.zeros(len(data))
     for seen, unseen in _folds(data):
-        p[unseen] = predict(fit(seen, prior), (data[at] for at in unseen))
+        p[unseen] = predict(fit(seen, prior, penalty), (data[at] for at in unseen))
     return p
 
 
@@ -87,7 +91,7 @@ def _folds(data: Sequence[Example]) -> Iterator[tuple[list[Example], list[int]]]
         )
 
 
-def _fit_score(data: Sequence[Example], prior: Calibration) -> Calibration:
+def _fit_score(data: Sequence[Example], prior: Calibration, penalty: float) -> Calibration:
     """Learn a correction to the prior, which scikit-learn's regression cannot do."""
     names = _common_features(data)
     design, failed = _design(data, names), outcomes(data)
@@ -96,8 +100,8 @@ def _fit_score(data: Sequence[Example], prior: Calibration) -> Calibration:
     def loss(weights: Array) -> tuple[float, Array]:
         scores = offset + design @ weights
         misfit = np.logaddexp(0, scores).sum() - scores[failed].sum()
-        slope = design.T @ (special.expit(scores) - failed) + PENALTY * weights
-        return float(misfit + PENALTY * (weights**2).sum() / 2), slope
+        slope = design.T @ (special.expit(scores) - failed) + penalty * weights
+        return float(misfit + penalty * (weights**2).sum() / 2), slope
 
     # On vectors this small, BLAS threads spend most of the time waiting for each other.
     with threadpool_limits(1):

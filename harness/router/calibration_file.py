@@ -1,4 +1,4 @@
-"""Read and write calibration.json: the shipped one, or a workspace's own."""
+"""Read and write a calibration: the shipped one, or a workspace's own."""
 
 import json
 import math
@@ -11,13 +11,18 @@ from casel.sandboxes.errors import UsageError
 FORMAT = 2
 MAX_BYTES = 4_000_000
 NAME = "calibration.json"
+OF_EDITS = "edits.json"  # the same format, for the chance that an edit breaks a test
 SHIPPED = os.path.join(os.path.dirname(__file__), NAME)
 
 
-def load(state_folder: str) -> Calibration:
+def load(state_folder: str, name: str = NAME) -> Calibration:
     """The workspace's own calibration, or else the shipped one."""
-    own = os.path.join(state_folder, NAME)
-    return read(own if os.path.exists(own) else SHIPPED)
+    own = os.path.join(state_folder, name)
+    return read(own if os.path.exists(own) else shipped(name))
+
+
+def shipped(name: str) -> str:
+    return os.path.join(os.path.dirname(__file__), name)
 
 
 def read(path: str) -> Calibration:

@@ -88,6 +88,28 @@ def choose(
     return route(best, assessment.reason)
 
 
+def why_it_won(route: Route, policy: Policy, spent: float) -> str:
+    """Empty where the costs had no say, as under a rule or for a question."""
+    costs, found = route.costs, route.assessment
+    if route.mode not in costs or route.rule or found.stale:
+        return ""
+    if route.mode == "approve":
+        return "a change outside the workspace needs approval, whatever its p"
+    others = [f"{mode} {cost:.3f}" for mode, cost in costs.items() if mode != route.mode]
+    parts = [f"its J is the least, {costs[route.mode]:.3f} against {', '.join(others)}"] * bool(
+        others
+    )
+    if "direct" in costs:
+        return "; ".join(parts)
+    if policy.ledger is not None and spent + found.risk > policy.ledger:
+        parts.append(f"the ledger would reach {spent + found.risk:.2f}, past {policy.ledger:g}")
+    elif found.reversibility == "read-only":
+        parts.append(f"r is over the threshold of {policy.threshold:g} for direct")
+    else:
+        parts.append("a command that may write is never direct")
+    return "; ".join(parts)
+
+
 def _cost(mode: Mode, risk: float, policy: Policy) -> float:
     gamma, compute, attention = policy.prices[mode]
     return gamma * risk + policy.compute_weight * compute + policy.attention_weight * attention

@@ -13,7 +13,9 @@ class RouterSettings(NamedTuple):
     approvals: bool = True
     threshold: float | None = None  # τ; unset, the calibration's
     ambiguity: float = 0.2  # τg
-    ledger: float | None = None  # the cap on a trajectory's sum of r over direct actions
+    ledger: float | None = None  # the cap on the sum of r over direct actions, and unchecked edits
+    verify: Literal["auto", "always", "never"] = "auto"  # whether an edit's tests run at once
+    verify_seconds: float = 25.0  # with "auto", tests that take longer wait for the gate
 
     def problem(self) -> str | None:
         if max(self.threshold or 0, self.ambiguity) > 1:

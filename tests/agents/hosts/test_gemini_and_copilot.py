@@ -90,3 +90,15 @@ def test_copilots_patch_is_read_and_its_agent_is_told_of_a_failure(project):
     output = copilot.propose("ls")["hookSpecificOutput"]
     assert output["permissionDecision"] == "deny"
     assert "mission" in output["permissionDecisionReason"]
+
+
+def test_an_edit_s_break_is_told_in_the_host_s_own_form(client):
+    with (client.root / "casel.toml").open("a") as file:
+        file.write('[router]\nverify = "always"\n')
+    client.send(client.before, **client.edit_of("answer.txt"))
+    (client.root / "answer.txt").write_text("41\n")
+    reply = client.send(client.after, **client.edit_of("answer.txt"))
+    if client.name == "gemini":
+        reply = reply["hookSpecificOutput"]
+        assert reply["hookEventName"] == "AfterTool"
+    assert "broke what passed before: answer" in reply["additionalContext"]

@@ -140,3 +140,14 @@ def test_a_job_is_started_read_and_stopped_and_ends_with_the_session(project):
     talk(project, dialogue)
     assert workspace.outcome(left[0]).reason == "the job was stopped"
     assert workspace.stop(theirs)
+
+
+@pytest.mark.slow
+def test_an_edit_is_verified(project):
+    sh(project, "printf '[router]\\nverify = \"always\"\\n' >> casel.toml")
+
+    async def dialogue(call, _):
+        reply = await call("execute", command="echo 41 > answer.txt")
+        assert (reply["mode"], reply["broke"]) == ("verify", ["answer"])
+
+    talk(project, dialogue)

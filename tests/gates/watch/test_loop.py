@@ -38,6 +38,7 @@ class Watcher:
 
     def tell(self, message):
         self.lines.append(message.kind)
+        self.text = message.text
         if self.lines[-1] == "red":
             script, self.meanwhile = self.meanwhile, ""
             sh(self.project, script)
@@ -66,7 +67,9 @@ def test_a_breaking_change_goes_and_redo_returns_it_for_good(project):
 
 
 def test_without_the_flag_nothing_is_taken_back(project):
-    assert Watcher(project, rollback=False).after("echo BUG > a.txt") == ["changed", "red"]
+    watcher = Watcher(project, rollback=False)
+    assert watcher.after("echo BUG > a.txt") == ["changed", "red"]
+    assert "`edit a.txt` broke what passed before: clean; `casel undo " in watcher.text
     assert text(project, "a.txt") == "BUG\n"
 
 

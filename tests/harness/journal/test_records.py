@@ -20,6 +20,8 @@ NESTED = {
     "paths": ("a", "b"),
     "changes": (FileChange("a", "created"),),
     "notes": ("note",),
+    "broke": ("test",),
+    "rules": ("rule",),
     "at_stake": ("line",),
     "hosts": Hosts(("reached",), ("blocked",)),
     "data": {"key": 1},
