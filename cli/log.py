@@ -1,6 +1,6 @@
 """Print the timeline: who proposed what, in which mode and why, and what became of it.
 
-Under Claude Code and Codex, actions stand under the prompt that led to them. Where casel
+Under an agent's hooks, actions stand under the prompt that led to them. Where casel
 is used in several linked worktrees, each line starts with the name of its own.
 
 Examples:

@@ -1,7 +1,7 @@
 """Serve casel's tools to an MCP client, on standard input and output.
 
-The tools are execute, read, write, outcome, stop, undo, gate and complete_milestone. None
-approves: the client asks you, or the action waits for `casel approve`.
+The tools are execute, read, write, outcome, stop, undo, status, diff, gate and complete_milestone.
+None approves: the client asks you, or the action waits for `casel approve`.
 
 Example:
   claude mcp add casel -- casel mcp

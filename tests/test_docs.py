@@ -1,11 +1,13 @@
 """The manual is run, or held against the code, wherever it can be."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -16,7 +18,7 @@ from casel.harness.settings import Settings
 from casel.harness.settings.user import UserSettings
 from casel.harness.settings.validate import read_toml
 from runs import CALC, COMPLETE, DONE, FIX, TESTS, reply, server, told
-from support import casel, need_overlay, repository, sh
+from support import need_overlay, repository, sh
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -39,8 +41,9 @@ def calc(tmp_path):
 @pytest.mark.slow
 def test_the_readmes_uses_work_as_typed(calc, monkeypatch):
     need_overlay()
-    setting_up, in_ci, merging = blocks(README, "sh")
+    setting_up, under_an_agent, in_ci, merging = blocks(README, "sh")
     sh(calc, setting_up)
+    assert "it works" in sh(calc, f"{under_an_agent}casel doctor")
 
     answers = reply(FIX, COMPLETE), reply(DONE), reply(COMPLETE)
     with server(*answers) as (url, requests):
@@ -54,19 +57,27 @@ def test_the_readmes_uses_work_as_typed(calc, monkeypatch):
     assert "//" not in sh(calc, "git show main:calc.py")
 
 
-def test_the_readme_shows_real_output(calc):
-    typed, _, shown = blocks(README, "console")[0].partition("\n")
-    words = shlex.split(typed)[2:]
-    assert casel(calc, *words).returncode == 0
-    (calc / "calc.py").write_text(f"{CALC}def median(xs):\n    return sorted(xs)[len(xs) // 2]\n")
-    assert casel(calc, *words).stderr.split()[:-1] == shown.split()[:-1]
+@pytest.mark.slow
+def test_the_recording_shows_real_output(tmp_path):
+    def words(picture):
+        text = " ".join(
+            row.text or "" for row in ElementTree.fromstring(picture).findall("{*}text")
+        )
+        return re.sub(r"[0-9a-f]{8,}|[0-9.]+ s\)", "_", text).split()
+
+    need_overlay()
+    script = runpy.run_path(ROOT / "docs/recording.py")
+    (folder := tmp_path / "recording").mkdir()
+    now = words(script["draw"](script["record"](folder)))
+    assert {"held", "review", "pass"} <= set(now)
+    assert now == words(script["PICTURE"].read_text()), "run `python docs/recording.py`"
 
 
 def test_the_readmes_everyday_loop_shows_real_output(tmp_path):
     need_overlay()
     files = {"calc.py": "def mean(xs):\n    return sum(xs) / len(xs)\n", "legacy.py": ""}
     root, ids = repository(tmp_path / "calc", files), {}
-    for step in blocks(README, "console")[1].split("$ ")[1:]:
+    for step in blocks(README, "console")[0].split("$ ")[1:]:
         typed, _, shown = step.partition("\n")
         for written, real in ids.items():
             typed = typed.replace(written[:4], real[:4])
