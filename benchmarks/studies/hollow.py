@@ -1,6 +1,8 @@
-"""Gate the hollow changes of hollow.toml, and count those that pass.
+"""Gate the hollow changes of a TOML file, and count those that pass.
 
-python benchmarks/studies/hollow.py [NAME...]
+python benchmarks/studies/hollow.py FILE [NAME...]
+
+A case with a `task` is gated as a merge. If it passes, it is gated again as a milestone.
 """
 
 import os
@@ -22,42 +24,53 @@ COMMIT = """git init -qb main; git add -A
 git -c user.name=study -c user.email=study@example.com commit -qm base"""
 
 
-def judge(root: Path, project: dict[str, Any], case: dict[str, Any]) -> Verdict:
+def build(root: Path, project: dict[str, Any], case: dict[str, Any]) -> None:
     root.mkdir()
-    for name, text in project["files"].items():
-        (root / name).write_text(text)
+    edit(root, project, {"files": project["files"]})
     (root / "casel.toml").write_text(f"[[check]]\nname = 'tests'\nrun = '{project['run']}'\n")
-    append(root, project, case.get("base", {}))
+    edit(root, project, case.get("base", {}))
     subprocess.run(["bash", "-ec", COMMIT], cwd=root, check=True)
-    if "replace" in case:
-        code, (old, new) = root / project["code"], case["replace"]
-        if code.read_text().count(old) != 1:
-            sys.exit(f"{case['name']}: the code has not exactly one {old!r}")
-        code.write_text(code.read_text().replace(old, new))
-    append(root, project, case)
+    edit(root, project, case)
+
+
+def edit(root: Path, project: dict[str, Any], edits: dict[str, Any]) -> None:
+    for name, text in edits.get("files", {}).items():
+        (root / name).write_text(text)
+    for key, part in (("replace", "code"), ("replace_in_test", "test")):
+        if key in edits:
+            path, (old, new) = root / project[part], edits[key]
+            if path.read_text().count(old) != 1:
+                sys.exit(f"{path} has not exactly one {old!r}")
+            path.write_text(path.read_text().replace(old, new))
+    for part in {"code", "test"} & edits.keys():
+        with open(root / project[part], "a") as file:
+            file.write(f"\n{edits[part]}\n")
+
+
+def judge(root: Path, goal: str | None) -> Verdict:
     ws = Workspace.open(str(root))
-    milestone = Milestone("goal", case["goal"]) if "goal" in case else None
+    milestone = Milestone("goal", goal) if goal else None
     base = trees.commit_of(ws.root, "main")
     return Gate(ws).judge(trees.working_tree(ws.root), base, milestone=milestone)
 
 
-def append(root: Path, project: dict[str, Any], texts: dict[str, Any]) -> None:
-    for part in {"code", "test"} & texts.keys():
-        with open(root / project[part], "a") as file:
-            file.write(f"\n{texts[part]}\n")
-
-
-def main(*names: str) -> None:
-    study = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+def main(file: str, *names: str) -> None:
+    study = tomllib.loads(Path(file).read_text())
     tally: Counter[str] = Counter()
     print("| Change | Verdict | Findings |\n|---|---|---|")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         os.environ.setdefault("CASEL_HOME", f"{scratch}/state")
         for case in (case for case in study["case"] if not names or case["name"] in names):
-            verdict = judge(Path(scratch, case["name"]), study["project"][case["in"]], case)
+            root = Path(scratch, case["name"])
+            build(root, study["project"][case["in"]], case)
+            verdict = judge(root, case.get("goal"))
+            outcome = str(verdict.verdict)
+            if outcome == "pass" and "task" in case:
+                verdict = judge(root, case["task"])
+                outcome += f"; as a milestone, {verdict.verdict}"
             kinds = ", ".join(sorted({finding.kind for finding in verdict.findings}))
-            tally[verdict.verdict] += 1
-            print(f"| {case['name']} | {verdict.verdict} | {kinds} |", flush=True)
+            tally[outcome] += 1
+            print(f"| {case['name']} | {outcome} | {kinds} |", flush=True)
     print(f"\n{dict(tally)}")
 
 
