@@ -32,7 +32,7 @@ _NAMED_BY = {
 }
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=", "===", "!==", "instanceof", "in")
 _NAMES = ("identifier", "this", "self", "shorthand_property_identifier")
-_GIVES_UP = ("throw", "panic", "todo", "unimplemented")
+_GIVES_UP = re.compile(r"throw\b|panic!?\(|todo!|unimplemented!")
 
 
 def functions(root: Node, language: str) -> Iterator[Function]:
@@ -157,7 +157,7 @@ def _statement(node: Node, language: str) -> Statement:
     is_logic = not (
         LOGGING.match(start)
         or node.type in ("try_statement", "var_declaration")
-        or (start.startswith(_GIVES_UP) and re.search(r"(?i)implemented|todo", start))
+        or (_GIVES_UP.match(start) and re.search(r"(?i)implemented|todo", start))
     )
     return Statement(
         node.start_point.row + 1,
@@ -201,7 +201,7 @@ def _has_only_effects(node: Node, inner: Node) -> bool:
 
 
 def _holds_a_place(node: Node) -> bool:
-    gives_up = _text(node).startswith(_GIVES_UP)
+    gives_up = bool(_GIVES_UP.match(_text(node)))
     return gives_up or not any(part.type in _NAMES for part in _walk(node))
 
 

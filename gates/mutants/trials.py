@@ -118,6 +118,8 @@ class Trials:
     def _once(self, mutant: Mutant, changed: Changed, selection: Selection) -> Outcome:
         key = (mutant.path, mutant.text, selection)
         if key not in self._known:
+            if self._seconds_left <= 0:  # not kept, since each holds a whole file
+                return Outcome("late", mutant)
             started = time.monotonic()
             found = self._known[key] = self._try(mutant, changed, selection)
             self._seconds_left -= (seconds := time.monotonic() - started)

@@ -66,7 +66,8 @@ def _unseen(code: NewCode, functions: Sequence[Changed], limits: Limits) -> Iter
             yield from _unseen_blocks(code, changed, least)
     new_functions = sum(changed.is_new for changed in functions)
     for same_file in small.values():
-        is_most = code.for_milestone and len(same_file) > max(1, new_functions / 2)
+        is_claimed = code.for_milestone or any(map(code.is_named, same_file))
+        is_most = is_claimed and len(same_file) > max(1, new_functions / 2)
         if is_most or sum(changed.size for changed in same_file) >= limits.file:
             yield _Place(same_file[0], same_file[0].function.statements, len(same_file) - 1)
 
@@ -92,9 +93,10 @@ def _is_unrun(code: NewCode, place: _Place) -> bool:
     )
     if outcome.state in ("caught", "survived"):
         return outcome.state == "survived"
-    if not is_measured:
-        code.noted(outcome)
-    return is_measured
+    if is_measured or code.is_unreferenced(changed.path):
+        return True
+    code.noted(outcome)
+    return False
 
 
 def _unrun_finding(place: _Place) -> Finding:

@@ -60,3 +60,8 @@ def test_logging_does_not_count_towards_the_size(path, text, title):
 def test_the_tests_in_a_rust_file_are_not_its_code():
     text = "fn f() { g(); }\n#[cfg(test)]\nmod tests { #[test] fn t() { f(); } }"
     assert [function.name for function in functions_in("a.rs", text)] == ["f"]
+
+
+def test_a_name_that_starts_like_a_placeholder_is_code():
+    [function] = functions_in("a.js", "function add(item) { todos.push(item) }")
+    assert (function.is_placeholder, function.statements[0].is_logic) == (False, True)
