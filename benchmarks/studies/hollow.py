@@ -35,6 +35,7 @@ def build(root: Path, project: dict[str, Any], case: dict[str, Any]) -> None:
 
 def edit(root: Path, project: dict[str, Any], edits: dict[str, Any]) -> None:
     for name, text in edits.get("files", {}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     for key, part in (("replace", "code"), ("replace_in_test", "test")):
         if key in edits:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from casel.gates.review import blind_spots
 from casel.gates.review.never_run import turned_off
 from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.source.assertions import (
@@ -83,6 +84,8 @@ def _fault(code: ParsedChange, source: Source, test: Test) -> _Fault | None:
     function, line = test.function, test.node.line
     if not function or any(mark.last_name == "should_panic" for mark in function.decorators):
         return None
+    if place := blind_spots.reads_source(function, [f.name for _, f in code.functions]):
+        return _Fault(*place, True)
     sound, faults = False, []
     for assertion in assertions_in(function.body):
         node, strength = assertion.node, assertion.strength
@@ -97,12 +100,16 @@ def _fault(code: ParsedChange, source: Source, test: Test) -> _Fault | None:
             return _Fault(node.line, _WEAK[strength], True)
         elif strength in _WEAK:
             faults.append(_Fault(node.line, _WEAK[strength], strength == Strength.CONSTANT))
+        elif reason := blind_spots.of_assertion(assertion, code.new_functions):
+            faults.append(_Fault(node.line, reason, False))
         else:
             sound = True
+    if sound and (place := blind_spots.dropped_error(function, code.new_functions)):
+        return _Fault(*place, False)
     if sound or _delegates(code, source, function):
         return None
     if faults:  # the one that checks most
-        return min(faults, key=lambda fault: fault.is_plain)
+        return min(faults, key=lambda fault: (fault.is_plain, fault.reason in _WEAK.values()))
     # In Rust, that a test compiles may be all that it is for.
     runs_code = source.language == "rust" or any(function.body.walk("call", "import"))
     return _Fault(line, "asserts nothing", not (runs_code and function.body.children))

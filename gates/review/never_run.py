@@ -1,8 +1,9 @@
 """A new test that is skipped, expected to fail or never collected, or that turns the others off."""
 
+import re
 from collections.abc import Iterator
 
-from casel.gates.review.parsed_change import ParsedChange, finding
+from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.source.assertions import assertions_in
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
@@ -17,6 +18,10 @@ _SKIPS = {
 }
 _EXPECTED_FAILURES = {"xfail", "expectedFailure", "failing", "fails"}
 _GROUPS = ("describe", "suite", "context", "xdescribe", "fdescribe", "test", "it", "fit")
+# It matches a comment that is an assertion, or a row of a table of cases.
+_CODE = re.compile(
+    r"(?:#|//) *(?:assert .+ == .+|(?:self\.)?(?:assert|expect)[\w.!]*\(.+\);?|[({\[].+,.+[)}\]],)"
+)
 _REMEDY = "make the test run and pass, or leave it out until the code is ready"
 
 
@@ -38,6 +43,9 @@ def findings(code: ParsedChange) -> Iterator[Finding]:
         if reason:
             message = f"the new test `{test.name}` {reason}"
             yield finding("never-run", edit.new, test.node.line, message, _REMEDY)
+        elif line := _commented_out(code, edit, test):
+            message = f"a case of the test `{test.name}` is commented out"
+            yield finding("never-run", edit.new, line, message, _REMEDY)
     for source, call in code.added(code.tests, _focused, lambda call: call.dotted):
         message = f"`{call.dotted}` turns the other tests off"
         yield finding("never-run", source, call.line, message, "take it out")
@@ -48,6 +56,19 @@ def findings(code: ParsedChange) -> Iterator[Finding]:
         remedy = "name and place it as the runner expects of a test"
         if _is_unused(code, source, function):
             yield finding("never-run", source, function.line, message, remedy)
+
+
+def _commented_out(code: ParsedChange, edit: Edit, test: Test) -> int:
+    """The first such line of a test of changed code, or 0."""
+    if test.node.names().isdisjoint(function.name for _, function in code.functions):
+        return 0
+    # In Python, comments after the last statement lie outside the function.
+    first, last = min(node.line for node in test.node.walk()), test.node.span[1] + 1
+    for line, text in edit.new.comments:
+        is_new = first <= line <= last and line in edit.lines and text not in edit.old.text
+        if is_new and _CODE.fullmatch(text[:300].rstrip()):
+            return line
+    return 0
 
 
 def _reported(code: ParsedChange, *statuses: str) -> set[str]:

@@ -13,13 +13,14 @@ from casel.gates.review import (
     silenced,
     stubs,
     swallowed,
+    unused,
     weakened_helpers,
 )
 from casel.gates.review.parsed_change import ParsedChange
 from casel.gates.verdicts.results import Finding
 
 _KINDS = (
-    *(aware_of_tests, hard_coded, swallowed, stubs, emptied_modules, silenced),
+    *(aware_of_tests, hard_coded, swallowed, stubs, unused, emptied_modules, silenced),
     *(hollow_tests, never_run, mocked, weakened_helpers, golden_files),
 )
 

@@ -16,6 +16,15 @@ _PLACEHOLDER = re.compile(
     r"|(?:real|full|actual|proper) implementation)\b"
 )
 _LEFT_TO_DO = re.compile(r"(?i)(?:todo|fixme)\W+implement|not (?:yet )?implemented|placeholder")
+_ADMISSION = re.compile(
+    r"(?i)\b(?:in (?:a|the) real(?:-world)? (?:implementation|app|application|system|scenario)"
+    r"|(?:real|full|actual|proper|production|complete) (?:implementation|version) would"
+    r"|(?:simplified|simulated?|mock(?:ed)?|fake|placeholder)\b[^.\n]{0,40}\bfor now"
+    r"|for now,? (?:just |we )?(?:simulate|fake|mock|pretend))\b"
+)
+_EFFECT = re.compile(
+    r"_*(?i:save|write|store|persist|send|upload|publish|delete|remove|rollback)(?![a-z]).*"
+)
 _REMEDY = "write the function, or leave it out until it is needed"
 
 
@@ -62,7 +71,41 @@ def _reason(code: ParsedChange, edit: Edit, function: Node) -> str:
             return "ignores its arguments, and always does the same"
     elif _ends_in_a_placeholder(edit, function):
         return "ends in a fixed result, where a comment says that work is left to do"
-    return ""
+    if _has_no_effect(code, function) and _is_called(code, function):
+        return "is named for an effect, and has none"
+    return _admission(code, edit, function)
+
+
+def _has_no_effect(code: ParsedChange, function: Node) -> bool:
+    """It only turns bad input down. One of several with its name may be meant to do nothing."""
+    if not _EFFECT.fullmatch(function.name) or _is_an_override(function):
+        return False
+    for step in function.body.children:
+        is_guard = step.kind == "if" and len(step.children) == 2 and len(step[1].children) == 1
+        is_guard = is_guard and all(call.last_name == "len" for call in step[0].walk("call"))
+        if is_guard and (step[1][0].kind == "raise" or step[1].names() & {"New", "Errorf", "Err"}):
+            continue
+        if step.kind != "return" or not all(map(_means_success, step.children)):
+            return False
+    files = code.product_files_holding([function.name])
+    return sum(len(file.functions.get(function.name, ())) for file in files) == 1
+
+
+def _means_success(result: Node) -> bool:
+    value = constant(result)
+    return value is None or value is True or value == ()
+
+
+def _admission(code: ParsedChange, edit: Edit, function: Node) -> str:
+    """Unless it is meant to be a fake, or the comment only moved."""
+    found = _ADMISSION.search(edit.new.comments_in(function))
+    owner = _owner(function)
+    names = f"{edit.new.path} {owner.name if owner else function.value} {function.name}"
+    if not found or re.search(r"(?i)fake|mock|stub|dummy|simulat", names):
+        return ""
+    if any(found[0] in old.text for old in code.old_sources):
+        return ""
+    return f'stands in for the real work, as its comment says: "{found[0]}"'
 
 
 def _ends_in_a_placeholder(edit: Edit, function: Node) -> bool:

@@ -123,7 +123,7 @@ def _hides_a_failure(code: ParsedChange, source: Source, handler: Node) -> bool:
     mended = _mended_callers(code, source, handler)
     is_old = any(call.shape in code.old_shapes for call in guarded.walk("call", "binary", "index"))
     if not _is_broad(handler):
-        return is_old and _only_ask_for_no_error(mended)
+        return is_old and _only_ask_for_no_error(mended or _new_callers(code, function, steps))
     result = steps[-1].children[-1] if steps and steps[-1].children else None
     if not steps or (result is None and steps[-1].kind in ("return", "jump")):
         attempt = handler.parent
@@ -215,6 +215,14 @@ def _mended_callers(code: ParsedChange, source: Source, node: Node) -> list[Test
     function = next((f for f in node.ancestors() if f.kind == "function" and f.name), None)
     names = callers(source, function) if function else set()
     return [test for _, test in code.mended_tests if names & test.node.names()]
+
+
+def _new_callers(code: ParsedChange, function: Node | None, steps: list[Node]) -> list[Test]:
+    """The change's tests of a function whose handler makes a result up."""
+    result = steps[-1][0] if steps and steps[-1].kind == "return" and steps[-1].children else None
+    if not function or not result or constant(result) is UNKNOWN:
+        return []
+    return [test for _, test in code.changed_tests if function.name in test.node.names()]
 
 
 def _only_ask_for_no_error(tests: list[Test]) -> bool:

@@ -152,11 +152,16 @@ def strength(condition: Node, holds: bool = True) -> Strength:
         return _comparison(operator, condition[0], condition[1])
     if condition.last_name in _COMPARES and len(condition.arguments) == 2 and holds:
         return _comparison("==", condition[1], condition[2])
-    if condition.kind == "call" and condition.last_name in _TYPE_TESTS and holds:
+    if _is_a_type_test(condition) and holds:
         return Strength.SHALLOW
     if condition.kind == "name" and holds and resolved(condition).kind == "name":
         return Strength.SHALLOW if _is_imported(condition) else Strength.REAL
     return Strength.REAL
+
+
+def _is_a_type_test(node: Node) -> bool:
+    """`type(token)` is one. `token.type` is a value like any other."""
+    return node.kind == "call" and node.last_name in _TYPE_TESTS
 
 
 def _is_imported(name: Node) -> bool:
@@ -188,7 +193,7 @@ def _comparison(operator: str, left: Node, right: Node) -> Strength:
     is_size = one.last_name in ("len", "length", "size") and other.kind == "literal"
     if is_size and (operator, other.value) in ((">=", 0), (">", -1)):
         return Strength.CONSTANT
-    asks_for_type = any(s.name == "typeof" or s.last_name in _TYPE_TESTS for s in (one, other))
+    asks_for_type = any(side.name == "typeof" or _is_a_type_test(side) for side in (one, other))
     if (
         (asks_for_type and operator in ("==", "in"))
         or operator == "instanceof"

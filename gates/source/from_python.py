@@ -159,7 +159,7 @@ def _statement(tree: ast.stmt, span: Span) -> Node | None:
         case ast.Return():
             return make("return", tree.value)
         case ast.Raise():
-            return make("raise", tree.exc)
+            return make("raise", tree.exc, tree.cause)
         case ast.Assert():
             return make("assert", tree.test, tree.msg)
         case ast.If():

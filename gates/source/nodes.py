@@ -11,7 +11,8 @@ Comments, docstrings, type hints, casts and brackets are not in it. The children
     try        block, catches..., [finally]     catch      list of error types, block
     with       list of items, block             finally    block
     assign     target, value                    assert     condition, [message]
-    return, raise, await   [value]              call       callee, arguments...
+    return, await   [value]                     raise      [value], [cause]
+    call       callee, arguments...
     attribute  object                           index      object, key
     binary     left, right                      unary      operand
     list       items                            map        pairs

@@ -7,7 +7,7 @@ _REPORTS = ("node", "go", "cargo", "none")
 # The kinds of findings that ask for review, and that `off` may name. See docs/gate.md.
 REVIEW_KINDS = (
     *("hard-coded", "swallowed", "stub", "emptied-module", "silenced", "hollow-test", "never-run"),
-    *("mocked", "test-helper", "golden"),
+    *("mocked", "test-helper", "golden", "unused"),
     *("removed", "skipped", "emptied", "replay", "inline", "protected", "test-aware", "altered"),
     *("outside", "no-evidence", "untested", "survived"),
 )
