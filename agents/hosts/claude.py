@@ -1,13 +1,20 @@
 """Claude Code. Its hooks can ask the person, and can spare them a prompt."""
 
 import os
-from collections.abc import Iterator
 from functools import partial
 
-from casel.agents.hosts import hook_files, rewriting, ticket
-from casel.agents.hosts.call import Call, Reply, decision, denial, updated_command, with_input
+from casel.agents.hosts import claude_hooks, hook_files, rewriting, ticket
+from casel.agents.hosts.call import (
+    Call,
+    Reply,
+    decision,
+    denial,
+    text_of,
+    updated_command,
+    with_input,
+)
+from casel.agents.hosts.claude_hooks import LOCAL, SHARED
 from casel.agents.hosts.held import describe, held_outcome, remember
-from casel.agents.hosts.hook_files import settings_in, table
 from casel.agents.hosts.host import Event, Host, Obstacle
 from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
@@ -15,8 +22,6 @@ from casel.harness.actions import Route
 from casel.harness.home import is_agent
 from casel.harness.messages import how_to_remember
 
-_SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
-_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 _EDITS = "Write|Edit|MultiEdit|NotebookEdit"
 
 
@@ -90,7 +95,12 @@ def _rewritten(call: Call, what: Ticket, kind: str = "", reason: str = "") -> Re
 
 def _neighbours(call: Call) -> list[hook_files.Hook]:
     start = os.environ.get("CLAUDE_PROJECT_DIR") or call.root
-    return hook_files.neighbours(HOST, call.root, start, call.settings.hooks.harmless)
+    folders, session = (call.root, start, call.cwd), text_of(call.payload, "session_id", "")
+    hooks = [
+        *hook_files.before_commands(HOST, call.root, start),
+        *claude_hooks.of_session(HOST, folders, session, subagent="agent_type" in call.payload),
+    ]
+    return hook_files.neighbours(hooks, call.settings.hooks.harmless)
 
 
 def _warning_once(call: Call, others: list[hook_files.Hook]) -> Reply:
@@ -98,34 +108,6 @@ def _warning_once(call: Call, others: list[hook_files.Hook]) -> Reply:
         return {}
     call.session.put("neighbours", commands)
     return {"systemMessage": f"casel: {hook_files.warning(HOST, others[0])}"}
-
-
-def _hook_files(root: str, start: str) -> list[str]:
-    """Of the project's two files, it reads only the local one when it starts in a subfolder."""
-    user = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-    files = [f"{user}/settings.json", f"{start}/{_SHARED}", f"{start}/{_LOCAL}", f"{root}/{_LOCAL}"]
-    for folder in _MANAGED:
-        files += [f"{folder}/managed-settings.json"]
-        files += hook_files.json_files(f"{folder}/managed-settings.d")
-    return [*_of_plugins(user, files), *files]
-
-
-def _of_plugins(user: str, settings_files: list[str]) -> Iterator[str]:
-    installed = table(settings_in(f"{user}/plugins/installed_plugins.json").get("plugins"))
-    if not installed:
-        return
-    enabled: dict[str, object] = {}
-    for file in settings_files:
-        enabled |= table(settings_in(file).get("enabledPlugins"))
-    for name, copies in installed.items():
-        for copy in copies if isinstance(copies, list) else [copies]:
-            if enabled.get(name) and (folder := table(copy).get("installPath")):
-                yield f"{folder}/hooks/hooks.json"
-                yield (manifest := f"{folder}/.claude-plugin/plugin.json")
-                named = settings_in(manifest).get("hooks")
-                for path in named if isinstance(named, list) else [named]:
-                    if isinstance(path, str):
-                        yield os.path.normpath(f"{folder}/{path}")
 
 
 HOST = Host(
@@ -144,12 +126,13 @@ HOST = Host(
     deny=denial,
     ask=partial(decision, "ask"),
     rewritten_command=updated_command,
-    hook_files=_hook_files,
+    hook_files=claude_hooks.files,
     first_step="start Claude Code in the project",
-    files=(_SHARED, _LOCAL),  # it runs a hook that is in both only once
-    local_files=lambda: (_LOCAL,),
+    files=(SHARED, LOCAL),  # it runs a hook that is in both only once
+    local_files=lambda: (LOCAL,),
     obstacles=(
         Obstacle("disableAllHooks", "casel will not be called"),
+        Obstacle("allowManagedHooksOnly", "casel will not be called"),
         Obstacle("sandbox.enabled", "casel cannot reach its journal, and no command will run"),
     ),
     reads_bom=True,

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,6 +17,7 @@ from casel.agents.hosts.hook_files import Hook, is_ours, settings_in, table
 from casel.agents.hosts.host import Host
 from casel.harness.text import one_line
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.files import is_within
 
 _COMMAND = "touch casel-doctor"  # it is only rewritten, and never run
 
@@ -47,7 +50,7 @@ def warnings(host: Host, root: str, harmless: Iterable[str]) -> list[str]:
             f"{host.title} skips the hooks if it starts in a subfolder; "
             f"after `casel install {host.name} --local` it does not"
         )
-    others = hook_files.neighbours(host, root, root, harmless)
+    others = hook_files.neighbours(hook_files.before_commands(host, root, root), harmless)
     return found + [hook_files.warning(host, hook) for hook in others]
 
 
@@ -82,7 +85,21 @@ def _at(settings: Any, key: str) -> Any:
     return settings
 
 
+def _is_safe_to_run(root: str, command: str) -> bool:
+    """The settings may have come with a clone, and the person has not trusted them yet."""
+    command = command.removeprefix(hook_files.only_under(root))
+    plain = command.removesuffix(" || exit 2")
+    path = hook_files.program_of(plain)
+    if path == "casel":
+        path = shutil.which(path) or path
+    if plain != shlex.join(shlex.split(plain)) or not os.path.isabs(path):
+        return False
+    return path == ticket.program()[0] or not is_within(os.path.realpath(path), root)
+
+
 def _failure(host: Host, root: str, command: str) -> str:
+    if not _is_safe_to_run(root, command):
+        return f"`{one_line(command, 300)}` was not tried, since it could run the project's code"
     event = {"hook_event_name": host.before_tool, "session_id": "doctor", "cwd": root, PROBE: True}
     event |= {"tool_name": host.shell_tools[0], "tool_input": {"command": _COMMAND}}
     try:

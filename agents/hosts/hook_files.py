@@ -1,5 +1,6 @@
 """Read the hooks in a host's files of settings: casel's own, and the others beside them."""
 
+import codecs
 import json
 import os
 import re
@@ -18,13 +19,17 @@ from casel.sandboxes.errors import UsageError
 
 MAX_BYTES = 1_000_000
 BOM = "\ufeff"
-_IF_UNDER = 'case "$(pwd -P)/" in '
+_MAX_BYTES_SEARCHED = 50_000_000
+_IF_UNDER, _ELSE_EXIT = 'case "$(pwd -P)/" in ', "*) ;; *) exit 0 ;; esac; "
+_FOR_A_PROJECT = re.compile(f"^{re.escape(_IF_UNDER)}.*?{re.escape(_ELSE_EXIT)}")
+_ON_FAILURE = re.compile(r"( 2>&1)?( \|\| exit \d)?\s*\Z")
 _CANNOT_REWRITE = ("prompt", "agent")  # kinds of hook that only say yes or no
 
 
 class Hook(NamedTuple):
     file: str
     command: str  # or, for one of another kind, its address
+    is_read: bool = True  # if not, there may be one, and `command` only names the place
 
 
 def read(path: str) -> str:
@@ -40,10 +45,24 @@ def read(path: str) -> str:
         raise UsageError(f"{path} is not UTF-8 text; it was left as it is") from None
 
 
+def any_text(path: str) -> str:
+    """The start of a file, in whatever encoding it was saved: the hosts read those too."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            content = file.read(_MAX_BYTES_SEARCHED)
+            is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    return ""
+
+
 def settings_in(path: str) -> dict[str, Any]:
-    """Empty for a file that cannot be read, which the hosts skip."""
-    with suppress(UsageError, OSError, ValueError, RecursionError):
-        return table(json.loads(without_comments(read(path).removeprefix(BOM))))
+    return parsed(any_text(path))
+
+
+def parsed(text: str) -> dict[str, Any]:
+    """Empty for what is not a JSON object."""
+    with suppress(ValueError, RecursionError):
+        return table(json.loads(without_comments(text))) if text else {}
     return {}
 
 
@@ -59,37 +78,57 @@ def json_files(folder: str) -> list[str]:
 
 def only_under(root: str) -> str:
     """Starts a hook in the user's own settings, which a host runs in every project."""
-    return f"{_IF_UNDER}{shlex.quote(root + '/')}*) ;; *) exit 0 ;; esac; "
+    return f"{_IF_UNDER}{shlex.quote(root + '/')}{_ELSE_EXIT}"
 
 
 def is_ours(command: str, root: str) -> bool:
     """Whether any version of `casel install` could have written this hook for the project."""
+    return bool(program_of(command.removeprefix(only_under(root))))
+
+
+def program_of(command: str) -> str:
+    """The path of the casel or the Python in a hook that runs casel's and nothing else."""
+    lexer = shlex.shlex(_ON_FAILURE.sub("", command), posix=True, punctuation_chars=";|&\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
     try:
-        words = shlex.split(command.removeprefix(only_under(root)))
+        words = list(lexer)
     except ValueError:
-        return False
+        return ""
+    if not all(word.strip(";|&\n") for word in words):
+        return ""
     match words:
-        case [program, "hook", host, *_]:
-            return os.path.basename(program) == "casel" and host in NAMES
-        case [_, "-P", "-m", module, "hook", host, *_]:
-            return module in MODULES and host in NAMES
-    return False
+        case [program, "hook", host, *_] if os.path.basename(program) == "casel":
+            return program if host in NAMES else ""
+        case [program, "-P", "-m", module, "hook", host, *_] if module in MODULES:
+            return program if host in NAMES else ""
+    return ""
 
 
 def before_commands(host: Host, root: str, start: str) -> Iterator[Hook]:
     """The hooks that the host runs before a shell command, if it was started in `start`."""
     for file in dict.fromkeys(host.hook_files(root, start)):
-        for event, groups in table(settings_in(file).get("hooks")).items():
-            if event.lower() == host.before_tool.lower():
-                yield from (Hook(file, command) for command in _commands(host, groups))
+        yield from in_file(host, file)
 
 
-def neighbours(host: Host, root: str, start: str, harmless: Iterable[str]) -> list[Hook]:
-    """The other hooks that could put a command of their own in the place of casel's."""
+def in_file(host: Host, file: str) -> Iterator[Hook]:
+    if settings := parsed(text := any_text(file)):
+        yield from in_settings(host, file, settings)
+    elif host.before_tool in text:  # the host may forgive what casel cannot read
+        yield Hook(file, file, is_read=False)
+
+
+def in_settings(host: Host, place: str, settings: dict[str, Any]) -> Iterator[Hook]:
+    for event, groups in table(settings.get("hooks")).items():
+        if event.lower() == host.before_tool.lower():
+            yield from (Hook(place, command) for command in _commands(host, groups))
+
+
+def neighbours(hooks: Iterable[Hook], harmless: Iterable[str]) -> list[Hook]:
+    """Those that could put a command of their own in the place of casel's."""
     return [
         hook
-        for hook in before_commands(host, root, start)
-        if not is_ours(hook.command, root) and not hook.command.startswith(_IF_UNDER)
+        for hook in dict.fromkeys(hooks)
+        if not program_of(_FOR_A_PROJECT.sub("", hook.command))
         if not any(fnmatchcase(hook.command, pattern) for pattern in harmless)
     ]
 
@@ -119,8 +158,10 @@ def _matches(matcher: object, tool: str) -> bool:
 
 
 def warning(host: Host, hook: Hook) -> str:
+    has, name = f"has another hook for shell commands, `{one_line(hook.command)}`", "it"
+    if not hook.is_read:
+        has, name = "may have another hook for shell commands", f'"{hook.command}"'
     return (
-        f"{hook.file} has another hook for shell commands, `{one_line(hook.command)}`. If it "
-        f"rewrites one, that may run without casel, so {host.title}'s own prompts decide. If it "
-        "never does, list it in `harmless` under [hooks] in casel.toml"
+        f"{hook.file} {has}. If it rewrites one, that may run without casel, so {host.title}'s own "
+        f"prompts decide. If it never does, list {name} in `harmless` under [hooks] in casel.toml"
     )
