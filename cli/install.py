@@ -41,11 +41,15 @@ def run(args: argparse.Namespace) -> int:
         return errors.DONE
     ws = Workspace.open(root)
     warnings = _warnings(ws)
-    if _apply(root, install.plan(root, host, program(), args.local), args.dry_run):
+    edits = install.plan(root, host, program(), args.local)
+    if _apply(root, edits, args.dry_run):
         say(f"installed; {host.first_step}")
-        if not args.local:
-            other = ", or use --local" if host.local_files() else ""
-            say(f"the hooks name this machine's casel: keep them out of your commits{other}")
+        if names := install.not_ignored(root, edits):
+            other = ", or use --local" if host.local_files() and not args.local else ""
+            say(
+                "the hooks name this machine's casel, and would block all commands elsewhere: keep "
+                f"{' and '.join(names)} out of your commits, as by .git/info/exclude{other}"
+            )
     for warning in (*diagnosis.warnings(host, root, ws.settings.hooks.harmless), *warnings):
         say(warning)
     return errors.DONE

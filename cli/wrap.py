@@ -11,6 +11,8 @@ Example:
 
 import argparse
 
+from casel.agents.hosts import NAMES, diagnosis
+from casel.agents.hosts.hook import host_named
 from casel.agents.wrap import confinement, profiles, session
 from casel.cli.output import say
 from casel.harness.text import count, one_line
@@ -33,6 +35,11 @@ def run(args: argparse.Namespace) -> int:
     profile = args.profile or profiles.name_for(ws.settings, argv[0])
     if not profile:
         say(confinement.without_profile(argv[0]))
+    if profile in NAMES and diagnosis.is_installed(host_named(profile), ws.root):
+        say(
+            f"casel's hooks are installed too, and in here they refuse what they would hold: start "
+            f"{profile} without `wrap`, or run `casel install {profile} --remove`"
+        )
     if ws.settings.sandbox.backend == "host":
         say("the agent is NOT confined: the backend is `host`")
     ended = session.run(ws, argv, profile)

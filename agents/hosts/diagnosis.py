@@ -43,9 +43,13 @@ def diagnose(host: Host, root: str, harmless: Iterable[str]) -> Diagnosis | None
     return Diagnosis(host.name, files, failure, called, warnings(host, root, harmless))
 
 
+def is_installed(host: Host, root: str) -> bool:
+    return bool(_own_hooks(host, root, root))
+
+
 def warnings(host: Host, root: str, harmless: Iterable[str]) -> list[str]:
     found = list(_obstacles(host, root))
-    if _own_hooks(host, root, root) and not _own_hooks(host, root, f"{root}/any subfolder"):
+    if is_installed(host, root) and not _own_hooks(host, root, f"{root}/any subfolder"):
         found.append(
             f"{host.title} skips the hooks if it starts in a subfolder; "
             f"after `casel install {host.name} --local` it does not"

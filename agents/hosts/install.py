@@ -12,6 +12,7 @@ from casel.agents.hosts import DEADLINES, json_text
 from casel.agents.hosts.hook_files import BOM, is_ours, only_under, read, settings_in
 from casel.agents.hosts.host import Host
 from casel.sandboxes.errors import UsageError
+from casel.sandboxes.git.repository import Repository
 
 # The host must never give up first, for it would then run the tool.
 _GRACE = 30
@@ -46,6 +47,14 @@ def plan(root: str, host: Host, program: Sequence[str] | None, local: bool = Fal
     for name, text in host.other_files(program or ()).items():
         edits.append(Edit(path := Path(root, name), read(str(path)), text if program else ""))
     return [edit for edit in edits if edit.old != edit.new]
+
+
+def not_ignored(root: str, edits: Sequence[Edit]) -> list[str]:
+    """The files that got hooks, and that an agent's `git add -A` would take."""
+    paths = (edit.path for edit in edits if "casel" in edit.new and edit.path.is_relative_to(root))
+    names = [str(path.relative_to(root)) for path in paths]
+    ignored = Repository(root, hot_path=True).index.ignored_among(names)
+    return [name for name in names if name not in ignored]
 
 
 def apply(edit: Edit) -> None:

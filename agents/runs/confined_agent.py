@@ -24,8 +24,8 @@ def describe(ws: Workspace, agent: str) -> str:
 
 def run(clone: Workspace, project: str, command: Command) -> Result:
     """`project` is the user's checkout. CASEL_HOME in `command` is for casel's hook in there."""
-    profile = profiles.name_for(clone.settings, _program(command.argv[-1]))
-    command = confinement.confined(clone.settings, command, profile)
+    profile = profiles.name_for(clone.settings, program := _program(command.argv[-1]))
+    command = confinement.confined(clone.settings, command, program, profile)
     # The agent's own script may be in the checkout. What `hide` lists is hidden there too.
     hide = (*command.policy.hide, *hidden_paths(command.policy, project))
     command = command._replace(policy=command.policy._replace(hide=hide))

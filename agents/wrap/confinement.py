@@ -1,6 +1,7 @@
 """The runner and the command for a whole agent. `wrap` and `run --confine` both start from here."""
 
 import os
+import shutil
 
 from casel.agents.wrap import profiles
 from casel.harness import home
@@ -24,10 +25,18 @@ def runner_for(ws: Workspace) -> Runner:
     return runner
 
 
-def confined(settings: Settings, command: Command, profile: str) -> Command:
+def confined(settings: Settings, command: Command, program: str, profile: str) -> Command:
     env = {"CASEL_AGENT": "1", **home.outer_home(), **command.env}
     policy = profiles.policy_for(settings, profile)
-    return command._replace(env=env, policy=policy)
+    return with_readable(command._replace(env=env, policy=policy), *_files_of(program))
+
+
+def _files_of(program: str) -> list[str]:
+    """It may be a loose file in the home folder, or one of npm's packages in a hidden folder."""
+    if not (path := shutil.which(os.path.expanduser(program))):
+        return []
+    above, folder, _ = os.path.realpath(path).partition("/node_modules/")
+    return [f"{above}/node_modules"] * bool(folder) + [os.path.abspath(path)]
 
 
 def with_readable(command: Command, *paths: str) -> Command:

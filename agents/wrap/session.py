@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -56,9 +55,8 @@ def run(ws: Workspace, argv: Sequence[str], profile: str) -> Session:
 
 def _command(ws: Workspace, argv: Sequence[str], profile: str) -> Command:
     env = {name: os.environ[name] for name in _OF_A_PERSON if name in os.environ}
-    command = confinement.confined(ws.settings, Command(tuple(argv), real_path("."), env), profile)
-    if program := shutil.which(argv[0]):  # it may be a loose file in the home folder
-        command = confinement.with_readable(command, os.path.abspath(program))
+    command = Command(tuple(argv), real_path("."), env)
+    command = confinement.confined(ws.settings, command, argv[0], profile)
     return command._replace(read_only=protected_paths(ws.journal, ws.root))
 
 

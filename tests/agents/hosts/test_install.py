@@ -97,6 +97,13 @@ def test_local_hooks_take_the_place_of_the_shared_ones(project):
     assert not path.parent.exists()
 
 
+def test_a_file_of_hooks_that_git_would_commit_is_named(project):
+    said = casel(project, "install", "claude", "--local").stderr
+    assert "keep .claude/settings.local.json out of your commits" in said
+    (project / ".git/info/exclude").write_text(".codex/\n")
+    assert "commits" not in casel(project, "install", "codex").stderr
+
+
 def test_settings_that_defeat_the_hooks_are_named(project, home):
     saved(home, b'{"disableAllHooks": true, "sandbox": {"enabled": true}}')
     saved(project, b'{"sandbox": {"enabled": false}}')

@@ -120,6 +120,19 @@ def test_checkpoints_that_race_with_the_agent_lose_nothing(project, monkeypatch,
     assert state(project) == after
 
 
+def test_an_agent_from_npm_finds_its_packages_and_installed_hooks_are_named(project, home):
+    sh(home, "mkdir -p .tools/node_modules/{.bin,agent,library}")
+    packages = home / ".tools/node_modules"
+    (packages / "library/word").write_text("found\n")
+    script = f"#!/bin/sh\ncat {packages}/library/word; ls {home}/.tools\n"
+    (packages / "agent/main").write_text(script)
+    sh(packages, "chmod +x agent/main; ln -s ../agent/main .bin/codex; touch ../key")
+    casel(project, "install", "codex")
+    done = casel(project, "wrap", "--", packages / ".bin/codex")
+    assert done.stdout == "found\nnode_modules\n"
+    assert "casel install codex --remove" in done.stderr
+
+
 @on("no-bubblewrap")
 def test_it_does_not_start_where_nothing_confines_it(project, backend):
     done = casel(project, "wrap", "--", "touch", "made")
