@@ -8,7 +8,7 @@ from typing import Any
 import openai
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from casel.agents.models import api, schemas
+from casel.agents.models import api, failures, schemas
 from casel.agents.models.api import Body, Endpoint, Json, Request
 from casel.agents.state import Answer, Call
 
@@ -76,7 +76,7 @@ class Chat:
         # OpenAI's reasoning models refuse `max_tokens`; Ollama and others ignore anything else.
         self._cap = "max_completion_tokens" if endpoint.is_vendor else "max_tokens"
         self._strict = self._has_tools = self._has_format = self._takes_reasoning = True
-        self._takes_cache_control = True
+        self._takes_cache_control = self._takes_user_after_tool = True
 
     def send(self, request: Request, seconds: float) -> AbstractContextManager[Body]:
         options: Json = {}
@@ -113,6 +113,8 @@ class Chat:
             elif sent[-1]["role"] == "user":  # some chat templates insist that roles alternate
                 sent[-1]["content"] += f"\n\n{message.text}"
             else:
+                if sent[-1]["role"] == "tool" and not self._takes_user_after_tool:
+                    sent.append({"role": "assistant", "content": "I have read the results."})
                 sent.append({"role": "user", "content": message.text})
         return sent
 
@@ -167,6 +169,9 @@ class Chat:
             return None  # the model has tools, over another API
         if self._cap == "max_tokens" and "max_completion_tokens" in complaint:
             self._cap = "max_completion_tokens"
+            return ""
+        if self._takes_user_after_tool and failures.is_about_order(complaint):
+            self._takes_user_after_tool = False  # as with Mistral's models
             return ""
         if self._takes_cache_control and "cache_control" in complaint:
             self._takes_cache_control = False

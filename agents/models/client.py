@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from casel.agents.models import api, endpoint, failures
 from casel.agents.models.api import Endpoint, Json, Request
@@ -46,6 +47,9 @@ class Client:
             if isinstance(result, Answer):
                 self._warn_if_cut(request, result)
                 return result
+            if result.is_reply_unreadable:
+                problem = f"the server could not read its tool call ({self._quote(result.said)})"
+                return _lost(request, input_tokens, problem)
             if self._give_way(result, request, input_tokens):
                 continue
             cause = self._cause(result)
@@ -57,11 +61,7 @@ class Client:
             time.sleep(wait)
 
     def _ask(self, request: Request, input_tokens: int, deadline: float) -> Answer | Failure:
-        def lost(problem: str) -> Answer:
-            """It may have been billed in full, and so it is counted."""
-            most = request.reply_tokens
-            return Answer(input_tokens=input_tokens, output_tokens=most, problem=problem)
-
+        lost = partial(_lost, request, input_tokens)
         # Ten minutes, or as long as the longest reply takes at 30 tokens a second.
         deadline = min(deadline, time.monotonic() + max(600, request.reply_tokens / 30))
         status_error, connection_error = self._api.errors
@@ -131,11 +131,13 @@ class Client:
             self.reply_tokens = max(request.reply_tokens // 2, SMALLEST_CAP)
             self._notify(f"the server refuses the cap on a reply; trying {self.reply_tokens:,}")
             return True
-        if failure.is_too_long or failure.is_reasoning_stale:
+        if failure.is_too_long or failure.is_history_stale:
             raise ConversationRefused(self._describe(failure), failure.is_too_long)
         change = self._api.give_way(failure.words)
         if change:
             self._notify(change)
+        if change is None and failure.is_about_order:
+            raise ConversationRefused(self._describe(failure), is_too_long=False)
         return change is not None
 
     def _cause(self, failure: Failure) -> str:
@@ -162,6 +164,11 @@ class Client:
         """Some servers repeat the key in their errors, and these words reach the timeline."""
         key = self.endpoint.key
         return one_line(text.replace(key, "[key]") if len(key) > 7 else text, limit)
+
+
+def _lost(request: Request, input_tokens: int, problem: str) -> Answer:
+    """It may have been billed in full, and so it is counted."""
+    return Answer(input_tokens=input_tokens, output_tokens=request.reply_tokens, problem=problem)
 
 
 def _object(body: bytearray) -> Json:

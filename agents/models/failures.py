@@ -21,7 +21,12 @@ _CAP = re.compile(
     r"max_(completion_|output_|new_)?tokens|maxoutputtokens|in the (completion|output)"
 )
 _TOO_HIGH = re.compile(r"too large|at most|maximum|less than|range|exceed|above|<=")
-_STALE = re.compile(r"signature|invalid_encrypted_content")
+_STALE = re.compile(
+    r"signature|invalid_encrypted_content|without its required|item with id|ids must be unique"
+)
+_ORDER = re.compile(r"unexpected role|roles must alternate")
+# Groq, Ollama and llama.cpp answer with an error if their model writes a call badly.
+_UNREADABLE = re.compile(r"tool_use_failed|(error parsing|failed to parse) tool call")
 # The status that an error inside a 200 would have had, by its words.
 _STATUSES = {
     _NO_CREDIT: 402,
@@ -60,8 +65,21 @@ class Failure(NamedTuple):
         return bool(_CAP.search(self.words) and _TOO_HIGH.search(self.words))
 
     @property
-    def is_reasoning_stale(self) -> bool:
+    def is_history_stale(self) -> bool:
         return bool(_STALE.search(self.words))
+
+    @property
+    def is_about_order(self) -> bool:
+        return is_about_order(self.words)
+
+    @property
+    def is_reply_unreadable(self) -> bool:
+        """Such an error quotes the model, so its other words mean nothing."""
+        return bool(_UNREADABLE.search(self.words))
+
+
+def is_about_order(complaint: str) -> bool:
+    return bool(_ORDER.search(complaint))
 
 
 def of_status(status: int, error: object, headers: Mapping[str, str]) -> Failure:

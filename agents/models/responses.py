@@ -95,6 +95,7 @@ class Responses:
 
     def read(self, body: Json, answer: Answer) -> None:
         response = _Response.model_validate(body)
+        lacks_reasoning = False
         for sent in response.output:
             item = _Item.model_validate(sent)
             if item.type == "function_call":
@@ -105,8 +106,12 @@ class Responses:
                 if part.refusal:
                     answer.problem = f"it was refused ({part.refusal})"
             # With nothing stored, reasoning that is only an id would be looked up, and not found.
-            if item.type != "reasoning" or sent.get("encrypted_content") or item.content:
+            if item.type == "reasoning" and not (sent.get("encrypted_content") or item.content):
+                lacks_reasoning = True
+            else:
                 answer.native.append({key: v for key, v in sent.items() if v is not None})
+        if lacks_reasoning:
+            answer.native = list(map(_without_id, answer.native))
         reason = (response.incomplete_details or _Incomplete()).reason
         if reason == "max_output_tokens":
             answer.problem = api.CUT_OFF
@@ -122,6 +127,16 @@ class Responses:
                 self._refused.add(key)
                 return ""
         return None
+
+
+def _without_id(item: Json) -> Json:
+    """An item's id ties it to the reasoning before it, which the server would then ask for."""
+    if item["type"] == "message":
+        text = "".join(part.text or "" for part in _Item.model_validate(item).content or ())
+        return {"type": "message", "role": "assistant", "content": text}
+    if item["type"] == "function_call":
+        return {key: value for key, value in item.items() if key != "id"}
+    return item
 
 
 def _items(message: Message) -> list[Any]:

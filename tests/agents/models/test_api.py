@@ -207,3 +207,21 @@ def test_what_a_server_refuses_is_left_out(api, complaint, gone):
     with server(good, refusal, good) as (url, requests):
         assert not ask(url, api, answered(ask(url, api))).problem
     assert [gone in json.dumps(request) for request in requests[1:]] == [True, False]
+
+
+def test_a_server_that_takes_no_user_after_a_result_gets_a_reply_between_them():
+    refusal = 400, {"message": "Unexpected role 'user' after role 'tool'"}
+    with server((200, CHAT), refusal, (200, CHAT)) as (url, requests):
+        assert not ask(url, messages=answered(ask(url))).problem
+    roles = [message["role"] for message in requests[2]["messages"]]
+    assert roles[2:] == ["assistant", "tool", "tool", "assistant", "user"]
+
+
+def test_items_go_back_without_their_ids_where_their_reasoning_cannot():
+    call = {"type": "function_call", "id": "fc", "call_id": "a", **FUNCTION}
+    output = [{"type": "reasoning", "id": "rs", "summary": []}, RESPONSE["output"][1], call]
+    with server((200, RESPONSE | {"output": output})) as (url, requests):
+        ask(url, "responses", answered(ask(url, "responses")))
+    words, called = requests[1]["input"][1:3]
+    assert words == {"type": "message", "role": "assistant", "content": "Look."}
+    assert called == {"type": "function_call", "call_id": "a", **FUNCTION}

@@ -50,6 +50,8 @@ def break_off(handler):
         ((200, b"[" * 100_000), "no message"),
         ((200, b" " * (client.MAX_BYTES + 1)), "longer than"),
         (break_off, "broke"),
+        (error(400, "tool_use_failed"), "could not read"),
+        (error(500, "error parsing tool call: raw='def signature(strict'"), "could not read"),
         (lambda handler: None, "no answer"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -148,6 +150,10 @@ def test_parameters_give_way_to_the_server_one_by_one():
         ("request (9000 tokens) exceeds the available context size (8192 tokens)", True),
         ("messages.1.content.0: Invalid `signature` in `thinking` block", False),
         ("invalid_encrypted_content", False),
+        ("Item 'fc_1' was provided without its required 'reasoning' item: 'rs_1'.", False),
+        ("Item with id 'rs_1' not found.", False),
+        ("messages.3.content.0: `tool_use` ids must be unique", False),
+        ("conversation roles must alternate user and assistant", False),
     ],
 )
 def test_a_conversation_that_the_server_refuses_is_handed_back(complaint, is_too_long):
