@@ -30,7 +30,14 @@ def of_error(error: Exception) -> str:
     return f"casel could not do that:\n\n{block(cut_middle(str(error), _SHOWN))}"
 
 
+def is_too_long(request: Request) -> bool:
+    """Nobody may approve a command of which they were shown only a part."""
+    return request.kind == "action" and len(request.summary) > _SHOWN
+
+
 def choices(request: Request) -> str:
+    if is_too_long(request):
+        return f"`/casel deny {request.id}`, as it is too long to be shown and approved here"
     first = f"answer {request.id} TEXT" if request.kind == "question" else f"approve {request.id}"
     return f"`/casel {first}` or `/casel deny {request.id}`"
 

@@ -17,6 +17,8 @@ from casel.sandboxes.errors import CaselError, FailedError
 from casel.sandboxes.git.repository import Repository
 
 _START, _END = "<!-- casel's report -->", "<!-- end of casel's report -->"
+# A maintainer's token may post the reply, which must then not start with a command.
+_REPLY = "<!-- casel's reply -->"
 _NO_RESULT = (
     "The job ended without a result: it failed, ran out of time, or was cancelled, as when a later "
     "order takes its place in the queue. Repeat the order if it is still needed."
@@ -41,7 +43,7 @@ def publish(github: GitHub, repo: Repository, event: Any, order: Order, files: F
         parts.append(comments.of_error(error))
         raise
     finally:
-        text = "\n\n".join(filter(None, [*parts, ". ".join(links) + "."]))
+        text = "\n\n".join(filter(None, [_REPLY, *parts, ". ".join(links) + "."]))
         github.comment(event["issue"]["number"], text)
 
 

@@ -1,6 +1,7 @@
 """In the job that has the agent: keep the token out, carry out commands, and leave a result."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 from casel.agents.github import comments
@@ -18,13 +19,21 @@ from casel.sandboxes.errors import UsageError
 from casel.sandboxes.git.repository import Repository
 
 _TOKENS = (TOKEN, "GITHUB_TOKEN", "GH_TOKEN")
+_IN_URL = re.compile(r"https?://([^/@:\s]*:[^/@\s]+|(gh[a-z]|github_pat)_\w+:?)@")
 
 
 def check_no_token(ws: Workspace) -> None:
     """A sandbox would withhold it, but an external agent and an approved command have none."""
     if names := [name for name in _TOKENS if os.environ.get(name)]:
         raise UsageError(f"{names[0]} is set where the agent works: take it out of that job's env")
-    if any(setting.key.endswith(".extraheader") for setting in Repository(ws.root).config.all()):
+    settings = Repository(ws.root).config.all()
+    remotes = [each for each in settings if each.key.startswith(("remote.", "url.", "submodule."))]
+    if any(_IN_URL.search(f"{each.key} {each.value}") for each in remotes):
+        raise UsageError(
+            "a URL in git's settings holds a token, within the agent's reach: "
+            "take it out before the step that works"
+        )
+    if any(setting.key.endswith(".extraheader") for setting in settings):
         raise UsageError(
             "the checkout holds a token, within the agent's reach: "
             "give actions/checkout `persist-credentials: false`"
@@ -41,7 +50,8 @@ def decide(ws: Workspace, state: RunState, commands: Sequence[Command]) -> list[
         if not (request := waiting.pop(command.id, None)):
             others = f"; these do: {', '.join(waiting)}" if waiting else ""
             raise UsageError(f"nothing with the id {one_line(command.id, 40)} waits{others}")
-        if command.verb != "deny" and (command.verb == "answer") != (request.kind == "question"):
+        is_other_kind = (command.verb == "answer") != (request.kind == "question")
+        if command.verb != "deny" and (is_other_kind or comments.is_too_long(request)):
             raise UsageError(f"{request.id} takes {comments.choices(request)}")
         chosen.append((command, request))
     return [_settle(ws, command, request) for command, request in chosen]

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from casel.agents.github import work
+from casel.agents.github import comments, work
 from casel.agents.github.orders import commands_in
+from casel.agents.report import facts
 from casel.agents.runs import store
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import UsageError
@@ -68,7 +69,20 @@ def test_no_job_has_both_an_agent_and_a_token_that_writes():
 
 def test_a_token_within_the_agents_reach_is_refused(github, tmp_path, monkeypatch):
     ws = Workspace.open(project(tmp_path))
+    sh(
+        ws.root,
+        "git remote add origin https://me@x.test/a; git config http.proxy http://a:b@x.test",
+    )
     work.check_no_token(ws)
+    for key, value in [
+        ("remote.origin.pushurl", "https://x-access-token:word@x.test/a"),
+        ("url.https://ghp_word@x.test/.insteadOf", "https://x.test/"),
+    ]:
+        sh(ws.root, f"git config {key} {value}")
+        with pytest.raises(UsageError, match="URL") as refusal:
+            work.check_no_token(ws)
+        assert "word" not in str(refusal.value)
+        sh(ws.root, f"git config --unset {key}")
     sh(ws.root, "git config -f ../more http.https://x.test/.extraheader x")
     sh(ws.root, f"git config include.path '{tmp_path}/more'")
     with pytest.raises(UsageError, match="persist-credentials: false"):
@@ -92,3 +106,16 @@ def test_a_comment_with_one_wrong_command_settles_nothing(tmp_path):
     assert work.message(commands) == f"Why {id} is denied: Choose.\n\nGo on."
     budgets = work.renewed_budgets(ws, state, {"max_turns": 5})
     assert (budgets["max_turns"], "max_cost" in budgets) == (6, False)
+
+
+def test_a_command_that_a_comment_cannot_show_in_full_cannot_be_approved_by_one(tmp_path):
+    root, padding = project(tmp_path, RULES), "x" * 3000
+    command = f"git push origin HEAD:{padding} +HEAD:main HEAD:y{padding}"
+    [id] = run_script(root, [reply(shell(command))])[1]["waiting"]
+    ws = Workspace.open(root)
+    state = store.load(ws.state, None)
+    comment = comments.of_run(ws, facts.gather(ws, state), [])
+    assert (f"/casel deny {id}" in comment, "/casel approve" in comment) == (True, False)
+    with pytest.raises(UsageError, match="too long"):
+        work.decide(ws, state, commands_in(f"/casel approve {id}"))
+    assert work.decide(ws, state, commands_in(f"/casel deny {id}")) == [f"{id} is denied."]
