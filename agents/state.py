@@ -77,6 +77,7 @@ class Work(BaseModel):
     sent_back: int = 0
     attempts: int = 0
     feedback: str = ""  # why it last went back to the founder
+    conflicts: list[str] = []  # the paths that git could not merge when it was brought back
 
 
 class Aside(BaseModel):
@@ -217,6 +218,7 @@ class RunState(BaseModel):
     agent_routed: bool = False  # casel's hook routed the external agent's single commands
 
     tree: str = ""  # the files after the latest turn
+    built_on: str = ""  # the branch's last commit when `tree` was taken; empty for `tip`
     green: str = ""  # the latest tree that broke nothing
     broken: str = ""  # the gate's report, while something that passed on `green` fails
     breakage: Breakage | None = None
@@ -231,6 +233,8 @@ class RunState(BaseModel):
     written: list[str] = []  # kept only up to the highest threshold of a role
     questions: list[str] = []
     decisions: list[str] = []
+    said: list[str] = []  # a person's latest answers and messages, which each role is shown
+    unheard: list[str] = []  # messages that wait for the stored reply to be finished
     history: list[str] = []  # the latest turns as text, for whoever has no conversation
     conversations: dict[str, Conversation] = {}  # by role
     transcript_bytes: int = 0

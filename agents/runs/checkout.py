@@ -6,6 +6,7 @@ from pathlib import Path
 from casel.agents.runs import dependencies, store, submodules
 from casel.agents.state import RunState
 from casel.gates import trees
+from casel.gates.verdicts.plain_text import listing
 from casel.harness.journal.paths import is_tool_cache
 from casel.harness.settings import Settings
 from casel.harness.workspace import Workspace
@@ -57,7 +58,10 @@ class Checkout:
             (self._admin / name).unlink(missing_ok=True)
         self.advance()
         if self.root != self._project and not self.exists:
-            self._create(self._state.tree, settings)
+            base = self._state.built_on
+            if not (base and self._repo.objects.exists(base)):
+                base = self._state.tip
+            self._create(self._with_later_commits(self._state.tree, base), settings)
 
     def receive(self, head: str, files: str, old: RunState | None, settings: Settings) -> None:
         """Restore the run from an archive. `old` is its state in this clone, if it has one."""
@@ -68,7 +72,22 @@ class Checkout:
         if not here or self._repo.history.is_ancestor(here, head):
             self._repo.refs.update(self._state.ref, head, old=here, reason="casel run")
         if self.root != self._project:
+            if here and self._repo.history.is_ancestor(head, here):
+                files = self._with_later_commits(files, head)
             self._create(files, settings)
+
+    def _with_later_commits(self, files: str, base: str) -> str:
+        """Without what a person has committed since `base`, the next commit would take it back."""
+        if (head := self.head()) == base:
+            return files
+        merged, branch = self._repo.objects.merge_trees(base, files, head), self._state.branch
+        if not merged.is_clean:
+            raise FailedError(
+                f"the commits that were added to {branch} conflict with the run's unfinished work "
+                f"in {listing(merged.conflicts)}. To go on without them, and merge them later: "
+                f"`git branch {branch}-mine {branch} && git branch -f {branch} {base[:12]}`"
+            )
+        return merged.tree
 
     def _create(self, files: str, settings: Settings) -> None:
         self._free_branch()

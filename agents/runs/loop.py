@@ -12,6 +12,7 @@ def drive(run: Run, responders: Responders) -> None:
     """Work until the milestones are closed or something stops the run."""
     state = run.state
     state.stopped, state.detail, state.waiting = None, "", []
+    run.save()
     try:
         while state.remaining or state.held:
             _step(run, responders)
@@ -56,7 +57,9 @@ def _finish_turn(run: Run, responders: Responders, stored: Turn) -> None:
     try:
         turn.finish(run, responders, stored)
     except Stopped as stop:
-        if stop.why not in ("gave_up", "repeating") or not waiting.block(run):
+        if stop.why not in ("gave_up", "repeating"):
+            raise
+        if not (run.state.unheard or waiting.block(run)):
             raise
 
 

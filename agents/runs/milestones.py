@@ -23,6 +23,10 @@ def close(run: Run) -> None:
     if state.broken:
         _refuse(run, state.broken.partition("\n")[0], state.broken)
         return
+    if marked := waiting.unresolved(run):
+        reason = f"conflict markers are still in {listing(marked)}"
+        _refuse(run, reason, reason)
+        return
     if not state.work.asked_by:
         # The role that was to ask has left, so the founder's own request stands.
         state.work.asked_by = schedule.closers(state, run.roles)[0]
@@ -93,6 +97,7 @@ def _end(run: Run, progress: Progress, status: Literal["review", "closed"], repo
     _log(run, progress, status, progress.reason, report)
     progress.status = status  # only now, as an event names the first open milestone
     state.work, state.questions, state.edited_by_others = Work(), [], []
+    state.built_on = ""
     waiting.release(state)
     rollback.mark_green(run)
     run.save()

@@ -7,12 +7,15 @@ from typing import NamedTuple
 from casel.agents.runs.budget import SURE_TURNS
 from casel.agents.state import RunState
 from casel.agents.team.roles import FOUNDER, Role
+from casel.harness.actions import Action, Outcome
 from casel.harness.settings import Settings, load
 from casel.harness.settings.run import RunSettings
-from casel.harness.text import cut_middle
+from casel.harness.text import cut_middle, one_line
 
 CAME_BACK = "Why the work came back"
 CHECKS_NOW = "The checks after the latest change"
+_SAID = "What a person has said"
+_WORDS = 8000  # characters of it that the state holds
 _TURNS = 30
 _TOOLS = 5000  # characters of each request that the tools and the rules take
 _HISTORY = 60_000  # characters of the latest turns that the state holds
@@ -69,6 +72,7 @@ def brief(state: RunState, settings: Settings, role: Role, team: Sequence[Role])
         Part("Milestone", _milestone(state), size // 8),
         Part(f"You are the {role.name}", "\n".join(duties), size // 15),
         Part("Decisions", _bullets(state.decisions), size // 30),
+        Part(_SAID, _bullets(state.said), size // 30),
     ]
     if role.name == FOUNDER or role.duty == "decide":
         parts.append(Part("Open design questions", _bullets(state.questions), size // 50))
@@ -136,6 +140,7 @@ def for_agent(state: RunState, settings: Settings, role: Role, team: Sequence[Ro
         Part("How to work", how, size // 8),
         Part("Checks", _checks(settings), size // 16),
         Part("Decisions", _bullets(state.decisions), size // 16),
+        Part(_SAID, _bullets(state.said), size // 8),
         Part("The last turn", "".join(state.history[-1:]), size // 8),
         Part(CAME_BACK, state.work.feedback, size // 8),
     ]
@@ -158,6 +163,17 @@ def _milestone(state: RunState) -> str:
     proof = ["No new test is needed."] if milestone.evidence == "gate" else []
     criteria = _bullets([*milestone.criteria, *accept, *proof])
     return f"{position}: {milestone.goal}\n{criteria}".strip()
+
+
+def note_words(state: RunState, words: str) -> None:
+    """A person's words outlast a pass, an attempt and a compaction."""
+    if (entry := cut_middle(words, _WORDS // 2)) not in state.said[-1:]:
+        state.said = newest([*state.said, entry], _WORDS)
+
+
+def note_answer(state: RunState, action: Action, outcome: Outcome) -> None:
+    if outcome.mode == "clarify" and outcome.stdout:
+        note_words(state, f'To "{one_line(action.summary, 400)}": {outcome.stdout.strip()}')
 
 
 def remember(state: RunState, limits: RunSettings, entry: str) -> None:

@@ -80,10 +80,18 @@ def _review(run: Run, role: Role, review: replies.Review) -> Decision:
         return Decision("review", summary, "sent_back", ends_turn=True)
     schedule.end_pass(run.state, role)
     if review.accept:
-        run.state.remaining[0].objections = []
+        _object(run, role, "")
         return Decision("review", summary, ends_turn=True)
-    run.state.remaining[0].objections = [f"the {role.name} objects: {one_line(summary, 1000)}"]
+    _object(run, role, f"objects: {one_line(summary, 1000)}")
     return Decision("review", summary, "rejected", "it was sent back twice already", ends_turn=True)
+
+
+def _object(run: Run, role: Role, words: str) -> None:
+    """Replace what is open from this reviewer. What another has found stays."""
+    progress, own = run.state.remaining[0], f"the {role.name} "
+    progress.objections = [text for text in progress.objections if not text.startswith(own)]
+    if words:
+        progress.objections.append(own + words)
 
 
 def _complete(run: Run, role: Role, summary: str) -> Decision:
@@ -97,6 +105,7 @@ def _complete(run: Run, role: Role, summary: str) -> Decision:
         reason = f"handed to the {closers[0]} role"
         return Decision("proposal", summary, reason=reason, ends_turn=True)
     reason = f"the {role.name} may not close this milestone; the {closers[0]} may"
+    reason += f". End your pass with `{'review' if role.duty == 'review' else 'done'}`"
     return Decision("proposal", summary, "rejected", reason)
 
 
@@ -115,3 +124,5 @@ def finish_pass(run: Run, role: Role, words: str) -> None:
         schedule.send_back(state, run.roles, feedback)
     else:
         schedule.end_pass(state, role)
+    if role.duty == "review":
+        _object(run, role, f"gave no verdict ({one_line(words, 1000)})")

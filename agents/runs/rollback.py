@@ -25,8 +25,9 @@ def after_turn(run: Run, actions: Sequence[str]) -> None:
     paths = {change.path for outcome in applied for change in outcome.changes}
     if not paths or not (changed := paths.intersection(snapshot(run, paths))):
         return
-    enough = max((role.joins and role.joins.files) or 0 for role in run.roles.values())
-    state.written = sorted(changed.union(state.written))[:enough]
+    if state.turn and state.turn.role == FOUNDER:  # a changelog is no reason for a tester to join
+        enough = max((role.joins and role.joins.files) or 0 for role in run.roles.values())
+        state.written = sorted(changed.union(state.written))[:enough]
     state.touched = sorted(changed.union(state.touched))
     was_broken, before = state.broken_turns > 0, state.breakage
     check(run)
@@ -65,6 +66,7 @@ def snapshot(run: Run, own: Set[str] = frozenset()) -> Set[str]:
     _claim(run, changed if run.has_claimed else run.changed_paths(state.tip, tree))
     if not changed:
         return changed
+    state.built_on = run.checkout.head()
     state.work.changed = run.changed_paths(state.tip, state.tree)[:_LISTED]
     return changed
 

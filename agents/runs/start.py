@@ -101,15 +101,9 @@ def resume(
         settings = _settings(ws, state)
         responders = _check(ws, state, settings, script, observer)
         _replace_pruned(ws, state, observer)
-        news = message and f"A person says:\n{message}"
-        if news and not state.remaining and state.milestones:
-            planned = [each.milestone for each in state.milestones if not each.is_follow_up]
-            waiting.follow_up(state, planned[-1], news)
-            news = ""
-        run = Run(ws, state, settings, observer, person)
-        if news and state.remaining:
-            waiting.tell(run, state.remaining[0], news)
-        return _drive(run, responders, "resumed")
+        if message:
+            waiting.hear(state, message)
+        return _drive(Run(ws, state, settings, observer, person), responders, "resumed")
 
 
 def _replace_pruned(ws: Workspace, state: RunState, observer: Observer) -> None:

@@ -51,6 +51,7 @@ def use(run: Run, role: Role, proposal: replies.ToolUse, name: str) -> Result:
         return _start_job(run, role, proposal, action._replace(id=name))
     timeout = min(limits.command_timeout, left + 1)
     outcome = run.execute(action._replace(id=name), role, run.permit(role), timeout)
+    prompt.note_answer(run.state, action, outcome)
     room = _room(run, _OUTPUT)
     if isinstance(proposal, replies.Read):
         room = _room(run, _PAGE)

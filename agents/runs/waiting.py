@@ -4,6 +4,8 @@ The agent first does what it can of its milestone. If it can do no more, that mi
 aside with its files, and the next one begins. The run stops only when all that is left waits.
 """
 
+import re
+
 from casel.agents.runs import jobs, prompt, rollback, tools
 from casel.agents.runs.run import Run
 from casel.agents.state import Aside, Held, Progress, RunState, Work
@@ -15,22 +17,25 @@ from casel.harness.journal.timeline import Entry
 from casel.harness.pipeline import approvals, binding
 from casel.harness.settings.run import Milestone
 from casel.harness.text import one_line
-from casel.sandboxes.errors import FailedError
+from casel.sandboxes.errors import FailedError, UsageError
 
 _RESULT_CHARACTERS = 8000
+_MARKER = re.compile(rb"^[<>]{7,} [0-9a-f]{40}", re.M)  # git labels each side with its commit
 
 
 def block(run: Run) -> bool:
     """The founder can do no more. Whether that may be for want of a person's decision."""
     state = run.state
-    current, *others = state.remaining
-    current.waits = bool(_held_for(state, current)) or any(other.waits for other in others)
-    return current.waits
+    state.remaining[0].waits = bool(state.held) or any(map(_has_to_ask_again, _in_order(state)))
+    return state.remaining[0].waits
 
 
 def take_in(run: Run) -> bool:
     """Tell the agent of one thing that has been decided since it last acted, if there is one."""
     state = run.state
+    if state.unheard and state.remaining:
+        tell(run, state.remaining[0], state.unheard.pop(0))
+        return True
     for held in state.held:
         request, entry = _stored(run, held)
         outcome = run.ws.outcome(held.id) or entry.outcome
@@ -41,6 +46,7 @@ def take_in(run: Run) -> bool:
             continue
         result = tools.result_of(entry.action, outcome, _RESULT_CHARACTERS).text
         news = f"A person has {request.state} what waited:\n{result}"
+        prompt.note_answer(state, entry.action, outcome)
         state.held.remove(held)
         progress = _progress_of(state, held)
         if progress.status == "open":
@@ -62,6 +68,18 @@ def tell(run: Run, progress: Progress, news: str) -> None:
         schedule.send_back(run.state, run.roles, news)
 
 
+def hear(state: RunState, message: str) -> None:
+    """Take a person's message. If no milestone is open, it becomes one."""
+    news = f"A person says:\n{message}"
+    if state.remaining:
+        state.unheard.append(news)
+        prompt.note_words(state, message)
+    elif planned := [each.milestone for each in state.milestones if not each.is_follow_up]:
+        follow_up(state, planned[-1], news)
+    else:
+        raise UsageError(f'run {state.id} had nothing to do: start another with `casel run "TASK"`')
+
+
 def follow_up(state: RunState, earlier: Milestone, news: str) -> None:
     """Add a milestone for what a person says once `earlier` is closed."""
     ids = {each.milestone.id for each in state.milestones}
@@ -78,7 +96,7 @@ def follow_up(state: RunState, earlier: Milestone, news: str) -> None:
 def release(state: RunState) -> None:
     """Try again the milestones that only waited for another one."""
     for progress in state.remaining:
-        if not _held_for(state, progress) and not (progress.aside and progress.aside.withdrawn):
+        if not _held_for(state, progress) and not _has_to_ask_again(progress):
             progress.waits = False
 
 
@@ -107,21 +125,29 @@ def choose_milestone(run: Run) -> bool:
 
 def _wanted(run: Run) -> Progress | None:
     state = run.state
-    current = state.remaining[0]
-    # A person's edits are not casel's to put away.
-    is_fixed = state.in_place or state.edited_by_others
-    in_order = [current] if is_fixed else sorted(state.remaining, key=lambda each: each.position)
+    current, in_order = state.remaining[0], _in_order(state)
     if free := [each for each in in_order if not each.waits]:
         return free[0]
     if not _actions_of(run, current):
         for each in in_order:
-            if each.aside and each.aside.withdrawn:
+            if _has_to_ask_again(each):
                 each.waits = False
                 return each
     if not state.held:
         current.waits = False
         return current
     return None
+
+
+def _in_order(state: RunState) -> list[Progress]:
+    """The milestones that may come next. A person's edits are not casel's to put away."""
+    if state.in_place or state.edited_by_others:
+        return state.remaining[:1]
+    return sorted(state.remaining, key=lambda each: each.position)
+
+
+def _has_to_ask_again(progress: Progress) -> bool:
+    return bool(progress.aside and progress.aside.withdrawn)
 
 
 def _set_aside(run: Run, progress: Progress) -> None:
@@ -154,7 +180,8 @@ def _bring_back(run: Run, progress: Progress, aside: Aside) -> None:
     present = run.repo.objects.commit(state.tree, [state.tip], "Present files")
     merged = run.repo.objects.merge(present, aside.commit)
     _replace_files(run, merged.tree, f"bring back the files of {name}", aside.commit)
-    state.touched = run.changed_paths(state.green, state.tree)
+    rollback.mark_green(run)  # or one bad turn would roll the whole milestone back
+    rollback.check(run)
     news = [f"casel has brought back {name}, with its changes.", *aside.news]
     if merged.conflicts:
         news.append(f"Resolve the conflicts with later work in {listing(merged.conflicts)}.")
@@ -163,10 +190,21 @@ def _bring_back(run: Run, progress: Progress, aside: Aside) -> None:
             f"This has not run; propose it again if it is needed: {listing(aside.withdrawn)}"
         )
     state.work = aside.work.model_copy(update={"changed": state.work.changed})
+    state.work.conflicts = sorted({*aside.work.conflicts, *merged.conflicts})
     schedule.send_back(state, run.roles, "\n".join(news))
     prompt.remember(state, run.settings.run, f"## {state.work.feedback}")
     progress.aside = None
     run.log("milestone", name, "", "brought_back")
+
+
+def unresolved(run: Run) -> list[str]:
+    """The files that still hold the markers with which they were brought back."""
+    if not (conflicts := run.state.work.conflicts):
+        return []
+    objects = run.repo.objects
+    changes = objects.differences(run.state.tip, run.state.tree)
+    files = {c.path: c.new for c in changes if c.path in conflicts and c.new}
+    return [path for path, entry in files.items() if _MARKER.search(objects.blob(entry.id))]
 
 
 def _replace_files(run: Run, tree: str, what: str, key: str) -> None:

@@ -166,3 +166,34 @@ def test_the_role_that_closes_is_hurried_and_not_cut_off(tmp_path):
         report = run(project(tmp_path, QUICK, **PARTS), url)
     assert report["closed"] == ["mean"]
     assert ["share of the tokens" in told(request) for request in sent[1:]] == [False, True, True]
+
+
+def test_one_reviewer_does_not_settle_what_another_left_open(tmp_path):
+    rules = "role.release.enabled = false\nrole.reviewer.joins.files = 1\n"
+    root = project(
+        tmp_path, rules + 'role.auditor = { duty = "review", brief = "Audit." }\n' + QUICK
+    )
+    back = calls({**ACCEPT, "accept": False, "comments": "Unsafe."})
+    with server(*[calls(FIX, COMPLETE), back], *[calls(COMPLETE), back] * 2, calls(ACCEPT)) as (
+        url,
+        _,
+    ):
+        report = run(root, url)
+    assert "the reviewer objects: Unsafe." in sh(root, f"git log -1 {report['branch']}")
+
+
+def test_only_the_founders_files_bring_a_role_in(tmp_path):
+    with server(calls(FIX, COMPLETE), calls(write("NEWS"), write("CHANGES"), COMPLETE)) as (
+        url,
+        sent,
+    ):
+        report = run(project(tmp_path), url)
+    assert (report["closed"], len(sent)) == (["mean"], 2)
+
+
+def test_a_review_that_was_cut_off_is_an_open_finding(tmp_path):
+    rules = "role.release.enabled = false\nrole.reviewer.joins.files = 1\n" + QUICK
+    root = project(tmp_path, rules)
+    with server(calls(FIX, COMPLETE), calls(read("calc.py"))) as (url, _):
+        report = run(root, url)
+    assert "the reviewer gave no verdict" in sh(root, f"git log -1 {report['branch']}")

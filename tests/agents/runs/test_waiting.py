@@ -4,11 +4,26 @@ import json
 import os
 import pty
 import sys
+import threading
 
 import pytest
 
 from casel.cli.output import prompt
-from runs import COMPLETE, FIX, QUICK, SECOND, events, project, reply, server, shell, write
+from runs import (
+    BREAK,
+    COMPLETE,
+    FIX,
+    QUICK,
+    SECOND,
+    events,
+    kill_when,
+    project,
+    reply,
+    server,
+    shell,
+    started,
+    write,
+)
 from support import casel, casel_json, sh
 
 ROLES = ("release", "reviewer", "docs", "tester")
@@ -99,6 +114,76 @@ def test_a_held_command_never_runs_on_another_milestones_files(tmp_path):
     assert "propose it again" in told
     assert casel(root, "approve", *report["waiting"]).returncode == 0
     assert morning(root, reply(COMPLETE))[1]["closed"] == ["two", "mean"]
+
+
+@pytest.mark.slow
+def test_giving_up_stops_the_run_once_nothing_waits_for_a_person(tmp_path):
+    root = with_remote(project(tmp_path, ALONE + SECOND))
+    status, report, _ = night(root, reply(PUSH), GIVE_UP, GIVE_UP, GIVE_UP)
+    assert (status, report["stopped"]) == (1, "gave_up")
+
+
+@pytest.mark.slow
+def test_a_question_of_a_closed_milestone_holds_only_the_one_that_needs_it(tmp_path):
+    root = project(tmp_path, ALONE + SECOND + SECOND.replace("two", "three"))
+    first, third = (reply(ASK), reply(FIX, COMPLETE)), reply(write("three"), COMPLETE)
+    status, report, _ = night(root, *first, GIVE_UP, third, GIVE_UP)
+    assert (status, report["closed"]) == (75, ["mean", "three"])
+
+
+@pytest.mark.slow
+def test_work_that_is_brought_back_outlasts_a_rollback(tmp_path):
+    root = with_remote(project(tmp_path, "run.mend_turns = 0\n" + ALONE + SECOND))
+    report = night(root, reply(FIX, PUSH), GIVE_UP, TWO, reply(BREAK), reply(COMPLETE))[1]
+    assert (report["closed"], len(events(root, "rollback"))) == (["two", "mean"], 1)
+
+
+@pytest.mark.slow
+def test_a_milestone_does_not_close_with_the_markers_of_a_conflict(tmp_path):
+    root = with_remote(project(tmp_path, ALONE + SECOND))
+    first, second = (
+        reply(FIX, shell("echo first > two"), PUSH),
+        reply(shell("echo both > two"), COMPLETE),
+    )
+    _, report, told = night(root, first, GIVE_UP, TWO, reply(COMPLETE), second)
+    assert (report["closed"], "conflict markers are still in two" in told) == (
+        ["two", "mean"],
+        True,
+    )
+    assert sh(root, f"git show {report['branch']}:two") == "both\n"
+
+
+@pytest.mark.slow
+def test_a_message_is_heard_before_a_stored_reply_closes_the_milestone(tmp_path):
+    root = project(tmp_path, 'run.on_hold = "wait"\n' + ALONE)
+    report = night(with_remote(root), reply(FIX, PUSH, COMPLETE))[1]
+    casel(root, "approve", *report["waiting"])
+    _, report, told = morning(root, TWO, flags=("--say", "Add two."))
+    assert (report["closed"], "Add two." in told) == (["mean"], True)
+
+
+@pytest.mark.slow
+def test_a_message_outlasts_a_kill(tmp_path):
+    root = project(tmp_path, ALONE)
+    night(root, reply(FIX, COMPLETE))
+    killed = threading.Event()
+    with server(lambda _: killed.wait()) as (url, requests):
+        resumed = started(root, "resume", "--say", "Add two.", "--base-url", url)
+        try:
+            kill_when(resumed, lambda: requests)
+        finally:
+            killed.set()
+    _, report, told = morning(root, reply(COMPLETE))
+    assert (report["closed"], "Add two." in told) == (["mean", "mean.2"], True)
+
+
+@pytest.mark.slow
+def test_the_reviewer_knows_what_a_person_has_said(tmp_path):
+    root = project(tmp_path, ALONE.replace("reviewer.enabled = false", "reviewer.joins.files = 1"))
+    casel(root, "answer", *night(root, reply(ASK), GIVE_UP)[1]["waiting"], "Never round.")
+    accept = reply({"type": "review", "accept": True, "comments": ""})
+    told = morning(root, reply(FIX, COMPLETE), accept, flags=("--say", "Be brief."))[2]
+    assert all(words in told for words in ("You are the reviewer", "Never round.", "Be brief."))
 
 
 @pytest.mark.slow
