@@ -173,7 +173,8 @@ def note_words(state: RunState, words: str) -> None:
 
 def note_answer(state: RunState, action: Action, outcome: Outcome) -> None:
     if outcome.mode == "clarify" and outcome.stdout:
-        note_words(state, f'To "{one_line(action.summary, 400)}": {outcome.stdout.strip()}')
+        question = one_line(action.content or action.command, 400)
+        note_words(state, f'To "{question}": {outcome.stdout.strip()}')
 
 
 def remember(state: RunState, limits: RunSettings, entry: str) -> None:

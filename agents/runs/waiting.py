@@ -181,7 +181,6 @@ def _bring_back(run: Run, progress: Progress, aside: Aside) -> None:
     merged = run.repo.objects.merge(present, aside.commit)
     _replace_files(run, merged.tree, f"bring back the files of {name}", aside.commit)
     rollback.mark_green(run)  # or one bad turn would roll the whole milestone back
-    rollback.check(run)
     news = [f"casel has brought back {name}, with its changes.", *aside.news]
     if merged.conflicts:
         news.append(f"Resolve the conflicts with later work in {listing(merged.conflicts)}.")
@@ -195,6 +194,8 @@ def _bring_back(run: Run, progress: Progress, aside: Aside) -> None:
     prompt.remember(state, run.settings.run, f"## {state.work.feedback}")
     progress.aside = None
     run.log("milestone", name, "", "brought_back")
+    run.save()
+    rollback.check(run)
 
 
 def unresolved(run: Run) -> list[str]:
