@@ -122,13 +122,26 @@ def check(run: Run) -> None:
         now = _judge(run, state.tree, state.id)
         culprits = after_gate(run.ws, now, run.settings)
         report = now.report() if now.verdict == "fail" else ""
-        if report and (lost := regressions(old := _judge(run, state.green, ""), now)):
+        if report and (lost := regressions(old := _of_green(run, now), now)):
             state.breakage = breakage.measure(old, now)
             state.broken = f"This passed before, and fails now: {listing(lost)}\n{now.report()}"
             state.broken += "".join(f"\n{culprit.blame}" for culprit in culprits)
             return
+        run.green_verdict = now
     mark_green(run)
     state.check_report = report
+
+
+def _of_green(run: Run, now: Verdict) -> Verdict:
+    """The gate stores no failure, so work that starts red would run its tests twice a turn.
+
+    A new break is still confirmed: what git ignores, such as packages, may have changed.
+    """
+    state, known = run.state, run.green_verdict
+    if known and known.tree == state.green and (state.broken or not regressions(known, now)):
+        return known
+    run.green_verdict = _judge(run, state.green, "")
+    return run.green_verdict
 
 
 def mark_green(run: Run) -> None:

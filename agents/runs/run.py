@@ -11,6 +11,7 @@ from casel.agents.runs.checkout import Checkout
 from casel.agents.state import Held, RunState, Stopped
 from casel.agents.team import roles, schedule
 from casel.agents.team.roles import Permit, Role
+from casel.gates.verdicts.verdict import Verdict
 from casel.gates.verification.edits import verified
 from casel.harness.actions import Action, Event, Outcome, Request
 from casel.harness.settings import Settings
@@ -61,6 +62,7 @@ class Run:
         self.checkout.prepare(settings)
         self.ws = project.at(self.checkout.root, settings)
         self.has_claimed = False  # see `rollback.snapshot`
+        self.green_verdict: Verdict | None = None  # see `rollback.check`
         self._clock = time.monotonic()
 
     @property

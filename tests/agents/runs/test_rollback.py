@@ -34,6 +34,13 @@ def test_only_what_stays_broken_is_rolled_back(tmp_path):
     assert sh(root, f"git diff --name-only main {report['branch']}") == "calc.py\nkept.txt\n"
 
 
+def test_the_last_green_tree_is_not_tested_again_in_each_turn(tmp_path):
+    root = project(tmp_path, QUICK + '[[check]]\nname = "red"\nrun = "false"\n')
+    run_script(root, [reply(write("a")), reply(write("b")), reply(BREAK), reply(write("c"))])
+    # One for each turn, one for the start, and one to confirm the break.
+    assert len(events(root, "gate")) == 6
+
+
 def test_a_break_that_is_mended_in_time_stays(tmp_path):
     root = project(tmp_path, IMPATIENT + QUICK)
     mend = {**BREAK, "old": "a - b", "new": "a + b + 0"}
