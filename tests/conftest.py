@@ -20,8 +20,10 @@ sys.dont_write_bytecode = False
 for variable in [name for name in os.environ if name.startswith("GIT_")]:
     del os.environ[variable]
 os.environ["GIT_CONFIG_NOSYSTEM"] = "1"
-# A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+# A background job ignores SIGINT and `nohup` SIGHUP, and so would the commands that tests signal.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 # Toolchains must stay findable after HOME is replaced.
 for variable, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
     if (Path.home() / folder).is_dir():

@@ -57,7 +57,7 @@ def test_file_tools_keep_off_what_is_hidden(run, private, kind):
 
 @on("no-bubblewrap")
 def test_without_confinement_hide_is_said_to_have_no_effect(run, private):
-    assert "has no effect" in run("touch new", HIDE).notes[0]
+    assert "has no effect" in run("touch new", HIDE).notes[-1]
 
 
 @on("overlay", "worktree", "docker")
