@@ -67,6 +67,7 @@ def test_nothing_outlives_casel(backend, checkout, sleep, ending):
 @on(*RUNNERS)
 def test_input_is_piped_and_output_passes_byte_for_byte(backend, checkout):
     data = bytes(range(256)) * 2000
+    backend.open(checkout).execute("true")  # the first command may announce that it is not confined
     done = subprocess.run(
         [CASEL, "exec", *backend.flags, "-c", "cat; echo aside >&2"],
         cwd=checkout,
