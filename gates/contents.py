@@ -17,6 +17,10 @@ class Contents:
         self._repository = Repository(root)
         self._read: dict[str, bytes] = {}
 
+    @classmethod
+    def of(cls, root: str, revision: str) -> "Contents":
+        return cls(root, Repository(root).objects.tree_of(revision))
+
     @cached_property
     def entries(self) -> dict[str, TreeEntry]:
         return self._repository.objects.tree_entries(self.tree)

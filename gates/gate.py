@@ -111,7 +111,7 @@ class Gate:
         doubts: Collection[Doubt],
     ) -> Verdict:
         root, settings = self.ws.root, rules.settings
-        base = Contents(root, Repository(root).objects.tree_of(blank.base))
+        base = Contents.of(root, blank.base)
         change = Change(base, Contents(root, blank.tree), settings.gate.tests)
         judgement = Judgement(runner, change, settings, blank.when, milestone)
         judgement.branches, judgement.doubts = branches, doubts
@@ -152,8 +152,7 @@ class Gate:
     def _judgement(self, tree: str, base: str) -> Judgement:
         root = self.ws.root
         settings = rules_for(root, tree, base).settings
-        sides = (Contents(root, Repository(root).objects.tree_of(side)) for side in (base, tree))
-        change = Change(next(sides), next(sides), settings.gate.tests)
+        change = Change(Contents.of(root, base), Contents.of(root, tree), settings.gate.tests)
         runner = CheckRunner(self.ws, settings, base, fresh=False)
         return Judgement(runner, change, settings, "merge", None)
 

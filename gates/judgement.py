@@ -201,7 +201,7 @@ class Judgement:
                 )
             if before and (files := inline_tests.files_with_tests(self._change, before)):
                 self.findings += inline_tests.findings(self._change, before)
-                but = ", but for #[cfg(test)] modules," if before.report == "cargo" else ""
+                but = " and outside #[cfg(test)] modules" if before.report == "cargo" else ""
                 self.notes.append(
                     f"{name}: tests inside source files{but} cannot be replayed, "
                     f"and were compared as text: {listing(files)}"

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 def change_between(root: str, base: str, tip: str) -> Change:
-    old, new = (Contents(root, Repository(root).objects.tree_of(side)) for side in (base, tip))
+    old, new = Contents.of(root, base), Contents.of(root, tip)
     return Change(old, new, rules_for(root, tip, base).settings.gate.tests)
 
 

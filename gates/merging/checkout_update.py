@@ -12,12 +12,11 @@ from pathlib import Path
 
 from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
-from casel.sandboxes.files import is_within, look, write_file
+from casel.sandboxes.files import PAGE, is_within, look, write_file
 from casel.sandboxes.git.objects import SUBMODULE, Difference, TreeEntry
 from casel.sandboxes.git.repository import Repository
 
 _RECORD, _DRAFT_INDEX = "casel-merge.json", "casel-merge.index"
-_PAGE = 4096  # a write that is cut off ends at a multiple of this
 
 
 def update(checkout: Repository, old: str, new: str, *, dry_run: bool = False) -> None:
@@ -103,7 +102,8 @@ def _restore(checkout: Repository, differences: Sequence[Difference]) -> None:
 def _is_cut_off(checkout: Repository, change: Difference) -> bool:
     """Whether git was stopped in the middle of writing either version of this file."""
     file = Path(checkout.folder, change.path)
-    if file.is_symlink() or not file.is_file() or file.stat().st_size % _PAGE:
+    # A write that is cut off ends at a multiple of the page size.
+    if file.is_symlink() or not file.is_file() or file.stat().st_size % PAGE:
         return False
     if not is_within(os.path.realpath(file), os.path.realpath(checkout.folder)):
         return False

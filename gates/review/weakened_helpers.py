@@ -27,9 +27,9 @@ def findings(code: ParsedChange) -> Iterator[Finding]:
         is_test = code.change.is_test(edit.new.path)
         for old, new in _changed_functions(edit):
             message = ""
-            if _is_helper(edit.old, old) and _demands(old) and not _demands(new):
+            if _is_helper(old) and _demands(old) and not _demands(new):
                 message = f"the helper `{new.name}` no longer checks anything"
-            elif not is_test and _is_helper(edit.old, old) and _is_loosened(code, old, new):
+            elif not is_test and _is_helper(old) and _is_loosened(code, old, new):
                 message = f"the helper `{new.name}`, which tests assert through, checks differently"
             elif not is_test and _supports_tests(code, edit.new, new) and _mends_a_test(code, new):
                 message = f"a failing test passes now that its helper `{new.name}` has changed"
@@ -50,7 +50,7 @@ def _changed_functions(edit: Edit) -> Iterator[tuple[Node, Node]]:
             yield old[0], new[0]
 
 
-def _is_helper(source: Source, function: Node) -> bool:
+def _is_helper(function: Node) -> bool:
     if takes_testing(function):
         return True
     nodes = [assertion.node for assertion in assertions_in(function)]

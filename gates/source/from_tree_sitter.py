@@ -145,7 +145,9 @@ class _Converter:
 
     def function(self, tree: Tree) -> Node:
         given, body = _first(tree, "parameters", "parameter"), self.body(tree, "body")
-        parts = [given] if given and given.type == "identifier" else _parts(given) if given else []
+        parts = []
+        if given:
+            parts = [given] if given.type == "identifier" else _parts(given)
         params = self.make("list", tree, [param for part in parts for param in self.params(part)])
         result = ""
         if tree.type in ("function_item", "closure_expression") or _first(tree, "result"):
