@@ -181,8 +181,12 @@ class Judgement:
         if not (change.has_something_to_replay or any(r.tests for r in self._before.values())):
             return self._after
         replayed = self._runner.results(tree, self._checks, reuse_failures=True)
-        for result in replayed.values():
-            self.findings += replay.failing(change, self._failure(result))
+        for name, result in replayed.items():
+            failure, after = self._failure(result), self._after.get(name)
+            if after and replay.only_lacks_coverage(change, failure, after):
+                self.notes.append(f"{name}: the base's tests pass, below the threshold of coverage")
+            else:
+                self.findings += replay.failing(change, failure)
         return replayed
 
     def _compare(self, replays: Results) -> None:

@@ -1,11 +1,40 @@
 """The base's tests do not pass on the candidate's code."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from casel.gates.review.change import Change
 from casel.gates.review.comparison import Comparison
 from casel.gates.review.failures import Failure
 from casel.gates.verdicts.results import Case, CheckResult, Finding
+
+# As Jest, Vitest, nyc, c8, pytest-cov and coverage.py say it.
+_LOW_COVERAGE = re.compile(
+    r"coverage threshold for .* not met|Coverage for .* does not meet .*threshold"
+    r"|Required test coverage of .* not reached|is less than fail-under="
+)
+
+
+def only_lacks_coverage(change: Change, replay: Failure, after: CheckResult) -> bool:
+    """The base's tests all pass, and cannot be expected to cover the new code.
+
+    A script may stop at the threshold. So each file that was put back or left out must be one
+    whose tests the report shows, and not something that a later step would have run.
+    """
+    result, before = replay.result, replay.before
+    if not before or [finding.kind for finding in replay.findings()] != ["exit"]:
+        return False
+    if not (_passed(before) and _passed(before) <= _passed(result)):
+        return False
+    replayed, entries = change.replayed().entries, change.candidate.entries
+    swapped = {path for path in change.paths if replayed.get(path) != entries.get(path)}
+    reported = {case.file for case in (*before.tests, *after.tests)}
+    return swapped <= reported and bool(_LOW_COVERAGE.search(result.output))
+
+
+def _passed(result: CheckResult) -> set[str]:
+    """A test that a script runs twice counts once."""
+    return {re.sub(r" #\d+$", "", case.id) for case in result.having("passed")}
 
 
 def failing(change: Change, replay: Failure) -> Iterator[Finding]:
