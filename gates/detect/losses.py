@@ -63,6 +63,8 @@ def of(tree: Contents, tests: Sequence[Case]) -> Iterator[Loss]:
 
 def _without(tree: Contents, case: Case, paths: Sequence[str]) -> Loss | None:
     function = function_of(case.name)
+    if case.file.endswith(".py") and "." in function:
+        return None  # a doctest, which is named for a function of the product
     for name in dict.fromkeys([function, function.rpartition(".")[2]]):
         for edit in _EDITS:
             pattern = re.compile(edit.pattern.replace("NAME", re.escape(name)))
