@@ -15,14 +15,12 @@ from casel.agents.hosts.call import (
 )
 from casel.agents.hosts.claude_hooks import LOCAL, SHARED
 from casel.agents.hosts.held import describe, held_outcome, remember
-from casel.agents.hosts.host import Event, Host, Obstacle
+from casel.agents.hosts.host import Host, Obstacle, claudes_events
 from casel.agents.hosts.shell import note_for, only_reads
 from casel.agents.hosts.ticket import Ticket
 from casel.harness.actions import Route
 from casel.harness.home import is_agent
 from casel.harness.messages import how_to_remember
-
-_EDITS = "Write|Edit|MultiEdit|NotebookEdit"
 
 
 def _edited_files(call: Call) -> list[str]:
@@ -113,13 +111,7 @@ def _warning_once(call: Call, others: list[hook_files.Hook]) -> Reply:
 HOST = Host(
     name="claude",
     title="Claude Code",
-    events={
-        "PreToolUse": Event("PreToolUse", f"Bash|Monitor|{_EDITS}"),
-        "PostToolUse": Event("PostToolUse", _EDITS),
-        "PostToolUseFailure": Event("PostToolUseFailure", _EDITS),
-        "Stop": Event("Stop"),
-        "UserPromptSubmit": Event("UserPromptSubmit"),
-    },
+    events=claudes_events("Bash|Monitor", "Write|Edit|MultiEdit|NotebookEdit"),
     shell_tools=("Bash", "Monitor"),
     before_command=_before_command,
     edited_files=_edited_files,

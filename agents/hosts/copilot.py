@@ -5,7 +5,7 @@ import os
 from casel.agents.hosts import rewriting
 from casel.agents.hosts.call import Call, Reply, denial, updated_command, with_input
 from casel.agents.hosts.hook_files import json_files
-from casel.agents.hosts.host import Event, Host, Obstacle
+from casel.agents.hosts.host import Host, Obstacle, claudes_events
 from casel.agents.hosts.patches import files_in_patch
 from casel.sandboxes.errors import RefusedError
 
@@ -13,8 +13,6 @@ _SETTINGS = (
     *(".claude/settings.json", ".claude/settings.local.json"),
     *(".github/copilot/settings.json", ".github/copilot/settings.local.json"),
 )
-# Events with capitals come in Claude Code's form, and with its names for the tools.
-_EDITS = "Write|Edit"
 
 
 def has_sent(payload: Reply) -> bool:
@@ -50,13 +48,8 @@ def _hook_files(root: str, _start: str) -> list[str]:
 HOST = Host(
     name="copilot",
     title="Copilot CLI",
-    events={
-        "PreToolUse": Event("PreToolUse", f"Bash|{_EDITS}"),
-        "PostToolUse": Event("PostToolUse", _EDITS),
-        "PostToolUseFailure": Event("PostToolUseFailure", _EDITS),
-        "Stop": Event("Stop"),
-        "UserPromptSubmit": Event("UserPromptSubmit"),
-    },
+    # Events with capitals come in Claude Code's form, and with its names for the tools.
+    events=claudes_events("Bash", "Write|Edit"),
     shell_tools=("Bash",),
     before_command=_before_command,
     edited_files=_edited_files,

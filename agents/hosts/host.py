@@ -11,6 +11,17 @@ class Event(NamedTuple):
     matcher: str = ""  # the tools that it is for
 
 
+def claudes_events(shell: str, edits: str) -> dict[str, Event]:
+    """For a host that has Claude Code's names for them."""
+    return {
+        "PreToolUse": Event("PreToolUse", f"{shell}|{edits}"),
+        "PostToolUse": Event("PostToolUse", edits),
+        "PostToolUseFailure": Event("PostToolUseFailure", edits),
+        "Stop": Event("Stop"),
+        "UserPromptSubmit": Event("UserPromptSubmit"),
+    }
+
+
 class Obstacle(NamedTuple):
     """A setting of the host under which casel's hooks do not work."""
 

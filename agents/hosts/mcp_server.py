@@ -162,6 +162,7 @@ def build(root: str) -> MCPServer:
 
     server = MCPServer("casel", instructions=INSTRUCTIONS, lifespan=lifespan)
     _add_actions(server, session)
+    _add_reads_and_reversals(server, session)
     _add_changes(server, session)
     _add_gates(server, session)
     return server
@@ -216,6 +217,8 @@ def _add_actions(server: MCPServer, session: Session) -> None:
         """Create or replace a text file. One that changed since you read it is returned instead."""
         return session.settle(outcome, answer)
 
+
+def _add_reads_and_reversals(server: MCPServer, session: Session) -> None:
     @server.tool(annotations=_READS)
     def read(path: str) -> Reply:
         """Read a text file; its text is in `stdout`."""

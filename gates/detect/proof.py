@@ -88,6 +88,10 @@ class _Proof:
         inputs = self.runner.inputs
         if result.report == "node" and not result.tests and not result.exit_code:
             yield "If its runner is not Mocha, Jest, Vitest or `node --test`, take `report` out."
+        for name in (".venv", "venv"):
+            if self.tree.holds(f"{name}/pyvenv.cfg"):
+                yield f"Only an ignored environment is used as it is: add /{name}/ to .gitignore."
+                return
         if result.exit_code == 127 or "No module named pytest" in result.output:
             yield "A program is missing: install it, or name the install in `setup` under [gate]."
         if missing := inputs.left_out(result.output):

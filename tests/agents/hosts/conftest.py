@@ -69,7 +69,8 @@ class Host:
         id = f"call-{next(self.calls)}"
         assert self.before(tool, id, **given) == {}
         change()
-        assert self.reply("PostToolUse", tool_name=tool, tool_input=given, tool_use_id=id) == {}
+        reply = self.reply("PostToolUse", tool_name=tool, tool_input=given, tool_use_id=id)
+        assert set(reply) <= {"hookSpecificOutput"}  # the agent may hear of a verification
 
 
 @pytest.fixture

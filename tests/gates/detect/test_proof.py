@@ -57,3 +57,9 @@ def test_one_test_is_taken_out_of_a_script(tmp_path):
     tests = 'const { it } = require("node:test")\nit("one", () => {})\nit("two", () => {})\n'
     done = casel(repository(tmp_path / "p", {"a.test.js": tests}), "init")
     assert "reports as lost: a.test.js::one\n" in done.stdout, done
+
+
+def test_an_environment_of_which_git_ignores_only_parts_is_named(tmp_path):
+    files = {".gitignore": "bin\nlib\n", ".venv/pyvenv.cfg": "", ".venv/bin/python": ""}
+    project = repository(tmp_path / "p", {**files, "test_a.py": ""})
+    assert "add /.venv/ to .gitignore" in casel(project, "init").stdout
