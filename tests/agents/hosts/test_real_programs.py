@@ -387,6 +387,23 @@ def test_the_hosts_own_edits_are_undone_and_kept_off_the_settings(project, kind)
     assert not (project / "new.txt").exists()
 
 
+@pytest.mark.parametrize("kind", WITH_HOOKS)
+def test_the_model_hears_what_its_file_tool_broke(project, kind):
+    program, argv = kind(project), kind.argv
+    (project / "casel.toml").write_text(
+        'router.verify = "always"\n[[check]]\nname = "tidy"\nrun = "test ! -e new.txt"\n'
+    )
+    if kind is Claude:
+        write = ["Write", {"file_path": str(project / "new.txt"), "content": "new\n"}]
+        argv += ("--permission-mode", "acceptEdits")
+    elif kind is Codex:
+        write = ["apply_patch", "*** Begin Patch\n*** Add File: new.txt\n+new\n*** End Patch\n"]
+    else:
+        write = program.write("new.txt")
+    told = program.run(write, *[None] * 4, argv=argv)
+    assert "this edit is kept, but it broke what passed before: tidy" in told[0]
+
+
 def test_geminis_own_policies_fire_and_its_folder_is_kept(project):
     program = Gemini(project)
     (program.home / "policies/own.toml").write_text(
