@@ -206,7 +206,7 @@ def _describe(route: Route, settings: Settings, threshold: float, why: str) -> s
 
 def _then(route: Route, settings: Settings) -> str:
     """What an edit does to the tests is known only once it has been measured."""
-    is_checked = any("turn" in check.when for check in settings.check)
+    is_checked = bool(settings.turn_checks)
     if not is_checked or route.assessment.reversibility != "reversible" or route.mode in _NOT_RUN:
         return ""
     return {

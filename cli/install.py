@@ -80,7 +80,7 @@ def _warnings(ws: Workspace) -> list[str]:
         found.append(
             "commands are not confined here, so the host's own prompts stay; see `casel doctor`"
         )
-    if not any("turn" in check.when for check in ws.settings.check):
+    if not ws.settings.turn_checks:
         found.append(
             "no check will run when the agent stops; `casel init` finds this project's checks"
         )

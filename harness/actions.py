@@ -158,9 +158,7 @@ class Outcome(NamedTuple):
     hosts: Hosts = Hosts()  # that it tried through the proxy
     job: str = ""  # the id of the job that it is, or that it left running
     rules: tuple[str, ...] = ()  # the ids of the remembered rules that let it reach outside
-    broke: tuple[
-        str, ...
-    ] = ()  # the tests that passed before it and fail after, once that is known
+    broke: tuple[str, ...] = ()  # the tests that passed before it and fail after, once known
 
     @property
     def exit_status(self) -> int:

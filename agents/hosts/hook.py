@@ -6,6 +6,7 @@ from importlib import import_module
 from casel.agents.hosts import copilot, prompts, ticket
 from casel.agents.hosts.call import Call, Reply, text_of
 from casel.agents.hosts.host import Event, Host
+from casel.agents.hosts.shell import only_reads
 from casel.sandboxes.errors import CaselError
 
 SEND_BACKS = 3
@@ -35,7 +36,7 @@ def answer(host: Host, event: Event, payload: Reply) -> Reply:
     call = Call(host.name, payload)
     if event.kind == "PreToolUse" and PROBE not in payload:
         prompts.record_if_new(call)
-        _note_the_start(call)
+        _note_the_start(call, tool in host.shell_tools)
     if tool in host.shell_tools:
         return host.before_command(call)
     from casel.agents.hosts import edits
@@ -50,19 +51,18 @@ def answer(host: Host, event: Event, payload: Reply) -> Reply:
     return host.deny(f"{protected}: ask the user to make this change")
 
 
-def _has_turn_checks(call: Call) -> bool:
-    return any("turn" in check.when for check in call.settings.check)
-
-
-def _note_the_start(call: Call) -> None:
-    """Once between two stops: the files as the agent found them."""
+def _note_the_start(call: Call, is_command: bool) -> None:
+    """Once between two stops, before the first call that may write: the files as they were."""
     with suppress(CaselError):  # the tool's own answer tells of a broken casel.toml
-        if call.session.get("began") is None and _has_turn_checks(call):
-            from casel.gates.trees import working_tree
+        if call.session.get("began") is not None or not call.settings.turn_checks:
+            return
+        if is_command and only_reads(call.route(call.command())):
+            return
+        from casel.gates.trees import working_tree
 
-            call.session.put("began", "")  # so that a slow or failing git is asked only once
-            if not call.session.get("changed"):
-                call.session.put("began", working_tree(call.root))
+        call.session.put("began", "")  # so that a slow or failing git is asked only once
+        if not call.session.get("changed"):
+            call.session.put("began", working_tree(call.root))
 
 
 def _stop(call: Call) -> Reply:
@@ -72,7 +72,7 @@ def _stop(call: Call) -> Reply:
             return {}
         call.session.put("stopped-at", sent_at)
     note = ""
-    if call.session.get("changed") and _has_turn_checks(call):
+    if call.session.get("changed") and call.settings.turn_checks:
         from casel.agents.hosts.finish import judge_turn
 
         verdict, faults = judge_turn(call.ws, call.session.get("began") or "")

@@ -117,7 +117,7 @@ def restore(run: Run, action: Action, tree: str, paths: Sequence[str]) -> Outcom
 def check(run: Run) -> None:
     """A test that never passed breaks nothing, so work that starts red can still be green."""
     state, report = run.state, ""
-    if any("turn" in check.when for check in run.settings.check):
+    if run.settings.turn_checks:
         run.doing("gate: the turn's checks")
         now = _judge(run, state.tree, state.id)
         culprits = after_gate(run.ws, now, run.settings)

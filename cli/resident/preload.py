@@ -93,6 +93,7 @@ def load_modules() -> None:
     try:
         for package in _PACKAGES:
             _load_package(package)
+        _load_package("casel.gates.verification.routing")
     finally:
         sys.meta_path.remove(finder)
 

@@ -7,7 +7,7 @@ from casel.gates.verdicts.plain_text import listing
 from casel.gates.verification import ledger
 from casel.gates.verification.blame import Search
 from casel.gates.verification.breaks import has_failure
-from casel.gates.verification.edits import can_affect, turn_checks
+from casel.gates.verification.routing import can_affect
 from casel.harness.actions import Event, Outcome
 from casel.harness.journal import space
 from casel.harness.journal.timeline import Entry
@@ -54,7 +54,7 @@ def verify(ws: Workspace, outcome: Outcome, seconds: float) -> Outcome:
 
 def _checks_for(ws: Workspace, paths: list[str]) -> list[str]:
     """Up to the last one that is affected, since checks build on each other."""
-    checks = turn_checks(ws)
+    checks = ws.settings.turn_checks
     affected = [can_affect(check, costs.read(ws.state, check), paths) for check in checks]
     return [
         check.name

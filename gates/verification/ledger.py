@@ -46,9 +46,8 @@ class Ledger(NamedTuple):
 def read(journal: Journal, root: str) -> Ledger:
     stored = json.loads(journal.fact(_LEDGER, root, "") or "{}")
     ledger = Ledger(**{key: stored[key] for key in Ledger._fields if key in stored})
-    query = "SELECT 1 FROM actions WHERE id = ? AND state = 'applied'"
     edits = (Unverified(*row[:4]) for row in ledger.edits)
-    return ledger._replace(edits=[edit for edit in edits if journal.database.row(query, edit.id)])
+    return ledger._replace(edits=[edit for edit in edits if journal.is_applied(edit.id)])
 
 
 def add(journal: Journal, root: str, edit: Unverified, routed: RoutedEdit) -> None:

@@ -14,7 +14,7 @@ from casel.gates.rules import rules_for
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.gates.verification.blame import after_gate
-from casel.gates.verification.edits import enter_in_ledger
+from casel.gates.verification.routing import enter_in_ledger
 from casel.gates.watch.checkpoints import Checkpoint, Checkpoints
 from casel.gates.watch.scan import Scan, scan
 from casel.harness.workspace import Workspace

@@ -139,6 +139,10 @@ class Journal:
     def entry(self, id: str) -> Entry | None:
         return next(self.entries("id = ?", id), None)
 
+    def is_applied(self, id: str) -> bool:
+        query = "SELECT 1 FROM actions WHERE id = ? AND state = 'applied'"
+        return bool(self.database.row(query, id))
+
     def entries_by_id(self, ids: Iterable[str]) -> dict[str, Entry]:
         """Those that exist."""
         wanted, found = list(ids), {}

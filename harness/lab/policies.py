@@ -15,7 +15,7 @@ from casel.harness.router.choose import Policy, choose
 
 MODES: tuple[Mode, ...] = ("direct", "verify", "sandbox", "approve", "clarify")
 DIRECT, VERIFY, SANDBOX, APPROVE, CLARIFY = range(len(MODES))
-GAMMA, COMPUTE, ATTENTION = np.array([world.PRICES[mode] for mode in MODES[:CLARIFY]]).T
+GAMMA, COMPUTE, _ = np.array([world.PRICES[mode] for mode in MODES[:CLARIFY]]).T
 INTERVENTION = np.array([VERIFY, SANDBOX, APPROVE])  # of each class, for the Menu gates
 BUDGET = 0.486  # the mean compute cost that tuned policies spend
 

@@ -100,6 +100,10 @@ class Settings(NamedTuple):
     hooks: HookSettings = HookSettings()
     profile: Mapping[str, Profile] = {}
 
+    @property
+    def turn_checks(self) -> list[Check]:
+        return [check for check in self.check if "turn" in check.when]
+
     def problem(self) -> str | None:
         for what, names in (
             ("check name", [check.name for check in self.check]),

@@ -31,6 +31,9 @@ def test_a_file_tool_s_edit_is_verified(claude):
 
 def test_a_stop_is_blocked_only_for_what_the_agent_broke(claude):
     with_tests(claude.root, "never")
+    objects = sh(claude.root, "git count-objects")
+    claude.shell("cat notes.txt")
+    assert sh(claude.root, "git count-objects") == objects  # a read waits for no snapshot
     claude.shell("touch harmless")
     reply = claude.reply("Stop")
     assert "decision" not in reply

@@ -84,6 +84,19 @@ def test_tests_that_overrun_are_given_up_until_the_next_gate(tmp_path):
     assert write(ws, "value", "3").notes == ()
 
 
+def test_an_action_that_is_not_verified_loads_nothing_of_the_gate(tmp_path, monkeypatch):
+    root = opened(tmp_path, p=0.001).root
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+
+    def loaded(command):
+        lines = casel(root, "exec", "-c", command).stderr.splitlines()
+        return {line.rpartition(".")[2] for line in lines if " casel.gates." in line}
+
+    assert loaded("cat value") == {"verification", "edits"}
+    routing = {"routing", "ledger", "affected", "costs"}
+    assert loaded("echo 2 > value") == {"verification", "edits", *routing}
+
+
 def test_an_ignored_file_is_no_edit_to_verify(tmp_path):
     ws = opened(tmp_path, 'verify = "always"', run="false")
     assert write(ws, ".env", "A=1").mode == "direct"
