@@ -11,7 +11,7 @@ from casel.harness.actions import Assessment, Mode, Route
 from casel.harness.router.choose import Policy, Price, choose, why_it_won
 from casel.harness.settings.router import RouterSettings
 
-WEIGHT = 0.06  # λ: the least at which the study's fitting projects take half of always's time
+WEIGHT = 0.05  # λ: the least at which the study's fitting projects take half of always's time
 LEDGER = 0.5  # the default cap on the sum of p over the edits since the last check
 
 

@@ -1,13 +1,12 @@
-"""Should an edit's tests run at once? Replay real commits hunk by hunk, and compare the policies.
+"""Should an edit's tests run at once? Compare the policies on the hunks that collect.py has tried.
 
-    python benchmarks/studies/edits/report.py FOLDER [--no-collect] [--ship]
+    python benchmarks/studies/edits/report.py FOLDER [--ship]
 
-It clones the projects into FOLDER and runs their suites, which needs Go, and pytest, pytz, PyYAML,
-simplejson and whatever for this Python. `--ship` writes the fit and the plot into the repository.
+It clones the projects into FOLDER for the hunks' text, and runs none of their code. The plot goes
+there too. `--ship` writes the fit and the plot into the repository.
 """
 
 import argparse
-import json
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from collect import PROJECTS, collect, git, records
+from collect import PROJECTS, cloned, edits_of, git, records
 
 from casel.harness.lab import fit
 from casel.harness.lab.measures import quality
@@ -54,32 +53,22 @@ class Commit(NamedTuple):
 Tally = np.ndarray[Any, Any]
 
 
-def commits(folder: Path, fitting: bool) -> list[Commit]:
+def commits(folder: Path) -> list[Commit]:
     return [
-        Commit(name, record["commit"], record["seconds"], list(_steps(folder, name, record)))
-        for name, project in PROJECTS.items()
-        if project["fit"] == fitting
-        for record in records(folder, name)
-        if record["steps"]
+        Commit(name, row["commit"], row["seconds"], list(_steps(cloned(folder, name), row)))
+        for name in PROJECTS
+        for row in records(name)
     ]
 
 
-def _steps(folder: Path, name: str, record: dict[str, Any]) -> Iterator[Step]:
-    if not (file := folder / "texts" / f"{record['commit']}.json").exists():
-        trees = [record["tree"], *(step["tree"] for step in record["steps"])]
-        sides = [
-            [git(folder / name, "show", f"{tree}:{step['path']}") for tree in trees[n : n + 2]]
-            for n, step in enumerate(record["steps"])
-        ]
-        file.parent.mkdir(exist_ok=True)
-        file.write_text(
-            json.dumps([[s.decode(errors="replace") or None for s in two] for two in sides])
-        )
-    last: list[str] = []
-    for step, (old, new) in zip(record["steps"], json.loads(file.read_text()), strict=True):
-        names = features([FileEdit(step["path"], old, new)], Before(last))
-        yield Step(step["path"], names, bool(step["broke"]))
-        last = [step["path"]]
+def _steps(clone: Path, record: dict[str, Any]) -> Iterator[Step]:
+    commit, last = record["commit"], ""
+    for (path, content), broke in zip(edits_of(clone, commit), record["broke"], strict=True):
+        if path != last:
+            text = git(clone, "show", f"{commit}^:{path}").decode(errors="replace") or None
+        old, text = text, (content or b"").decode(errors="replace") or None
+        yield Step(path, features([FileEdit(path, old, text)], Before([last])), bool(broke))
+        last = path
 
 
 def examples(data: Sequence[Commit]) -> list[fit.Example]:
@@ -157,12 +146,12 @@ def interval(point: float, draws: Tally) -> str:
     return "{:.0%} ({:.0%} to {:.0%})".format(point, *np.percentile(draws, [2.5, 97.5]))
 
 
-def compare(data: Sequence[Commit], model: Calibration) -> dict[str, Tally]:
-    own = router(data, model)
+def compare(data: Sequence[Commit], own: Tally) -> dict[str, Tally]:
+    """`own` is the router's tally."""
     cost = shares(own)[1]
     policies = {
-        "never": router(data, model, verify="never"),
-        "always": router(data, model, verify="always"),
+        "never": router(data, fit.BLANK, verify="never"),
+        "always": router(data, fit.BLANK, verify="always"),
         "every n-th": at_cost(partial(blind, data, is_regular=True), cost),
         "random": at_cost(partial(blind, data, is_regular=False), cost),
         "router": own,
@@ -216,41 +205,42 @@ def describe(name: str, data: Sequence[Commit], p: Tally) -> None:
     print(quality(p, broke))
 
 
+def each_left_out(data: Sequence[Commit], prior: Calibration) -> None:
+    """More breaks, but a weaker test: the features and λ were chosen on some of these projects."""
+    tallies, p = [], []
+    for name in PROJECTS:
+        own = [commit for commit in data if commit.project == name]
+        model = fit.fit(examples([c for c in data if c.project != name]), prior, PENALTY)
+        tallies.append(router(own, model))
+        p.append(fit.predict(model, examples(own)))
+    describe("Each project, fitted on all the others", data, np.concatenate(p))
+    compare(data, np.concatenate(tallies))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda name: Path(name).resolve())
-    for flag in ("--no-collect", "--fit-only", "--ship"):
-        parser.add_argument(flag, action="store_true")
+    parser.add_argument("--ship", action="store_true")
     args = parser.parse_args()
-    if not args.no_collect:
-        args.folder.mkdir(exist_ok=True)
-        collect(args.folder, [*PROJECTS])
     prior = fit.BLANK._replace(**tomllib.loads((HERE / "prior.toml").read_text()))
-    seen = commits(args.folder, fitting=True)
-    source = "Hunks of commits of " + ", ".join(
-        p["repository"] for p in PROJECTS.values() if p["fit"]
-    )
-    model = fit.fit(examples(seen), prior, PENALTY)._replace(source=source)
-    describe(
-        "Fitting projects, cross-validated",
-        seen,
-        fit.predict_held_out(examples(seen), prior, PENALTY),
-    )
-    for weight in np.arange(4, 21) / 100:
-        print(
-            "λ = {}: {:.0%} caught in {:.0%}".format(weight, *shares(router(seen, model, weight)))
-        )
-    if args.fit_only:
-        return
-    unseen = commits(args.folder, fitting=False)
+    data = commits(args.folder)
+    seen = [commit for commit in data if PROJECTS[commit.project]["fit"]]
+    unseen = [commit for commit in data if not PROJECTS[commit.project]["fit"]]
+    names = ", ".join(project["repository"] for project in PROJECTS.values() if project["fit"])
+    model = fit.fit(examples(seen), prior, PENALTY)._replace(source=f"Hunks of commits of {names}")
+    held_out = fit.predict_held_out(examples(seen), prior, PENALTY)
+    describe("Fitting projects, cross-validated", seen, held_out)
+    for weight in np.arange(4, 11) / 100:
+        caught, time = shares(router(seen, model, weight))
+        print(f"λ = {weight}: {caught:.0%} caught in {time:.0%}")
     describe("Other projects", unseen, fit.predict(model, examples(unseen)))
-    policies = compare(unseen, model)
+    policies = compare(unseen, router(unseen, model))
+    each_left_out(data, prior)
+    folder = HERE.parents[2] / "docs" if args.ship else args.folder
+    plot(unseen, model, policies, folder / "verifying.png")
     if args.ship:
-        top = HERE.parents[2]
-        (top / "harness/router" / calibration_file.OF_EDITS).write_text(
-            calibration_file.as_text(model)
-        )
-        plot(unseen, model, policies, top / "docs/verifying.png")
+        shipped = HERE.parents[2] / "harness/router" / calibration_file.OF_EDITS
+        shipped.write_text(calibration_file.as_text(model))
 
 
 if __name__ == "__main__":

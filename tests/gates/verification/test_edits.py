@@ -41,7 +41,7 @@ def test_only_what_this_edit_broke_is_reported(tmp_path):
 
 
 def test_the_ledger_forces_a_check_that_names_an_earlier_edit_and_its_undo(tmp_path):
-    ws = opened(tmp_path, "ledger = 0.22", p=0.05)
+    ws = opened(tmp_path, "ledger = 0.18", p=0.04)
     edits = [("a", ""), ("value", "2\n\n\n"), ("b", ""), ("value", "2\n\n\nmore\n"), ("c", "")]
     outcomes = [write(ws, *edit) for edit in edits]
     assert [outcome.mode for outcome in outcomes] == ["direct"] * 4 + ["verify"]
@@ -64,7 +64,7 @@ def test_what_a_person_broke_is_not_put_down_to_an_edit(tmp_path):
 
 
 def test_an_edit_that_was_undone_leaves_the_ledger(tmp_path):
-    ws = opened(tmp_path, p=0.05)
+    ws = opened(tmp_path, p=0.04)
     ws.undo(write(ws, "value", "2").id)
     assert ledger.read(ws.journal, ws.root).spent == 0
 

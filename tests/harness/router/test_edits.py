@@ -49,8 +49,8 @@ def test_p_decides_under_the_shipped_defaults(old, new, name, expected):
 
 
 def test_quicker_tests_and_a_fuller_ledger_each_lead_to_a_check():
-    assert mode(0.05) == "direct"
-    assert mode(0.05, Cost(0.4, 4)) == mode(0.05, spent=0.49) == "verify"
+    assert mode(0.04) == "direct"
+    assert mode(0.04, Cost(0.4, 4)) == mode(0.04, spent=0.49) == "verify"
 
 
 @pytest.mark.parametrize("cost", [None, Cost(26, 60)])
