@@ -73,6 +73,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _explain_edit(typed: str, as_json: bool) -> int:
     from casel.cli import worktrees
+    from casel.gates.verdicts.plain_text import listing
     from casel.gates.verification.ledger import routed_edit
 
     worktree, id = worktrees.holder_of(typed)
@@ -86,7 +87,7 @@ def _explain_edit(typed: str, as_json: bool) -> int:
         found |= {"seconds": edit.seconds, "ledger": edit.spent, "signals": edit.features}
         emit({**found, "broke": None if edit.broke is None else entry.outcome.broke})
         return DONE
-    result = {None: "not known", False: "no test", True: ", ".join(entry.outcome.broke)}
+    result = {None: "not known", False: "no test", True: listing(entry.outcome.broke)}
     rows = [
         ("mode", f"{edit.mode}: {edit.reason}"),
         ("risk", f"p {edit.p:.3f} that it breaks a test; the ledger held {edit.spent:.3f}"),

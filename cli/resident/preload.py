@@ -16,6 +16,7 @@ from casel.cli.dispatch import parser_for
 from casel.cli.resident import client
 from casel.harness.actions import Action, Situation
 from casel.harness.catalogue.load import package_tools
+from casel.harness.router.edit_features import Before, FileEdit, features
 from casel.harness.router.route import Router
 from casel.harness.settings import Settings
 from casel.sandboxes.folders import Folders
@@ -122,6 +123,7 @@ def rehearse() -> None:
     router = Router(Settings(), nowhere)
     for command in _SAMPLES:
         router.route(Action(command=command), Situation(nowhere, {}))
+    features([FileEdit(f"a.{kind}", "x = 1", "x = y") for kind in ("py", "go")], Before())
     for tool in package_tools():
         for pattern in tool.variables:
             fnmatchcase("", pattern)

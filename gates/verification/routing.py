@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from casel.gates.affected import costs
@@ -50,7 +50,7 @@ def enter_in_ledger(
         can_affect(check, table, paths) for check, table in zip(checks, tables, strict=True)
     ):
         return None
-    files = [_read(ws, edit, n < edit_features.MOST_FILES) for n, edit in enumerate(edits[:100])]
+    files = list(_read_some(ws, edits[:100]))
     names = edit_features.features(files, Before(before.last_paths, before.broke))
     model = calibration_file.load(ws.state, calibration_file.OF_EDITS)
     p = model.calibrated(model.score(names))
@@ -93,10 +93,19 @@ def _of_the_tree(entry: Entry, tables: Sequence[costs.Costs | None]) -> list[Edi
     ]
 
 
-def _read(ws: Workspace, edit: Edit, is_wanted: bool) -> FileEdit:
-    sides = [side for side in (edit.old, edit.new) if side]
-    is_wanted &= all(side.is_file and side.size <= edit_features.MAX_BYTES for side in sides)
+def _read_some(ws: Workspace, edits: Sequence[Edit]) -> Iterator[FileEdit]:
+    """Scoring takes time in step with the text, and the action's answer waits for it."""
+    room = edit_features.MAX_BYTES
+    for number, edit in enumerate(edits):
+        sides = [side for side in (edit.old, edit.new) if side]
+        size = max(side.size for side in sides)
+        fits = number < edit_features.MOST_FILES and size <= room
+        if is_wanted := fits and all(side.is_file for side in sides):
+            room -= size
+        yield _read(ws, edit, is_wanted)
 
+
+def _read(ws: Workspace, edit: Edit, is_wanted: bool) -> FileEdit:
     def text(version: Version | None) -> str | None:
         if not version or not is_wanted:
             return "" if version else None
@@ -105,7 +114,7 @@ def _read(ws: Workspace, edit: Edit, is_wanted: bool) -> FileEdit:
         else:
             with open(os.path.join(ws.root, edit.path), "rb") as file:
                 data = file.read(edit_features.MAX_BYTES)
-        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return data.decode("utf-8", "replace").removeprefix("\ufeff").replace("\r\n", "\n")
 
     return FileEdit(edit.path, text(edit.old), text(edit.new))
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from casel.harness.journal.paths import is_prose
 
-MAX_BYTES = 300_000  # of a file that is read
+MAX_BYTES = 300_000  # that are read of one edit's files
 _LONG_LINE = r"(?m)^.{300,}"  # counts as one literal, or the patterns would take quadratic time
 _MAX_DIFFERING = 20_000  # characters
 MOST_FILES = 12  # that are read

@@ -1,5 +1,7 @@
 """Verifying through the pipeline, on a runner that starts at once."""
 
+from pathlib import Path
+
 import pytest
 
 from casel.gates.affected import costs
@@ -95,6 +97,15 @@ def test_an_action_that_is_not_verified_loads_nothing_of_the_gate(tmp_path, monk
     assert loaded("cat value") == {"verification", "edits"}
     routing = {"routing", "ledger", "affected", "costs"}
     assert loaded("echo 2 > value") == {"verification", "edits", *routing}
+
+
+def test_files_past_the_limit_on_reading_count_as_unknown(tmp_path):
+    ws, text = opened(tmp_path, 'verify = "never"'), "x = 1\n" * 30_000
+    for name in ("a.py", "b.py"):
+        Path(ws.root, name).write_text(text)
+    for names, expected in (("a.py", "no code"), ("a.py b.py", "other file")):
+        outcome = verified(ws, ws.execute(Action(command=f"sed -i '1s/$/ # note/' {names}")))
+        assert expected in ledger.routed_edit(ws.journal, outcome.id).features
 
 
 def test_an_ignored_file_is_no_edit_to_verify(tmp_path):
