@@ -104,7 +104,7 @@ def test_files_past_the_limit_on_reading_count_as_unknown(tmp_path):
     for name in ("a.py", "b.py"):
         Path(ws.root, name).write_text(text)
     for names, expected in (("a.py", "no code"), ("a.py b.py", "other file")):
-        outcome = verified(ws, ws.execute(Action(command=f"sed -i '1s/$/ # note/' {names}")))
+        outcome = verified(ws, ws.execute(Action(command=f"sed -i '1i# note' {names}")))
         assert expected in ledger.routed_edit(ws.journal, outcome.id).features
 
 
