@@ -1,5 +1,7 @@
 """Text from users, agents and commands, made safe to show."""
 
+from collections.abc import Sequence
+
 
 def printable(text: str) -> str:
     """Escape what would steer a terminal or hide other text. Line ends and tabs stay."""
@@ -26,6 +28,14 @@ def cut_middle(text: str, limit: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int, noun: str = "") -> str:
+    """Such as "a, b and 7 more", or with a noun "a, b and 7 more files"."""
+    listed, left = ", ".join(names[:most]), len(names) - most
+    if left <= 0:
+        return listed
+    return f"{listed} and {count(left, f'more {noun}')}" if noun else f"{listed} and {left:,} more"
 
 
 def word_set(text: str) -> frozenset[str]:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
+from casel.sandboxes.files import is_within
 from casel.sandboxes.hosts import Hosts, ProxyPolicy
 from casel.sandboxes.protections import Protection
 
 if TYPE_CHECKING:
     import socket
+
+HOST_PLATFORM = f"{sys.platform}-{os.uname().machine}"
 
 Stream = Literal["stdout", "stderr"]
 Listener = Callable[[Stream, bytes], None]
@@ -153,3 +158,11 @@ class Runner(Protocol):
 def keeps_off_the_host(runner: Runner) -> bool:
     """Whether `kill` and a request to localhost can reach only the workspace's own processes."""
     return runner.confined and not runner.unenforced & {"signals", "loopback", "sockets"}
+
+
+def source_of(path: str, mounts: Sequence[Mount]) -> str:
+    """Where the file is that `mounts` would show at `path`."""
+    for mount in reversed(mounts):
+        if mount.access == "write" and is_within(path, mount.target):
+            return mount.source + path.removeprefix(mount.target)
+    return path

@@ -20,6 +20,7 @@ Stamp = tuple[int, int, int, int, int]
 MAX_DEPTH = 256
 MAX_PATH_BYTES = system.MAX_PATH_BYTES
 
+CLOCK_LAG_NS = 20_000_000  # by how much file times may lag behind the system's clock
 PAGE = 4096
 CHUNK = 1 << 20
 _ZEROS = bytes(PAGE)
@@ -28,6 +29,17 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def with_parents(path: str) -> Iterator[str]:
+    """The path, and then each folder above it, less the root."""
+    while path not in ("", "/"):
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def parents(path: str) -> Iterator[str]:
+    return with_parents(path.rpartition("/")[0])
 
 
 def look(path: str) -> os.stat_result | None:
@@ -192,6 +204,17 @@ def locked(path: str, flags: int = fcntl.LOCK_EX) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def temporary_lock(path: str, flags: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """As `locked`, on a file that is removed afterwards."""
+    with locked(path, flags):
+        try:
+            yield
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
 
 
 @contextmanager

@@ -6,10 +6,10 @@ real ones, and go in as parameters: no file name is ever read as a part of the p
 """
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from casel.sandboxes.files import is_within
+from casel.sandboxes.files import is_within, parents
 
 PROGRAM = "/usr/bin/sandbox-exec"  # never one from PATH, which a command may have put there
 
@@ -107,9 +107,9 @@ class _Profile:
             if (kind == "write") != (outer == "write"):
                 self._add(kind == "write", _WRITE, [self._path("subpath", path)])
             if kind == "write":
-                above_writable.update(_parents(path))
+                above_writable.update(parents(path))
             if kind != "write" or not os.path.isfile(path):  # programs replace a file by renaming
-                fixed.update((path, *_parents(path)))
+                fixed.update((path, *parents(path)))
         # Bun and others list each folder above their own, and stop at one that they cannot.
         listed = [path for path in sorted(above_writable) if _access_of(path, access) == "deny"]
         self._add(True, _READ, [self._path("literal", path) for path in listed])
@@ -169,11 +169,6 @@ class _Profile:
     def _path(self, kind: str, path: str) -> str:
         name = self.parameters.setdefault(path, f"PATH_{len(self.parameters)}")
         return f'({kind} (param "{name}"))'
-
-
-def _parents(path: str) -> Iterator[str]:
-    while (path := os.path.dirname(path)) != "/":
-        yield path
 
 
 def _access_of(path: str, access: Mapping[str, str]) -> str:

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable
 
 from casel.sandboxes.base import Runner
-from casel.sandboxes.files import is_within, look
-from casel.sandboxes.views.listing import with_parents
+from casel.sandboxes.files import is_within, look, with_parents
 
 
 class ReadOnlyPaths:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice
 
+from casel.harness.journal import snapshots
 from casel.sandboxes.files import starts_with
 
 MAX_TEXT = 4_000_000  # bytes; a larger file is compared by blocks
@@ -14,7 +15,6 @@ _SAMPLE = 8
 _BLOCK = 4096
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 _PART = re.compile(rb"[A-Z]?[a-z]{2,}|[A-Z]{2,}")  # of snake_case or camelCase
-_SQLITE = b"SQLite format 3\0"
 # ELF, Mach-O, static libraries, Java's classes and WebAssembly.
 _COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"\0asm")
 _GENERATED = re.compile(rb"^\W+(@generated\b|.*\bgenerated\b.*\bDO NOT EDIT)", re.M | re.I)
@@ -95,7 +95,7 @@ def _looks_like_a_key(word: bytes) -> bool:
 def mostly_kept(old: str, new: str) -> bool:
     """For what is not text: at least half of each table's rows, or of the blocks, remain."""
     with open(old, "rb") as first, open(new, "rb") as second:
-        if first.read(16) == _SQLITE == second.read(16):
+        if first.read(16) == snapshots.MAGIC == second.read(16):
             before, after = _rows(old), _rows(new)
             if before is not None and after is not None:
                 return all(2 * after.get(table, 0) >= rows for table, rows in before.items())

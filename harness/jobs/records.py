@@ -11,6 +11,7 @@ from casel.harness.jobs import own_files, registry
 from casel.harness.journal import attribution, collect, space
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.paths import in_git, looks_built
+from casel.harness.journal.snapshots import COMPANIONS
 from casel.harness.journal.store import Edit, same
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.text import cut_middle
@@ -88,11 +89,7 @@ def _destroys(change: Change, deleted_repositories: set[str]) -> bool:
     """Editing a file is most likely a person's doing, and `undo` must not take that back."""
     if found := in_git(change.path):
         return found.repository in deleted_repositories
-    if (
-        not change.old
-        or looks_built(change.path)
-        or change.path.endswith(("-wal", "-shm", "-journal"))
-    ):
+    if not change.old or looks_built(change.path) or change.path.endswith(COMPANIONS):
         return False
     if not change.new:
         return True

@@ -71,7 +71,7 @@ def applying(
         seen = check(store, root, edits, stamps)
         databases = [edit for edit in edits if edit.new and edit.new.is_snapshot]
         edits = [edit for edit in edits if edit not in databases] if databases else edits
-        inodes = open_files.plan(store, root, edits, may_delete_open=may_delete_open)
+        inodes = open_files.plan(root, edits, may_delete_open=may_delete_open)
         debug.log(
             "journal",
             "applying %d edits, %d into the existing file",

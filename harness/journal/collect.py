@@ -28,6 +28,7 @@ from casel.harness.journal.staging import stage
 from casel.harness.journal.store import Edit, Store, Time, Version, same
 from casel.sandboxes.files import (
     CHUNK,
+    CLOCK_LAG_NS,
     Stamp,
     chunks_of,
     look,
@@ -42,7 +43,6 @@ from casel.sandboxes.views.base import Change
 
 _MANY = 1000  # paths; of a change with more, only a sample is stored at once, for its diff
 _SAMPLE = 100
-_TICK_NS = 20_000_000  # by how much the clock of file times may lag
 
 
 class Collected(NamedTuple):
@@ -76,7 +76,7 @@ def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[E
 
 def chosen_times(edits: Sequence[Edit], started: int) -> list[Time]:
     """Those that a command in place set itself, as `touch -d` does. Approval and redo keep them."""
-    while_it_ran = range(started - _TICK_NS, time.time_ns() + _TICK_NS)
+    while_it_ran = range(started - CLOCK_LAG_NS, time.time_ns() + CLOCK_LAG_NS)
     return [
         Time(path, new.digest, new.mtime, True)
         for path, _, new in edits
@@ -156,7 +156,7 @@ class _Collector:
         self._root = root
         self._first_index = first_index
         self._started = started
-        self._while_it_ran = range(started - _TICK_NS, time.time_ns() + _TICK_NS)
+        self._while_it_ran = range(started - CLOCK_LAG_NS, time.time_ns() + CLOCK_LAG_NS)
         self._reader = _Reader(store, root, len(changes))
         self._unlisted = unlisted_twins(root, (change.path for change in changes))
         self._borrowed = store.scratch.borrowed

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from casel.harness.journal import index, snapshots
 from casel.harness.journal.paths import is_git_index, on_disk, parent_of
 from casel.harness.journal.store import Edit, Store, Version, same
+from casel.harness.text import first_few
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.files import Stamp, is_content, look, open_elsewhere, stamp_at
 from casel.sandboxes.names import folded, unlisted_twins
@@ -15,8 +16,7 @@ from casel.sandboxes.names import folded, unlisted_twins
 class ConflictError(FailedError):
     def __init__(self, paths: Sequence[str], what: str = "changed in the meantime") -> None:
         self.paths = paths
-        more = f" and {len(paths) - 5:,} more" if len(paths) > 5 else ""
-        super().__init__(f"{', '.join(paths[:5])}{more} {what}")
+        super().__init__(f"{first_few(paths, 5)} {what}")
 
 
 class InUseError(ConflictError):

@@ -7,12 +7,12 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import NamedTuple
 
+from casel.harness.journal import snapshots
 from casel.harness.journal.conflicts import ConflictError, InUseError, only_appends
 from casel.harness.journal.paths import in_git, is_installed, on_disk
 from casel.harness.journal.store import Edit, Store, Version
 from casel.sandboxes.files import CHUNK, PAGE, chunks_of, look, open_elsewhere
 
-_SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
 _PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # and Mach-O, thin or universal
 
 
@@ -22,7 +22,7 @@ class Inodes(NamedTuple):
     shared: set[str]  # old files that others can still write to once they are replaced
 
 
-def plan(store: Store, root: str, edits: Sequence[Edit], *, may_delete_open: bool) -> Inodes:
+def plan(root: str, edits: Sequence[Edit], *, may_delete_open: bool) -> Inodes:
     """Raises InUseError for an edit that no way of writing makes safe."""
     inodes = Inodes(set(), {}, set())
     arrivals: dict[tuple[int, str, int], str] | None = None
@@ -88,13 +88,10 @@ def _is_program(path: str) -> bool:
 
 def _require_no_open_database(full: str, edit: Edit) -> None:
     """SQLite's processes share locks and cached pages, which no write from outside can respect."""
-    if full.endswith(_SQLITE_COMPANIONS):
-        database = full.rpartition("-")[0]
-    elif edit.old and edit.old.is_file:
-        database = full
-    else:
+    database = snapshots.database_of(full)
+    if database == full and not (edit.old and edit.old.is_file):
         return
-    if open_elsewhere(database) and _start(database).startswith(b"SQLite format 3\0"):
+    if open_elsewhere(database) and _start(database).startswith(snapshots.MAGIC):
         what = "belongs to a database that a running process has open; stop that first"
         raise InUseError([edit.path], what)
 

@@ -16,6 +16,7 @@ from casel.harness.journal.paths import in_git, looks_built, on_disk
 from casel.harness.journal.records import RefMoves, read_ref_moves, write_ref_moves
 from casel.harness.journal.store import Edit, Store, Version, same
 from casel.harness.journal.timeline import Entry, Journal
+from casel.harness.text import first_few
 from casel.sandboxes import debug
 from casel.sandboxes.files import walk
 from casel.sandboxes.git.process import GitError
@@ -84,9 +85,8 @@ def translated(journal: Journal, root: str, parts: Sequence[Part], notes: list[s
         steps = [step for step in steps if _ref_storage(step.path) != repository]
         now = _values(state)
         if fetched := _fetched_since(known, now):
-            more = f" and {len(fetched) - 1:,} more" if len(fetched) > 1 else ""
-            name = min(fetched).removeprefix(REMOTES)
-            notes.append(f"left alone what a later fetch or push has moved: {name}{more}")
+            names = first_few(sorted(fetched), 1).removeprefix(REMOTES)
+            notes.append(f"left alone what a later fetch or push has moved: {names}")
             known = [{ref: moves[ref] for ref in moves.keys() - fetched} for moves in known]
         steps += _edits_for(store, repository, state, _still_to_move(now, _net(known)))
     return steps

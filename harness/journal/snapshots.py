@@ -15,7 +15,7 @@ from casel.sandboxes.files import copy_file, look
 
 COMPANIONS = ("-wal", "-shm", "-journal")
 LARGEST = 32_000_000  # bytes; taking a snapshot reads all of it
-_MAGIC = b"SQLite format 3\0"
+MAGIC = b"SQLite format 3\0"
 # The header's counters of commits and of schema changes, and the writer's version.
 _COUNTERS = (24, 40, 92, 96)
 _SECONDS_TO_WAIT = 5
@@ -30,7 +30,7 @@ def is_database(file: str) -> bool:
     found = look(file)
     if found and stat.S_ISREG(found.st_mode):
         with suppress(OSError), open(file, "rb") as content:
-            return content.read(len(_MAGIC)) == _MAGIC
+            return content.read(len(MAGIC)) == MAGIC
     return False
 
 

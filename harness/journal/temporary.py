@@ -9,10 +9,9 @@ from casel.harness.journal.conflicts import ConflictError, check, is_real_folder
 from casel.harness.journal.paths import is_temporary, parent_of
 from casel.harness.journal.store import Edit, Store
 from casel.harness.journal.timeline import Journal
-from casel.sandboxes.files import look
+from casel.sandboxes.files import CLOCK_LAG_NS, look, with_parents
 
 _MADE = "temporary"  # the kind of fact: under this path, what changed in this time is casel's
-_TICK_NS = 20_000_000  # by how much the clock of file times may lag
 _REMEMBERED_NS = 30 * 86_400 * 10**9
 
 
@@ -52,7 +51,7 @@ def _is_possible(store: Store, edit: Edit, others: dict[str, Edit], may_delete_o
         if os.lstat(folder).st_uid != os.geteuid() and not os.access(folder, os.W_OK):
             return False
         check(store, "", [edit], {})
-        open_files.plan(store, "", [edit], may_delete_open=may_delete_open)
+        open_files.plan("", [edit], may_delete_open=may_delete_open)
     except (ConflictError, OSError):
         return False
     return True
@@ -60,7 +59,7 @@ def _is_possible(store: Store, edit: Edit, others: dict[str, Edit], may_delete_o
 
 def note_made(journal: Journal, paths: Iterable[str], since: int) -> None:
     """What has changed under these paths from `since` until now was written through casel."""
-    start, end = str(since - _TICK_NS), str(time.time_ns())
+    start, end = str(since - CLOCK_LAG_NS), str(time.time_ns())
     journal.learn_each(_MADE, (((path, start), end) for path in paths))
 
 
@@ -81,9 +80,7 @@ def made_by_casel(journal: Journal, paths: Iterable[str]) -> set[str]:
             periods.setdefault(path, []).append(range(int(start), int(end) + 1))
     own = set()
     for path in paths:
-        found, above = look(path), path
-        while found and above and path not in own:
-            if any(found.st_ctime_ns in period for period in periods.get(above, ())):
-                own.add(path)
-            above = parent_of(above)
+        covering = (period for above in with_parents(path) for period in periods.get(above, ()))
+        if (found := look(path)) and any(found.st_ctime_ns in period for period in covering):
+            own.add(path)
     return own

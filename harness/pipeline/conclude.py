@@ -14,7 +14,7 @@ from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, TEMPORARY, Entry, Journal
 from casel.harness.pipeline import Attempt, binding, judge, temporary
 from casel.harness.pipeline.judge import Decision
-from casel.harness.text import cut_middle
+from casel.harness.text import cut_middle, first_few
 from casel.sandboxes import debug
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import is_within
@@ -165,9 +165,8 @@ def _on_possible_saves(entry: Entry, effects: Effects, decision: Decision) -> li
     ]
     if not paths:
         return []
-    listed = ", ".join(paths[:3]) + (f" and {len(paths) - 3:,} more" if paths[3:] else "")
     return [
-        f"{listed} also changed while it ran, and that was taken back too; "
+        f"{first_few(paths, 3)} also changed while it ran, and that was taken back too; "
         f"if the edit was yours, `casel show {action.id}` has it"
     ]
 

@@ -13,7 +13,7 @@ from casel.harness.journal.store import Edit, Version, same
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline.conclude import write
 from casel.sandboxes.errors import UsageError
-from casel.sandboxes.files import is_within
+from casel.sandboxes.files import is_within, parents
 from casel.sandboxes.names import as_listed
 
 
@@ -64,9 +64,7 @@ def _with_folders(edits: list[Edit]) -> list[Edit]:
     files, folder = {edit.path: edit for edit in edits}, Version(0o40755)
     found = dict(files)
     for path, old, new in edits:
-        parts = path.split("/")
-        above = ["/".join(parts[:end]) for end in range(1, len(parts))]
-        for name in dropwhile(lambda name: name not in files, above):
+        for name in dropwhile(lambda name: name not in files, sorted(parents(path))):
             known = found.get(name, Edit(name, None, None))
             found[name] = Edit(name, folder if old else known.old, folder if new else known.new)
     return list(found.values())

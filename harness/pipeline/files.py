@@ -10,7 +10,7 @@ from casel.harness.journal.store import Edit, Store, Version, same
 from casel.harness.journal.timeline import Journal
 from casel.harness.pipeline import Attempt
 from casel.sandboxes.base import Result
-from casel.sandboxes.files import is_within
+from casel.sandboxes.files import is_within, parents
 from casel.sandboxes.names import real_path
 from casel.sandboxes.runners.output import CHUNK, Output
 
@@ -141,15 +141,10 @@ def _imported(store: Store, root: str, action: Action) -> list[Edit]:
         for folder in _missing_folders(root, path) if new else ():
             edits[folder] = Edit(folder, version(root, folder), version(source, folder))
     # A folder that the source lacks goes too, once nothing is left in it.
-    emptied = {folder for path in edits for folder in _parents(path)}
+    emptied = {folder for path in edits for folder in parents(path)}
     for folder in sorted(emptied - edits.keys(), reverse=True):
         if is_real_folder(root, folder) and not os.path.lexists(f"{source}/{folder}"):
             left = [name for name in entries(root, folder) if name not in edits or edits[name].new]
             if not left:
                 edits[folder] = Edit(folder, version(root, folder), None)
     return list(edits.values())
-
-
-def _parents(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[:length]) for length in range(1, len(parts))]

@@ -3,8 +3,8 @@
 import fcntl
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from casel.harness import home
@@ -19,7 +19,7 @@ from casel.harness.settings import Settings
 from casel.sandboxes.backends import open_in_place
 from casel.sandboxes.base import Command, Result, Runner, SandboxPolicy
 from casel.sandboxes.errors import UsageError
-from casel.sandboxes.files import is_within, locked, path_key
+from casel.sandboxes.files import is_within, path_key, temporary_lock
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.names import real_path
 from casel.sandboxes.views.base import Sandbox, Trial
@@ -150,13 +150,7 @@ def cut_off(entry: Entry, is_confined: bool) -> Entry:
     return entry._replace(outcome=outcome, state="running")
 
 
-@contextmanager
-def running_lock(journal: Journal, id: str, wait: bool = True) -> Iterator[None]:
+def running_lock(journal: Journal, id: str, wait: bool = True) -> AbstractContextManager[None]:
     """Held by the process that runs the action; a free one means that it died."""
     path = os.path.join(journal.folder, f"running-{path_key(id)}")
-    with locked(path, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB)):
-        try:
-            yield
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(path)
+    return temporary_lock(path, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

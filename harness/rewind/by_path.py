@@ -1,12 +1,13 @@
 """Take only some of an action's paths."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 from casel.harness.journal import history
 from casel.harness.journal.history import Move
-from casel.harness.journal.paths import in_git, is_temporary, parent_of
+from casel.harness.journal.paths import in_git, is_temporary
 from casel.harness.journal.timeline import Entry
 from casel.harness.rewind import Selection
+from casel.sandboxes.files import parents
 
 
 def narrowed(moves: Sequence[Move], selection: Selection) -> list[Move]:
@@ -54,8 +55,8 @@ def _folders_for(
     entry: Entry, chosen: set[str], moving: frozenset[str], to_undo: frozenset[str]
 ) -> set[str]:
     """Those that the chosen paths need, with their old modes, and those that they leave empty."""
-    above = set(_folders_of(chosen))
-    needed_by_others = set(_folders_of(moving - chosen - above))
+    above = {folder for path in chosen for folder in parents(path)}
+    needed_by_others = {folder for path in moving - chosen - above for folder in parents(path)}
     found = set()
     for path, old, new in entry.edits:
         if path in above and path in moving:
@@ -63,9 +64,3 @@ def _folders_for(
             if (not start and end and end.is_folder) or (not end and path not in needed_by_others):
                 found.add(path)
     return found
-
-
-def _folders_of(paths: Iterable[str]) -> Iterator[str]:
-    for path in paths:
-        while path := parent_of(path):
-            yield path

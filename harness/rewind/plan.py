@@ -20,7 +20,7 @@ from casel.harness.journal.paths import (
 from casel.harness.journal.store import Edit, Version, same
 from casel.harness.journal.timeline import Journal
 from casel.harness.rewind import merge
-from casel.harness.text import count
+from casel.harness.text import first_few
 from casel.sandboxes.files import open_elsewhere
 
 Chains = dict[str, list[Edit]]
@@ -140,8 +140,7 @@ def _output(
     built = EditSet(journal, root, [chain[0] for chain in changed.values()]).caches - of_jobs
     for paths, why in ((of_jobs, "a job writes"), (built, "a tool has rewritten")):
         if paths:
-            more = f" and {count(len(paths) - 1, 'more file')}" if len(paths) > 1 else ""
-            notes.append(f"left alone what {why}: {min(paths)}{more}")
+            notes.append(f"left alone what {why}: {first_few(sorted(paths), 1, 'file')}")
     return of_jobs | built
 
 
@@ -161,6 +160,5 @@ def _merged(
         named = [f"{path} ({why})" for path, why in conflicts.items()]
         raise MergeConflictError(named, "cannot be merged")
     if names := [edit.path for edit in edits if edit.new]:
-        more = f" and {count(len(names) - 3, 'more file')}" if names[3:] else ""
-        notes.append(f"merged with the other edits in {', '.join(names[:3])}{more}")
+        notes.append(f"merged with the other edits in {first_few(names, 3, 'file')}")
     return edits

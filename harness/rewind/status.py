@@ -23,6 +23,7 @@ from casel.harness.rewind import Selection, by_path, merge, selection
 from casel.harness.rewind.plan import Chains, chains_now
 from casel.harness.rewind.selection import Chosen
 from casel.harness.text import count
+from casel.sandboxes.files import parents
 from casel.sandboxes.git.process import GitError
 from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.names import unlisted_twins
@@ -135,9 +136,7 @@ def _tools_files(journal: Journal, root: str, edits: list[Edit], wanted: Selecti
 
 
 def _top(path: str) -> str:
-    parts = path.split("/")
-    starts = ("/".join(parts[:end]) for end in range(1, len(parts)))
-    return next((f"{start}/" for start in starts if looks_built(start)), path)
+    return next((f"{folder}/" for folder in sorted(parents(path)) if looks_built(folder)), path)
 
 
 def _own_edits(

@@ -170,7 +170,7 @@ def rehearse(journal: Journal, root: str, edits: Sequence[Edit]) -> None:
     store = journal.store
     check(store, root, edits, {})
     files = [edit for edit in edits if not (edit.new and edit.new.is_snapshot)]
-    open_files.plan(store, root, files, may_delete_open=False)
+    open_files.plan(root, files, may_delete_open=False)
     in_workspace = {edit.old.digest for edit in edits if edit.old}
     for path, _, new in edits:
         if new and new.digest and new.digest not in in_workspace and not store.can_read(new.digest):

@@ -3,13 +3,12 @@
 import json
 import os
 import signal
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from casel.sandboxes import bwrap
-from casel.sandboxes.base import Command, Mount, Result
+from casel.sandboxes.base import HOST_PLATFORM, Command, Mount, Result
 from casel.sandboxes.errors import StartError
 from casel.sandboxes.files import is_within, remove_tree
 from casel.sandboxes.folders import Folders
@@ -67,7 +66,7 @@ class Bubblewrap:
     confined = True
     can_mount = True
     unenforced: frozenset[Protection] = frozenset({"resources"})
-    platform = f"{sys.platform}-{os.uname().machine}"
+    platform = HOST_PLATFORM
 
     def __init__(self, folders: Folders, overlays: str) -> None:
         """`overlays` says who mounts them: "bwrap", "unshare", or "" for nobody."""

@@ -11,11 +11,10 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from casel.sandboxes.base import Command, Result
-from casel.sandboxes.files import is_within
+from casel.sandboxes.files import is_within, with_parents
 from casel.sandboxes.runners import environment
 from casel.sandboxes.runners.connections import Connections
 from casel.sandboxes.runners.mentions import Mentions, words_in
-from casel.sandboxes.runners.mount_table import upwards
 from casel.sandboxes.runners.mounts import FileSystem
 from casel.sandboxes.runners.policy_mounts import expanded
 from casel.sandboxes.system import system
@@ -142,7 +141,9 @@ class _Hints(_Evidence):
     def _tool_folder(self, path: str) -> str:
         """The entry of the home folder, or of a folder that all tools share, that holds `path`."""
         shared = [self._files.home + end for end in ("", "/.config", "/.local", "/.local/share")]
-        return next((above for above in upwards(path) if os.path.dirname(above) in shared), path)
+        return next(
+            (above for above in with_parents(path) if os.path.dirname(above) in shared), path
+        )
 
     def network(self, connections: Connections) -> Iterator[str]:
         policy = self._command.policy
@@ -209,7 +210,7 @@ class _Hints(_Evidence):
         if outside or self._failed or "|" in self._named.text:
             folder = "PATH"
             if outside:
-                folder = next(filter(os.path.isdir, upwards(outside[-1])), outside[-1])
+                folder = next(filter(os.path.isdir, with_parents(outside[-1])), outside[-1])
             yield f"only the workspace can be changed; {self._setting('writable', folder)} opens it"
 
     def _is_refused_write(self, line: str) -> bool:
@@ -217,7 +218,7 @@ class _Hints(_Evidence):
         if self._table.can_mount or not any(words in line.lower() for words in _DENIED_ERRORS):
             return False
         for path in self._named.paths(line):
-            there = next(filter(os.path.exists, upwards(path)), "/")
+            there = next(filter(os.path.exists, with_parents(path)), "/")
             if not self._table.in_view(path) and os.access(there, os.W_OK):
                 return self._table.shows(path) or not os.path.exists(path)
         return False

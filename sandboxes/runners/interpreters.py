@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from casel.sandboxes.files import is_within, remove_tree, write_file
-from casel.sandboxes.runners.mount_table import MountTable, upwards
+from casel.sandboxes.files import is_within, remove_tree, with_parents, write_file
+from casel.sandboxes.runners.mount_table import MountTable
 
 _COPY = ".python"
 _MAX_DEPTH = 3
@@ -61,7 +61,7 @@ def _copy_interpreter(table: MountTable, downloads: str, place: str, seen_at: st
         if program != seen:  # the user's own, reached through the private home
             _relink(table, place, program, "", "")
         return False
-    named = next(path for path in upwards(program) if os.path.dirname(path) == downloads)
+    named = next(path for path in with_parents(program) if os.path.dirname(path) == downloads)
     source = table.private_path(named) or ""
     if os.path.islink(source):  # such as 3.13, for the latest 3.13.x
         source = table.private_path(os.path.join(downloads, os.readlink(source))) or ""

@@ -2,24 +2,17 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 
-from casel.sandboxes.files import locked
+from casel.sandboxes.files import temporary_lock
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.process import in_session
 
 
-@contextmanager
-def registered(folders: Folders, leader: int) -> Iterator[None]:
+def registered(folders: Folders, leader: int) -> AbstractContextManager[None]:
     """The session is a job's during the block. The lock tells it from a number used again."""
     os.makedirs(folder := f"{folders.views}/job-sessions", exist_ok=True)
-    with locked(path := f"{folder}/{leader}"):
-        try:
-            yield
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(path)
+    return temporary_lock(f"{folder}/{leader}")
 
 
 def pids(folders: Folders) -> list[int]:

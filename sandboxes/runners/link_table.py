@@ -4,8 +4,7 @@ import stat
 from collections.abc import Sequence
 
 from casel.sandboxes.base import Mount
-from casel.sandboxes.files import remove_tree
-from casel.sandboxes.runners.mount_table import MountTable, holds, link
+from casel.sandboxes.runners.mount_table import MountTable, link, write_copy
 
 
 class LinkTable(MountTable):
@@ -40,10 +39,7 @@ class LinkTable(MountTable):
         for number, (path, content) in enumerate(self.copies.items()):
             if not (place := self._prepared(path, stat.S_IFREG)):
                 place = self._loose_copies[path] = f"{self.scratch}/copy-{number}"
-            if not holds(place, content):
-                remove_tree(place)
-                with open(place, "wb") as file:
-                    file.write(content)
+            write_copy(place, content)
         return mounts
 
     def add_link(self, path: str, target: str) -> None:

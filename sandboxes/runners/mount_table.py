@@ -2,20 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from casel.sandboxes.base import Mount
-from casel.sandboxes.files import is_within, look, remove_tree
+from casel.sandboxes.files import is_within, look, remove_tree, with_parents
 
 _MAX_LINKS = 40  # as in Linux
-
-
-def upwards(path: str) -> Iterator[str]:
-    """The path and its parents, less the root."""
-    while path not in ("", "/"):
-        yield path
-        path = path.rpartition("/")[0]
 
 
 class MountTable:
@@ -157,10 +150,7 @@ class MountTable:
             if not place:
                 place = f"{self.scratch}/copy-{number}"
                 mounts[path] = Mount(place, path, "read")
-            if not holds(place, content):
-                remove_tree(place)
-                with open(place, "wb") as file:
-                    file.write(content)
+            write_copy(place, content)
         for mount in mounts.values():
             if mount.access != "link":
                 self._prepare_mount_point(mount)
@@ -171,7 +161,7 @@ class MountTable:
     def _prune_fresh_folder(self) -> None:
         if self._fresh:
             paths = (*self._mounts, *self.copies, *self.links, *(m.target for m in self.view))
-            wanted = {above for path in paths for above in upwards(path)}
+            wanted = {above for path in paths for above in with_parents(path)}
             self._prune(self._fresh.source, self._fresh.target, wanted)
 
     def _prune(self, place: str, folder: str, wanted: set[str]) -> None:
@@ -212,6 +202,13 @@ def holds(path: str, content: bytes) -> bool:
         return False
     with open(path, "rb") as file:
         return file.read(len(content) + 1) == content
+
+
+def write_copy(place: str, content: bytes) -> None:
+    if not holds(place, content):
+        remove_tree(place)
+        with open(place, "wb") as file:
+            file.write(content)
 
 
 def _is_or_cleared(path: str, kind: int) -> bool:

@@ -8,14 +8,21 @@ from contextlib import contextmanager, suppress
 
 from casel.sandboxes.base import Command, Mount
 from casel.sandboxes.credentials import CREDENTIALS
-from casel.sandboxes.files import is_within, look, path_key, remove_tree, slot
+from casel.sandboxes.files import (
+    is_within,
+    look,
+    parents,
+    path_key,
+    remove_tree,
+    slot,
+)
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import common_folder
 from casel.sandboxes.runners import home, left_behind, policy_mounts, user_files
 from casel.sandboxes.runners.agent_files import show_agent_files
 from casel.sandboxes.runners.git_settings import GitSettings, may_use_credentials
 from casel.sandboxes.runners.interpreters import copy_into_environments
-from casel.sandboxes.runners.mount_table import MountTable, upwards
+from casel.sandboxes.runners.mount_table import MountTable
 from casel.sandboxes.runners.toolchains import links_in, show_toolchains, show_writable_shims
 from casel.sandboxes.system import system
 
@@ -229,7 +236,7 @@ class FileSystem:
             if not is_there and not os.access(f"{layer}/upper", os.F_OK):
                 self._new_caches.append(path)  # a mount costs time, so it gets one once it is used
                 continue
-            is_nested = any(above in listed for above in upwards(os.path.dirname(path)))
+            is_nested = any(above in listed for above in parents(path))
             # An overlay cannot hold its own layer.
             if is_nested or is_within(self._folders.sandbox, self.table.real(path)):
                 continue
@@ -344,7 +351,7 @@ def _with_targets(folder: str) -> list[str]:
 
 def _needs_privileges(path: str) -> bool:
     """Whether root finds it only by its rights over other users' folders."""
-    for folder in upwards(os.path.dirname(path)) if os.geteuid() == 0 else ():
+    for folder in parents(path) if os.geteuid() == 0 else ():
         if (found := look(folder)) and found.st_uid != 0 and not found.st_mode & 0o001:
             is_member = found.st_gid in (os.getegid(), *os.getgroups())
             if not (is_member and found.st_mode & 0o010):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Literal, NamedTuple
 
-from casel.sandboxes.base import Command, Mount
+from casel.sandboxes.base import Command, Mount, source_of
 from casel.sandboxes.files import is_within, remove_tree
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners import home, user_files
@@ -82,14 +82,6 @@ def prepared(
             sorted(set(hidden)),
         )
         yield Prepared(rules, _with_real_folders(command.argv), cwd, {**env, **moved}, files)
-
-
-def source_of(path: str, mounts: Sequence[Mount]) -> str:
-    """Where the file is that `mounts` would show at `path`."""
-    for mount in reversed(mounts):
-        if mount.access == "write" and is_within(path, mount.target):
-            return mount.source + path.removeprefix(mount.target)
-    return path
 
 
 def _with_real_folders(argv: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,13 +1,10 @@
 """Run a command as a plain process, which nothing confines."""
 
-import os
-import sys
 from collections.abc import Sequence
 from functools import partial
 
 from casel.sandboxes import protections
-from casel.sandboxes.base import Command, Mount, Result
-from casel.sandboxes.files import is_within
+from casel.sandboxes.base import HOST_PLATFORM, Command, Mount, Result, source_of
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners import probe, process
 from casel.sandboxes.runners.environment import inherited
@@ -18,7 +15,7 @@ class Plain:
     confined = False
     can_mount = False
     unenforced = protections.ALL
-    platform = f"{sys.platform}-{os.uname().machine}"
+    platform = HOST_PLATFORM
 
     def __init__(
         self, folders: Folders | None = None, obstacle: str = "", *, is_chosen: bool = False
@@ -29,10 +26,7 @@ class Plain:
         self._is_chosen = is_chosen
 
     def run(self, command: Command, mounts: Sequence[Mount]) -> Result:
-        cwd = command.cwd
-        for mount in mounts:
-            if mount.access == "write" and is_within(command.cwd, mount.target):
-                cwd = mount.source + command.cwd.removeprefix(mount.target)
+        cwd = source_of(command.cwd, mounts)
         env = {**inherited(command), **command.env}
         if cwd != command.cwd or "PWD" not in env:
             env["PWD"] = cwd

@@ -79,11 +79,7 @@ class LocalJob:
 
     def __init__(self, process: Process, pids: Callable[[], list[int]], output: Listener) -> None:
         """`process` ends with the job's shell. `pids` lists all of the job's processes."""
-        assert process.stdout and process.stderr
-        self.pipes: dict[int, Stream] = {
-            process.stdout.fileno(): "stdout",
-            process.stderr.fileno(): "stderr",
-        }
+        self.pipes = _pipes_of(process)
         self.on_output = output
         self.notes: Sequence[str] = ()
         if sys.platform == "darwin":
@@ -118,6 +114,11 @@ def shell_status(returncode: int) -> int:
     return 128 - returncode if returncode < 0 else returncode
 
 
+def _pipes_of(process: Process) -> dict[int, Stream]:
+    assert process.stdout and process.stderr
+    return {process.stdout.fileno(): "stdout", process.stderr.fileno(): "stderr"}
+
+
 def _collect(process: Process, output: Output, stop: Callable[[], None]) -> None:
     assert process.stdout and process.stderr
     ended, signal_end = os.pipe()
@@ -127,10 +128,7 @@ def _collect(process: Process, output: Output, stop: Callable[[], None]) -> None
         os.close(signal_end)
 
     threading.Thread(target=wait, daemon=True).start()
-    pipes: dict[int, Stream] = {
-        process.stdout.fileno(): "stdout",
-        process.stderr.fileno(): "stderr",
-    }
+    pipes = _pipes_of(process)
     poll = select.poll()
     for descriptor in (*pipes, ended):
         poll.register(descriptor, select.POLLIN)

@@ -3,14 +3,13 @@
 import ctypes
 import os
 import re
-import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
 
 from casel.sandboxes import protections, seatbelt
-from casel.sandboxes.base import Command, Mount, Result, SandboxPolicy
+from casel.sandboxes.base import HOST_PLATFORM, Command, Mount, Result, SandboxPolicy
 from casel.sandboxes.errors import StartError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.names import folded
@@ -53,7 +52,7 @@ def examined(folders: Folders, *, again: bool = False) -> tuple["Seatbelt", prob
 class Seatbelt:
     confined = True
     can_mount = False
-    platform = f"{sys.platform}-{os.uname().machine}"
+    platform = HOST_PLATFORM
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders

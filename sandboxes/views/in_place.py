@@ -18,13 +18,13 @@ from casel.sandboxes.files import (
     look,
     open_elsewhere,
     remove_tree,
+    with_parents,
 )
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.names import can_mirror
 from casel.sandboxes.system import system
 from casel.sandboxes.views import feed, layout, own_dependencies
 from casel.sandboxes.views.base import Change, OpenFiles, Trial
-from casel.sandboxes.views.listing import with_parents
 from casel.sandboxes.views.mirror import TICK_NS, Differences, Mirror, mirrors_in
 from casel.sandboxes.views.other_processes import OtherWriters
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
-from casel.sandboxes.files import Stamp, is_content, look, stamp_of
+from casel.sandboxes.files import Stamp, is_content, look, parents, stamp_of, with_parents
 
 LeftOut = Callable[[str], bool]  # says of a folder's path that it is passed over
 
@@ -71,14 +71,8 @@ def scan_paths(top: str, left_out: LeftOut | None, paths: Iterable[str]) -> dict
     return found
 
 
-def with_parents(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
-
-
 def topmost(paths: set[str]) -> list[str]:
-    return [path for path in paths if paths.isdisjoint(with_parents(os.path.dirname(path)))]
+    return [path for path in paths if paths.isdisjoint(parents(path))]
 
 
 class Entry(NamedTuple):

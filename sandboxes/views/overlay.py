@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from casel.sandboxes.base import Command, Mount, Result, Runner
-from casel.sandboxes.files import remove_tree, slot
+from casel.sandboxes.files import remove_tree, slot, with_parents
 from casel.sandboxes.names import ignores_case
 from casel.sandboxes.runners.output import WithoutRepeats
 from casel.sandboxes.views import layout, temporary
@@ -96,12 +96,11 @@ def has_other_owner(root: str, paths: Iterable[str]) -> bool:
     """An overlay can change only what belongs to the user and to the user's main group."""
     own = os.getuid(), os.getgid()
     for path in paths:
-        while path:
+        for name in with_parents(path):
             with suppress(OSError):
-                found = os.lstat(f"{root}/{path}")
+                found = os.lstat(f"{root}/{name}")
                 if (found.st_uid, found.st_gid) != own:
                     return True
-            path = path.rpartition("/")[0]
     return False
 
 

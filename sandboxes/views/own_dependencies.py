@@ -10,13 +10,11 @@ from contextlib import contextmanager
 
 from casel.sandboxes.base import Command, Mount
 from casel.sandboxes.errors import CaselError
-from casel.sandboxes.files import is_within, path_key, remove_tree
+from casel.sandboxes.files import is_within, parents, path_key, remove_tree, with_parents
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.mentions import words_in
-from casel.sandboxes.runners.mount_table import upwards
 from casel.sandboxes.system import system
 from casel.sandboxes.views.base import Change
-from casel.sandboxes.views.listing import with_parents
 from casel.sandboxes.views.mirror import PLATFORM_SPECIFIC, Mirror
 
 _DEPTH = 2  # as in packages/web/node_modules
@@ -103,7 +101,7 @@ def _duplicates(folders: Folders, command: Command, copy: str) -> Iterator[None]
 
 def _put(folder: str, copy: str, path: str) -> None:
     """Whatever a command has left there, or in the place of its parents."""
-    for parent in sorted(with_parents(os.path.dirname(path))):
+    for parent in sorted(parents(path)):
         if os.path.islink(full := f"{copy}/{parent}") or not os.path.isdir(full):
             remove_tree(full)
             os.mkdir(full)
@@ -114,7 +112,7 @@ def _put(folder: str, copy: str, path: str) -> None:
 def _paths(root: str, command: Command, copy: str, *, existing: bool = False) -> Iterator[str]:
     """Those that the copy has. Unless `existing`, also the workspace's, and the one to come."""
     words = set(words_in(command.argv[-1]))
-    for parent in dict.fromkeys([*_folders_in(root, _DEPTH), *upwards(command.cwd)]):
+    for parent in dict.fromkeys([*_folders_in(root, _DEPTH), *with_parents(command.cwd)]):
         for name, marker in PLATFORM_SPECIFIC.items() if is_within(parent, root) else ():
             real = f"{parent}/{name}"
             own = copy + real.removeprefix(root)

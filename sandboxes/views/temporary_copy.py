@@ -16,6 +16,7 @@ from casel.sandboxes.files import (
     copy_file,
     is_content,
     look,
+    parents,
     path_key,
     remove_tree,
     require_sane_path,
@@ -24,7 +25,6 @@ from casel.sandboxes.files import (
 )
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.mentions import Mentions, words_in
-from casel.sandboxes.runners.mount_table import upwards
 from casel.sandboxes.runners.mounts import temporary_keys
 from casel.sandboxes.runners.policy_mounts import expanded, hidden_paths
 from casel.sandboxes.views import layout
@@ -136,7 +136,7 @@ class _Copy:
         yield from (Change(path, path, None, real) for path, (real, _) in gone.items())
 
     def _parents(self, path: str) -> list[str]:
-        return [above for above in upwards(os.path.dirname(path)) if len(above) > len(self.folder)]
+        return [above for above in parents(path) if len(above) > len(self.folder)]
 
     def _has_parent(self, path: str) -> bool:
         """In the copy, as a folder and not as a link that would lead a write out of it."""

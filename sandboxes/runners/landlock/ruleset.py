@@ -6,8 +6,8 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from casel.sandboxes.files import parents, with_parents
 from casel.sandboxes.runners.landlock import kernel
-from casel.sandboxes.runners.mount_table import upwards
 from casel.sandboxes.runners.path_rules import Access, PathRules
 
 ABI_WITH_MOVES = 2  # before it, no file can be moved or linked into another folder
@@ -59,7 +59,7 @@ def _readable(rules: PathRules) -> Iterator[str]:
     """A folder with a denied path in it is replaced by its other entries."""
     denied = (path for path, access in rules.access.items() if access == "deny")
     guarded = [p for p in denied if os.access(p, os.R_OK) and not _is_in_writable_folder(rules, p)]
-    split = {"/", *(above for path in guarded for above in upwards(os.path.dirname(path)))}
+    split = {"/", *(above for path in guarded for above in parents(path))}
     waiting = [path for path, access in rules.access.items() if access == "read"]
     while waiting:
         if (path := waiting.pop()) not in split:
@@ -72,7 +72,7 @@ def _readable(rules: PathRules) -> Iterator[str]:
 
 
 def _is_in_writable_folder(rules: PathRules, path: str) -> bool:
-    return any(rules.access.get(above) == "write" for above in upwards(path))
+    return any(rules.access.get(above) == "write" for above in with_parents(path))
 
 
 def _grant(ruleset: int, path: str, rights: int) -> None:

@@ -1,13 +1,12 @@
 """Run a command under Landlock."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from itertools import islice
 
 from casel.sandboxes import protections
-from casel.sandboxes.base import Command, Mount, Result
+from casel.sandboxes.base import HOST_PLATFORM, Command, Mount, Result
 from casel.sandboxes.errors import StartError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.network.gateway import Gateway
@@ -28,7 +27,7 @@ _MAX_NOTES = 3
 class Landlock:
     confined = True
     can_mount = False
-    platform = f"{sys.platform}-{os.uname().machine}"
+    platform = HOST_PLATFORM
 
     def __init__(self, folders: Folders, abi: int) -> None:
         self.abi = abi
