@@ -173,6 +173,10 @@ class Outcome(NamedTuple):
             return errors.FAILED
         return self.exit_code or errors.DONE
 
+    @property
+    def ran_in_place(self) -> bool:
+        return self.backend in ("host", "in-place")
+
     def as_json(self) -> dict[str, Any]:
         changes = [change._asdict() for change in self.changes]
         return {**self._asdict(), "changes": changes, "hosts": self.hosts._asdict()}

@@ -30,7 +30,7 @@ def _about_status(outcome: Outcome) -> list[str]:
     if status == "running":
         return []
     only_failed = status == "discarded" and outcome.exit_code and not outcome.timed_out
-    was_a_trial = outcome.backend not in ("host", "in-place") and not outcome.rejected
+    was_a_trial = not outcome.ran_in_place and not outcome.rejected
     if only_failed and was_a_trial and not all(map(looks_built, changed)):
         return [f"{reason}; `casel redo {id}` applies its changes"]
     return [] if only_failed and not changed else [reason]

@@ -13,13 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 from casel.harness import home
 from casel.harness.actions import Action, Outcome, Route, Situation
-from casel.harness.effects.measure import Effects
 from casel.harness.jobs import registry
 from casel.harness.journal import apply, changes, new_id, space
 from casel.harness.journal.renames import open_journal
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline import (
-    Attempt,
     Check,
     Confirm,
     KeepOnFailure,
@@ -30,7 +28,6 @@ from casel.harness.pipeline import (
     external_edits,
     files,
     folders_of,
-    judge,
     on_host,
     recovery,
 )
@@ -48,7 +45,7 @@ from casel.sandboxes.views.base import Sandbox
 
 if TYPE_CHECKING:
     from casel.harness.jobs.follower import Follower
-    from casel.harness.pipeline.steps import StepsRun
+    from casel.harness.pipeline.steps.run import StepsRun
     from casel.harness.remembered.plan import Plan
     from casel.harness.rewind import Reversal, Selection
 
@@ -184,55 +181,7 @@ class Workspace:
         with space.in_use(journal):
             if action.kind == "command":
                 return CommandRun(journal, entry, route, options, self.settings).run(self.sandbox)
-            return self._use_file_tool(entry, route, options)
-
-    def _steps(self, entry: Entry, plan: Plan, options: Options) -> StepsRun:
-        from casel.harness.pipeline.steps import StepsRun
-
-        # Whoever follows a job waits for its end, so for them it can as well run in this process.
-        options = options._replace(background=False, follower=None)
-        situation = self._situation(entry.action, options.env)
-        return StepsRun(
-            self.journal, entry, plan, options, self.settings, self._router, situation, self.sandbox
-        )
-
-    def _approve(self, id: str, options: Options) -> Outcome:
-        """If it is a step of a longer command, the rest of that follows."""
-        if not self.journal.fact(approvals.STEPS, id):
-            return approvals.approve(self.journal, id, options)
-        from casel.harness.pipeline import progress
-
-        rest = progress.load(self.journal, id, options)
-        if not rest:
-            outcome = approvals.approve(self.journal, id, options)
-            return progress.without_the_rest(self.journal, outcome)
-        entry, at, options = rest
-        # The output of a call goes where the command sends it.
-        listener = None if at.waiting_call else options.listener
-        outcome = approvals.approve(self.journal, id, options._replace(listener=listener))
-        self.journal.forget(approvals.STEPS, id)
-        if outcome.status != "committed":
-            return outcome
-        there = self if entry.root == self.root else self.at(entry.root)
-        plan = there._router.plan(entry.action, there._situation(entry.action, options.env))
-        if not plan or len(plan.steps) != at.steps:
-            return progress.without_the_rest(self.journal, outcome)
-        return there._steps(entry, plan, options).resume(at, outcome)
-
-    def _use_file_tool(self, entry: Entry, route: Route, options: Options) -> Outcome:
-        journal, action, stale = self.journal, entry.action, route.assessment.stale
-        if stale:
-            attempt = Attempt(files.current_text(self.root, action.path))
-        else:
-            attempt = files.attempt(journal.store, self.root, action)
-        effects = Effects(journal, self.root, attempt.edits)
-        decision = judge.stale(action) if stale else judge.decide(action, attempt, effects, options)
-        if route.mode == "approve" and decision.status == "committed" and decision.edits:
-            decision = decision._replace(status="pending", reason=route.reason)
-        outcome = approvals.enact_or_hold(journal, entry, attempt, effects, decision, self.settings)
-        if action.path and (stale or outcome.status == "committed"):
-            files.note_seen(journal, self.root, action)
-        return outcome
+            return files.run(journal, entry, route, options, self.settings)
 
     def _permitted(self, action: Action, permit: Permit | None) -> tuple[Action, str | None]:
         if action.kind not in ("command", "ask"):
@@ -258,11 +207,8 @@ class Workspace:
         action = _completed(_either(command, action))
         route = self._router.route(action, self._situation(action, env))
         may_leave = action.on_host or route.on_host or route.mode == "approve"
-        if (
-            may_leave
-            and route.assessment.takes_pids
-            and on_host.has_other_pids(self.journal, self.root)
-        ):
+        signals_on_host = may_leave and route.assessment.takes_pids
+        if signals_on_host and on_host.has_other_pids(self.journal, self.root):
             return route._replace(mode="abstain", reason=on_host.OTHER_PIDS, on_host=False)
         if not action.on_host or route.on_host or route.mode in ("abstain", "clarify", "approve"):
             return route
@@ -280,6 +226,39 @@ class Workspace:
             has_jobs=registry.any_running(self.state, self.root),
             is_confined=lambda: keeps_off_the_host(self.sandbox.runner),
         )
+
+    def _steps(self, entry: Entry, plan: Plan, options: Options) -> StepsRun:
+        from casel.harness.pipeline.steps.run import StepsRun
+
+        # Whoever follows a job waits for its end, so for them it can as well run in this process.
+        options = options._replace(background=False, follower=None)
+        situation = self._situation(entry.action, options.env)
+        return StepsRun(
+            self.journal, entry, plan, options, self.settings, self._router, situation, self.sandbox
+        )
+
+    def _approve(self, id: str, options: Options) -> Outcome:
+        """If it is a step of a longer command, the rest of that follows."""
+        if not self.journal.fact(approvals.STEPS, id):
+            return approvals.approve(self.journal, id, options)
+        from casel.harness.pipeline.steps import progress
+
+        rest = progress.load(self.journal, id, options)
+        if not rest:
+            outcome = approvals.approve(self.journal, id, options)
+            return progress.without_the_rest(self.journal, outcome)
+        entry, at, options = rest
+        # The output of a call goes where the command sends it.
+        listener = None if at.waiting_call else options.listener
+        outcome = approvals.approve(self.journal, id, options._replace(listener=listener))
+        self.journal.forget(approvals.STEPS, id)
+        if outcome.status != "committed":
+            return outcome
+        there = self if entry.root == self.root else self.at(entry.root)
+        plan = there._router.plan(entry.action, there._situation(entry.action, options.env))
+        if not plan or len(plan.steps) != at.steps:
+            return progress.without_the_rest(self.journal, outcome)
+        return there._steps(entry, plan, options).resume(at, outcome)
 
     def outcome(self, id: str) -> Outcome | None:
         """For a job that is running, with its output so far."""
@@ -333,7 +312,7 @@ class Workspace:
         wanted = id if isinstance(id, Selection) else Selection(id or "")
         jobs = registry.of_workspace(self.state, self.root)
         if wanted.id and any(job.id.startswith(wanted.id) for job in jobs):
-            from casel.harness.jobs.records import in_place
+            from casel.harness.jobs.losses import in_place
 
             in_place(self.journal, self.folders).checkpoint()  # finds its latest losses
         return undo(self.journal, self.root, wanted, merge=merge, dry_run=dry_run)
@@ -370,8 +349,7 @@ class Workspace:
 
     def _recover(self) -> None:
         apply.recover(self.journal)
-        if self.journal.database.row("SELECT 1 FROM actions WHERE state = 'running'"):
-            recovery.recover(self.journal)
+        recovery.recover(self.journal)
         if not all(job.is_running for job in registry.of_project(self.state)):
             from casel.harness.jobs.records import recover
 

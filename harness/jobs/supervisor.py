@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 
-from casel.harness.jobs import records
+from casel.harness.jobs import losses, records
 from casel.harness.jobs.follower import Detached, Printed
 from casel.harness.jobs.launch import Order
 from casel.harness.jobs.registry import Progress
@@ -46,7 +46,7 @@ class Supervisor:
         # The timeout is for the shell. What it leaves running has none.
         command = order.command._replace(supervisor=self._supervise, stdin=_input, timeout=None)
         with ExitStack() as stack:
-            stack.enter_context(records.in_place(self._journal, order.folders).reserved())
+            stack.enter_context(losses.in_place(self._journal, order.folders).reserved())
             threading.Thread(target=self._take_checkpoints, daemon=True).start()
             try:
                 result = order.runner.run(command, order.mounts)
@@ -194,7 +194,7 @@ class Supervisor:
     def _take_checkpoints(self) -> None:
         """So that a file which appears between two commands can be brought back too."""
         self._is_kept.wait()
-        view, pause = records.in_place(self._journal, self._order.folders), 0.0
+        view, pause = losses.in_place(self._journal, self._order.folders), 0.0
         while not self._is_over.wait(max(pause, _SECONDS_BETWEEN_CHECKPOINTS)):
             started = time.thread_time()
             with suppress(CaselError, OSError):

@@ -105,7 +105,7 @@ def results_of_actions(journal: Journal, root: str, since: int) -> Iterator[tupl
         yield from (_state(path, new) for path, _, new in history.edits_in(journal, root, event))
         if event.kind == "action" and not event.data.get("applied"):
             entry = journal.entry(event.id)
-            if entry and entry.root == root and entry.outcome.backend in ("host", "in-place"):
+            if entry and entry.root == root and entry.outcome.ran_in_place:
                 yield from (_state(edit.path, edit.old) for edit in entry.edits)  # taken back
 
 

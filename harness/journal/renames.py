@@ -1,17 +1,13 @@
-"""Follow a workspace that was renamed or replaced, or a file in it that was renamed."""
+"""Follow a workspace that was renamed or replaced."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 
 from casel.harness import home
 from casel.harness.journal import marker
-from casel.harness.journal.conflicts import holds
 from casel.harness.journal.database import DiskFullError
-from casel.harness.journal.paths import in_git, is_temporary, looks_built, on_disk
-from casel.harness.journal.store import Edit, Store
 from casel.harness.journal.timeline import Journal
-from casel.sandboxes.files import locked, look, remove_tree, walk, write_file
+from casel.sandboxes.files import locked, look, remove_tree, write_file
 from casel.sandboxes.git.folders import common_folder, own_folder
 from casel.sandboxes.names import real_path
 from casel.sandboxes.system import system
@@ -129,34 +125,3 @@ def _is_at(path: str, root: str) -> bool:
     """A folder that is mounted twice has not moved. One that left a link behind has."""
     found = look(path) if real_path(path) == path else None
     return bool(found and os.path.samestat(found, os.stat(root)))
-
-
-def follow_files(
-    store: Store, root: str, edits: Sequence[Edit], since: int, notes: list[str]
-) -> list[Edit]:
-    """Send the edit of a file that is gone to the one file that has had its content moved in."""
-    gone: dict[int, list[Edit]] = {}
-    for edit in edits:
-        path, old, new = edit
-        is_edited = old and new and old.is_file and new.is_file and old.size
-        if is_temporary(path):
-            continue
-        if old and is_edited and not in_git(path) and not look(on_disk(root, path)):
-            gone.setdefault(old.size, []).append(edit)
-    if not gone:
-        return list(edits)
-    by_path = {edit.path: edit for edit in edits}
-    matches: dict[str, list[str]] = {}
-    for entry in walk(root):
-        path = entry.path.removeprefix(f"{root}/")
-        if path in by_path or in_git(path) or looks_built(path) or not (found := look(entry.path)):
-            continue
-        for edit in gone.get(found.st_size, ()):
-            # A file that was there before the action is another file, however alike.
-            if found.st_ctime_ns >= since and holds(store, root, path, edit.old):
-                matches.setdefault(edit.path, []).append(path)
-    for path, (now, *others) in matches.items():
-        if not others and now not in by_path:
-            by_path[now] = by_path.pop(path)._replace(path=now)
-            notes.append(f"{path} is now {now}, and was changed there")
-    return list(by_path.values())

@@ -150,7 +150,7 @@ def answer(journal: Journal, id: str, text: str) -> Outcome:
 
 def _final_state(entry: Entry) -> State:
     """What was taken out of the workspace itself may hold a person's edits too."""
-    return "reversed" if entry.outcome.backend in ("host", "in-place") else "dropped"
+    return "reversed" if entry.outcome.ran_in_place else "dropped"
 
 
 def waiting(journal: Journal, id: str) -> Request:

@@ -1,29 +1,37 @@
 """Run a routed command: choose its view, measure what it changed, and conclude."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from casel.harness.actions import Outcome, Route
 from casel.harness.effects.measure import Effects
 from casel.harness.jobs import registry
-from casel.harness.journal import snapshots
-from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import Entry, Journal
-from casel.harness.pipeline import Attempt, Options, approvals, folders_of, judge, recovery, trials
+from casel.harness.pipeline import (
+    Attempt,
+    Options,
+    approvals,
+    folders_of,
+    judge,
+    real_files,
+    recovery,
+    trials,
+)
+from casel.harness.pipeline.policy import policy_for, policy_of
 from casel.harness.settings import Settings
 from casel.sandboxes import backends, debug
 from casel.sandboxes.base import Command, Runner
-from casel.sandboxes.files import is_locked, open_elsewhere
 from casel.sandboxes.names import can_mirror
 from casel.sandboxes.network.gateway import is_served
 from casel.sandboxes.runners.output import WithoutRepeats
-from casel.sandboxes.system import system
 from casel.sandboxes.views.base import Sandbox
+from casel.sandboxes.views.overlay import has_other_owner
 from casel.sandboxes.views.temporary import shared_mounts
 
-_OTHER_DATABASES = (".db", ".duckdb", ".mdb", ".ldb", ".aof")  # than SQLite's
+if TYPE_CHECKING:
+    from casel.sandboxes.views.in_place import InPlace
 
 
 class CommandRun:
@@ -36,39 +44,35 @@ class CommandRun:
         self._options = options
         self._settings = settings
         self._root = entry.root
+        self._folders = folders_of(journal, entry.root)
         self._assessment = route.assessment
 
     def run(self, sandbox: Sandbox) -> Outcome:
-        entry, options = self._entry, self._options
-        command = trials.routed_command(
-            self._root, entry.action, self._route, options, self._settings
-        )
-        if not entry.action.run:  # a run has a /tmp of its own, so that it can be repeated
-            shared = shared_mounts(folders_of(self._journal, self._root))
-            command = command._replace(temporary=shared)
+        command = self._command()
         if command.policy.services and sandbox.name == "docker":
             # A container has neither the host's clients nor its daemons.
-            folders = folders_of(self._journal, self._root)
-            sandbox = backends.open_sandbox(folders, backends.Choice())
+            sandbox = backends.open_sandbox(self._folders, backends.Choice())
         command = command._replace(has_own_dependencies=sandbox.name == "docker")
-        if options.dry_run:
+        if self._options.dry_run:
             return self._try(sandbox, self._for_dry_run(command, sandbox.runner))
-        if not can_mirror(self._root, folders_of(self._journal, self._root).make()):
-            sandbox = trials.in_place(self._journal, self._root, sandbox.runner)
-        if options.background or self._assessment.starts_job:
+        if not can_mirror(self._root, self._folders.make()):
+            sandbox = self._in_place(sandbox)
+        if self._options.background or self._assessment.starts_job:
             return self._start_job(sandbox.runner, command)
-        has_jobs = registry.any_running(self._journal.folder, self._root)
-        command = command._replace(joins_jobs=has_jobs)
-        if has_jobs and self._calls_only_jobs():
-            command = command._replace(policy=command.policy._replace(network=False))
-        if sandbox.name == "worktree" and sandbox.runner.confined and not sandbox.runner.can_mount:
-            return self._try_without_mounts(sandbox, command, has_jobs)
-        if sandbox.name == "host" or self._needs_real_files(has_jobs):
-            view = trials.in_place(self._journal, self._root, sandbox.runner)
-            # Waiting could take as long as a test run, and a trial is right in most cases.
-            if sandbox.name == "host" or not view.is_busy():
-                return self._try(view, command)
-        return self._try(sandbox, command)
+        return self._try(*self._choose_view(sandbox, self._beside_jobs(command)))
+
+    def _command(self) -> Command:
+        action, assessment = self._entry.action, self._assessment
+        policy = policy_for(self._settings, assessment, dry_run=self._options.dry_run)
+        return trials.command_for(self._root, action, self._options, policy)._replace(
+            needs_copy=assessment.renames_folders or has_other_owner(self._root, assessment.paths),
+            only_lists=assessment.only_lists,
+            only_fetches=not policy_of(self._settings).allows_external_effects,
+            may_leave_processes=assessment.runs_code or assessment.starts_job,
+            removes=assessment.removes,
+            # A run has a /tmp of its own, so that it can be repeated.
+            temporary=() if action.run else shared_mounts(self._folders),
+        )
 
     def _for_dry_run(self, command: Command, runner: Runner) -> Command:
         if runner.can_mount:
@@ -78,18 +82,12 @@ class CommandRun:
             needs_trial=registry.any_running(self._journal.folder, self._root),
         )
 
-    def _try_without_mounts(self, sandbox: Sandbox, command: Command, has_jobs: bool) -> Outcome:
-        """A copy lies at another path, which programs print and store. So it is second choice."""
-        assessment = self._assessment
-        view = trials.in_place(self._journal, self._root, sandbox.runner)
-        is_busy = view.is_busy()
-        only_reads = assessment.reversibility == "read-only" and not assessment.runs_code
-        needs_real_files = self._needs_real_files(has_jobs)
-        if only_reads and (is_busy or has_jobs) and not needs_real_files:
-            command = command._replace(only_lists=True)
-        if command.only_lists or is_busy or (assessment.removes and not assessment.runs_code):
-            return self._try(sandbox, command)
-        return self._try(view, command)
+    def _beside_jobs(self, command: Command) -> Command:
+        if not registry.any_running(self._journal.folder, self._root):
+            return command
+        if self._calls_only_jobs():
+            command = command._replace(policy=command.policy._replace(network=False))
+        return command._replace(joins_jobs=True)
 
     def _calls_only_jobs(self) -> bool:
         """A known reader gets the host's network, where another program may have a job's port."""
@@ -105,31 +103,32 @@ class CommandRun:
                 of_jobs.update(job.progress().ports)
         return all(port in of_jobs or not is_served(port) for port in ports)
 
-    def _needs_real_files(self, has_jobs: bool) -> bool:
-        assessment = self._assessment
-        if assessment.removes:
-            return False
-        if any(map(self._is_open_database, assessment.paths)):
-            return True
-        # A trial's files have locks of their own, so `flock` would not wait for the holder.
-        if any(is_locked(os.path.join(self._root, path)) for path in assessment.paths):
-            return True
-        # In a trial, a reader cannot be taken for the author of what others change meanwhile.
-        return has_jobs and (assessment.reversibility != "read-only" or assessment.polls)
+    def _choose_view(self, sandbox: Sandbox, command: Command) -> tuple[Sandbox, Command]:
+        if sandbox.name == "host":
+            return self._in_place(sandbox), command
+        needs_real_files = real_files.are_needed(self._root, self._assessment, command.joins_jobs)
+        if sandbox.name == "worktree" and sandbox.runner.confined and not sandbox.runner.can_mount:
+            return self._choose_without_mounts(sandbox, command, needs_real_files)
+        # Waiting could take as long as a test run, and a trial is right in most cases.
+        if needs_real_files and not (view := self._in_place(sandbox)).is_busy():
+            return view, command
+        return sandbox, command
 
-    def _renames_a_folder_in_use(self, edits: Sequence[Edit]) -> bool:
-        """Applying that makes a new folder, and would leave the process in a deleted one."""
-        gone = {path for path, old, new in edits if old and old.is_folder and not new}
-        if not gone or not any(new and new.is_folder and not old for _, old, new in edits):
-            return False
-        in_use = system.working_folders()
-        return any(os.path.relpath(folder, self._root) in gone for folder in in_use)
+    def _choose_without_mounts(
+        self, sandbox: Sandbox, command: Command, needs_real_files: bool
+    ) -> tuple[Sandbox, Command]:
+        """A copy lies at another path, which programs print and store. So it is second choice."""
+        assessment, view = self._assessment, self._in_place(sandbox)
+        is_busy = view.is_busy()
+        only_reads = assessment.reversibility == "read-only" and not assessment.runs_code
+        if only_reads and (is_busy or command.joins_jobs) and not needs_real_files:
+            command = command._replace(only_lists=True)
+        if command.only_lists or is_busy or (assessment.removes and not assessment.runs_code):
+            return sandbox, command
+        return view, command
 
-    def _is_open_database(self, path: str) -> bool:
-        file = os.path.join(self._root, snapshots.database_of(path))
-        if not open_elsewhere(file, for_writing=True):
-            return False
-        return file.endswith(_OTHER_DATABASES) or snapshots.is_database(file)
+    def _in_place(self, sandbox: Sandbox) -> "InPlace":
+        return trials.in_place(self._journal, self._root, sandbox.runner)
 
     def _try(self, sandbox: Sandbox, command: Command) -> Outcome:
         journal, entry = self._journal, self._entry
@@ -140,11 +139,10 @@ class CommandRun:
                 stack.enter_context(self._in_the_workspace(sandbox.runner))
             attempt = trials.attempt(journal, entry, sandbox, command)
             effects = self._effects(attempt)
-            if self._must_be_repeated_in_place(command, attempt):
+            if not self._options.dry_run and real_files.were_needed(self._root, command, attempt):
                 debug.log("pipeline", "its trial cannot be applied, so it runs again in place")
                 stack.close()  # the next try takes the same lock
-                view = trials.in_place(journal, self._root, sandbox.runner)
-                return self._try(view, command._replace(listener=output.second))
+                return self._try(self._in_place(sandbox), command._replace(listener=output.second))
             decision = None
             can_be_rerun = trials.can_be_rerun(command, attempt.result) and not attempt.in_place
             # Without mounts, the first trial has already changed the real /tmp.
@@ -154,24 +152,6 @@ class CommandRun:
             elif self._route.mode == "verify" or (self._route.mode == "direct" and attempt.edits):
                 self._entry = entry._replace(outcome=entry.outcome._replace(mode="sandbox"))
             return self._conclude(attempt, effects, decision)
-
-    def _must_be_repeated_in_place(self, command: Command, attempt: Attempt) -> bool:
-        """A copy of an open database cannot be applied, and reading one is enough to make it."""
-        if attempt.in_place or self._options.dry_run:
-            return False
-        if attempt.result.reached_out or not attempt.result.confined:
-            return False
-        can_be_rerun = trials.can_be_rerun(command, attempt.result) and not attempt.result.exit_code
-        if attempt.names_the_copy and not command.policy.allows_external_effects:
-            return True
-        if can_be_rerun and self._renames_a_folder_in_use(attempt.edits):
-            return True
-        edits = [*attempt.edits, *attempt.temporary.edits]
-        changed = [edit.path for edit in edits if edit.old]
-        changed += [*attempt.conflicts, *attempt.temporary.conflicts]
-        deleted = {edit.path for edit in edits if not edit.new}
-        databases = {snapshots.database_of(path) for path in changed}
-        return any(map(self._is_open_database, databases - deleted))
 
     def _start_job(self, runner: Runner, command: Command) -> Outcome:
         from casel.harness.pipeline import jobs

@@ -4,11 +4,13 @@ import os
 import stat
 import time
 
-from casel.harness.actions import Action
+from casel.harness.actions import Action, Outcome, Route
+from casel.harness.effects.measure import Effects
 from casel.harness.journal.conflicts import entries, is_real_folder
 from casel.harness.journal.store import Edit, Store, Version, same
-from casel.harness.journal.timeline import Journal
-from casel.harness.pipeline import Attempt
+from casel.harness.journal.timeline import Entry, Journal
+from casel.harness.pipeline import Attempt, Options, approvals, judge
+from casel.harness.settings import Settings
 from casel.sandboxes.base import Result
 from casel.sandboxes.files import is_within, parents
 from casel.sandboxes.names import real_path
@@ -19,6 +21,25 @@ MAX_BYTES = 20_000_000
 
 class _CannotError(Exception):
     """Reported as the action's own failure, as a command would report it."""
+
+
+def run(
+    journal: Journal, entry: Entry, route: Route, options: Options, settings: Settings
+) -> Outcome:
+    root, action, stale = entry.root, entry.action, route.assessment.stale
+    if stale:
+        attempt = Attempt(_current_text(root, action.path))
+    else:
+        attempt = _attempt(journal.store, root, action)
+    effects = Effects(journal, root, attempt.edits)
+    decision = judge.stale(action) if stale else judge.decide(action, attempt, effects, options)
+    if route.mode == "approve" and decision.status == "committed" and decision.edits:
+        decision = decision._replace(status="pending", reason=route.reason)
+    outcome = approvals.enact_or_hold(journal, entry, attempt, effects, decision, settings)
+    if action.path and (stale or outcome.status == "committed"):
+        digest = _digest(journal.store, root, action.path)
+        journal.learn("seen", {(action.trajectory, root, action.path): digest})
+    return outcome
 
 
 def resolved(root: str, action: Action) -> Action | None:
@@ -42,17 +63,12 @@ def is_stale(journal: Journal, root: str, action: Action) -> bool:
     return seen is not None and seen != _digest(journal.store, root, action.path)
 
 
-def note_seen(journal: Journal, root: str, action: Action) -> None:
-    digest = _digest(journal.store, root, action.path)
-    journal.learn("seen", {(action.trajectory, root, action.path): digest})
-
-
 def _digest(store: Store, root: str, path: str) -> str:
     version = store.identify(f"{root}/{path}")
     return version.digest if version else ""
 
 
-def attempt(store: Store, root: str, action: Action) -> Attempt:
+def _attempt(store: Store, root: str, action: Action) -> Attempt:
     output = Output(None)
     edits: list[Edit] = []
     status = 0
@@ -71,7 +87,7 @@ def attempt(store: Store, root: str, action: Action) -> Attempt:
     return Attempt(output.result(status, timed_out=False, confined=True), changed)
 
 
-def current_text(root: str, path: str) -> Result:
+def _current_text(root: str, path: str) -> Result:
     output = Output(None)
     if os.path.isfile(f"{root}/{path}"):
         _read(f"{root}/{path}", output)

@@ -8,14 +8,12 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from casel.harness import home
-from casel.harness.actions import Action, Route
+from casel.harness.actions import Action
 from casel.harness.journal import collect
 from casel.harness.journal.apply import exclusive
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, Entry, Journal
 from casel.harness.pipeline import Attempt, Options, folders_of, temporary
-from casel.harness.pipeline.policy import policy_for, policy_of
-from casel.harness.settings import Settings
 from casel.sandboxes.backends import open_in_place
 from casel.sandboxes.base import Command, Result, Runner, SandboxPolicy
 from casel.sandboxes.errors import UsageError
@@ -23,26 +21,11 @@ from casel.sandboxes.files import is_within, path_key, temporary_lock
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.names import real_path
 from casel.sandboxes.views.base import Sandbox, Trial
-from casel.sandboxes.views.overlay import has_other_owner
 
 if TYPE_CHECKING:
     from casel.sandboxes.views.in_place import InPlace
 
 _MAX_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
-
-
-def routed_command(
-    root: str, action: Action, route: Route, options: Options, settings: Settings
-) -> Command:
-    assessment = route.assessment
-    policy = policy_for(settings, assessment, dry_run=options.dry_run)
-    return command_for(root, action, options, policy)._replace(
-        needs_copy=assessment.renames_folders or has_other_owner(root, assessment.paths),
-        only_lists=assessment.only_lists,
-        only_fetches=not policy_of(settings).allows_external_effects,
-        may_leave_processes=assessment.runs_code or assessment.starts_job,
-        removes=assessment.removes,
-    )
 
 
 def command_for(root: str, action: Action, options: Options, policy: SandboxPolicy) -> Command:
@@ -65,7 +48,7 @@ def command_for(root: str, action: Action, options: Options, policy: SandboxPoli
 
 
 def in_place(journal: Journal, root: str, runner: Runner) -> "InPlace":
-    from casel.harness.jobs.records import observer
+    from casel.harness.jobs.losses import observer
 
     return open_in_place(folders_of(journal, root), runner, observer(journal, root))
 

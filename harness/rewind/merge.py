@@ -181,19 +181,3 @@ def _index(store: Store, root: str, now: Version, step: Edit) -> Merged:
         return Merged(now, error.first_line)
     version = store.identify(file, keep=True)
     return Merged(version and version._replace(mode=now.mode))
-
-
-def moved_back(store: Store, root: str, chains: dict[str, list[Edit]]) -> list[Edit]:
-    """For files that are to be renamed and were edited since: the edits go with them."""
-    single = [chain[0] for chain in chains.values() if len(chain) == 1]
-    arriving: dict[str, list[str]] = {}
-    for path, old, new in single:
-        if not old and new and new.is_file and new.size:
-            arriving.setdefault(new.digest, []).append(path)
-    edits = []
-    for path, old, new in single if arriving else ():
-        if old and not new and len(targets := arriving.get(old.digest, [])) == 1:
-            now = present(store, root, path)
-            if now and now.is_file and not same(now, old) and not present(store, root, targets[0]):
-                edits += [Edit(path, now, None), Edit(targets.pop(), None, now)]
-    return edits

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from casel.harness.effects.edit_set import EditSet
 from casel.harness.jobs import registry
 from casel.harness.jobs.own_files import is_of_a_job
-from casel.harness.journal import history, net, refs, renames, temporary
+from casel.harness.journal import history, net, refs, temporary
 from casel.harness.journal.conflicts import ConflictError, holds
 from casel.harness.journal.history import Move
 from casel.harness.journal.paths import (
@@ -19,7 +19,7 @@ from casel.harness.journal.paths import (
 )
 from casel.harness.journal.store import Edit, Version, same
 from casel.harness.journal.timeline import Journal
-from casel.harness.rewind import merge
+from casel.harness.rewind import merge, renamed_files
 from casel.harness.text import first_few
 from casel.sandboxes.files import open_elsewhere
 
@@ -92,7 +92,7 @@ def chains_now(
     chains = net.by_path(store, first.root, steps)
     since = min((event.time for event in journal.events(id=first.action.id)), default=0)
     single = [c[0] for c in chains.values() if len(c) == 1 and not same(c[0].old, c[0].new)]
-    followed = renames.follow_files(store, first.root, single, int(since * 1e9), notes)
+    followed = renamed_files.follow(store, first.root, single, int(since * 1e9), notes)
     return {e.path: [e] for e in followed} | {p: c for p, c in chains.items() if len(c) > 1}
 
 
@@ -148,7 +148,7 @@ def _merged(
     journal: Journal, root: str, chains: Chains, changed: Chains, notes: list[str]
 ) -> list[Edit]:
     store = journal.store
-    edits = merge.moved_back(store, root, chains)
+    edits = renamed_files.moved_back(store, root, chains)
     conflicts = {}
     for path in sorted(changed.keys() - {edit.path for edit in edits}):
         now = merge.present(store, root, path)

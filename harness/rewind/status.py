@@ -19,7 +19,7 @@ from casel.harness.journal.paths import is_installed, looks_built
 from casel.harness.journal.refs import REMOTES
 from casel.harness.journal.store import Edit, same
 from casel.harness.journal.timeline import INCIDENTAL, Journal
-from casel.harness.rewind import Selection, by_path, merge, selection
+from casel.harness.rewind import Selection, by_path, merge, renamed_files, selection
 from casel.harness.rewind.plan import Chains, chains_now
 from casel.harness.rewind.selection import Chosen
 from casel.harness.text import count
@@ -144,7 +144,7 @@ def _own_edits(
 ) -> tuple[list[Edit], list[str]]:
     """The chains lead backwards. Also returns the paths that someone else has written to."""
     store = journal.store
-    back = {edit.path: edit for edit in merge.moved_back(store, root, chains)}
+    back = {edit.path: edit for edit in renamed_files.moved_back(store, root, chains)}
     shared = [path for path, edit in back.items() if edit.old]
     other_spellings = unlisted_twins(root, chains)
     for path in sorted(chains.keys() - back.keys()):

@@ -22,7 +22,7 @@ from casel.harness.pipeline import approvals, binding, judge
 from casel.harness.pipeline.conclude import RACED, ended, write
 from casel.harness.rewind import Reversal, selection
 from casel.harness.rewind.plan import plan
-from casel.harness.rewind.undo import advice_on, rehearse
+from casel.harness.rewind.undo import failure, require_applicable
 from casel.harness.settings import Settings
 from casel.harness.text import one_line
 from casel.sandboxes.errors import WAITING, CaselError, FailedError, RefusedError
@@ -48,17 +48,14 @@ def apply(journal: Journal, id: str, settings: Settings, *, merge: bool, dry_run
         summary = one_line(entry.action.summary)
         try:
             edits, _, notes, _ = plan(journal, [Move(entry, None, WHOLE)], merges=merge)
-            rehearse(journal, entry.root, edits)
+            require_applicable(journal, entry.root, edits)
             effects = _effects(journal, entry, edits)
             if effects.risks:
                 raise _held(journal, entry, effects, settings, dry_run)
             if edits and not dry_run:
                 _apply(journal, entry, effects)
         except ConflictError as conflict:
-            advice = advice_on(conflict, "redo", merge)
-            raise FailedError(
-                f"cannot redo {summary}: {conflict}; nothing was touched{advice}"
-            ) from None
+            raise failure(conflict, "redo", summary, merge) from None
     return Reversal(summary, file_changes(edits), tuple(notes), (id,))
 
 

@@ -152,20 +152,17 @@ def _carry_out(journal: Journal, task: _Task, merge: bool, dry_run: bool) -> Rev
         )
         done = Reversal(summary, file_changes(planned.edits), tuple(planned.notes), ids)
         if dry_run:
-            rehearse(journal, root, planned.edits)
+            require_applicable(journal, root, planned.edits)
             return done
         with applying(journal, root, planned.edits, "late", may_delete_open=False):
             refs.keep_objects(journal, ids, root, planned.edits)
             _record(journal, task, planned, done)
     except ConflictError as conflict:
-        advice = advice_on(conflict, task.verb, merge)
-        raise FailedError(
-            f"cannot {task.verb} {summary}: {conflict}; nothing was touched{advice}"
-        ) from None
+        raise failure(conflict, task.verb, summary, merge) from None
     return done
 
 
-def rehearse(journal: Journal, root: str, edits: Sequence[Edit]) -> None:
+def require_applicable(journal: Journal, root: str, edits: Sequence[Edit]) -> None:
     """Raise what applying the edits would."""
     store = journal.store
     check(store, root, edits, {})
@@ -177,7 +174,12 @@ def rehearse(journal: Journal, root: str, edits: Sequence[Edit]) -> None:
             raise missing(path)
 
 
-def advice_on(conflict: ConflictError, verb: str, was_merging: bool) -> str:
+def failure(conflict: ConflictError, verb: str, summary: str, was_merging: bool) -> FailedError:
+    advice = _advice(conflict, verb, was_merging)
+    return FailedError(f"cannot {verb} {summary}: {conflict}; nothing was touched{advice}")
+
+
+def _advice(conflict: ConflictError, verb: str, was_merging: bool) -> str:
     if isinstance(conflict, InUseError):
         return ""
     if isinstance(conflict, MergeConflictError):

@@ -4,7 +4,7 @@ import random
 import re
 import subprocess
 
-from casel.harness.pipeline.channel import Channel
+from casel.harness.pipeline.steps.channel import Channel
 from casel.harness.shell.steps import steps_of
 
 

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from casel.harness.pipeline import shell_state
-from casel.harness.pipeline.channel import Channel, on_one_line
-from casel.harness.pipeline.host_calls import IN_THE_SANDBOX, Call, HostCalls, Made
-from casel.harness.pipeline.shell_state import Description, ShellState
+from casel.harness.pipeline.steps import shell_state
+from casel.harness.pipeline.steps.channel import Channel, on_one_line
+from casel.harness.pipeline.steps.host_calls import IN_THE_SANDBOX, Call, HostCalls, Made
+from casel.harness.pipeline.steps.shell_state import Description, ShellState
 from casel.harness.remembered.calls import Need
 from casel.harness.remembered.checkouts import NotCoveredError
 from casel.harness.shell.steps import Step

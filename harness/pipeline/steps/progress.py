@@ -10,8 +10,8 @@ from casel.harness.journal.changes import file_changes
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.pipeline import Options, conclude
 from casel.harness.pipeline.approvals import STEPS
-from casel.harness.pipeline.host_calls import Made
-from casel.harness.pipeline.shell_state import ShellState
+from casel.harness.pipeline.steps.host_calls import Made
+from casel.harness.pipeline.steps.shell_state import ShellState
 
 
 class Progress(NamedTuple):

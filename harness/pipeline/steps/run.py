@@ -1,8 +1,4 @@
-"""Run a command under remembered rules, step by step.
-
-Each step is confined, judged and applied like any command, so what would be held is held before a
-later step reaches outside. Only the calls that a rule covers run on the host.
-"""
+"""Run a command's steps in turn, and join their outcomes."""
 
 import os
 import shlex
@@ -14,12 +10,13 @@ from casel.harness.analysis.locations import Locations
 from casel.harness.journal import new_id, space
 from casel.harness.journal.timeline import Entry, Journal
 from casel.harness.messages import messages_for
-from casel.harness.pipeline import Options, approvals, conclude, progress, trials
+from casel.harness.pipeline import Options, approvals, conclude, trials
 from casel.harness.pipeline.commands import CommandRun
-from casel.harness.pipeline.host_calls import Call, HostCalls, Made, reply_with
-from casel.harness.pipeline.progress import Progress
-from casel.harness.pipeline.shell_state import ShellState
-from casel.harness.pipeline.step import StepShell, Stop
+from casel.harness.pipeline.steps import progress
+from casel.harness.pipeline.steps.host_calls import Call, HostCalls, Made, reply_with
+from casel.harness.pipeline.steps.progress import Progress
+from casel.harness.pipeline.steps.shell import StepShell, Stop
+from casel.harness.pipeline.steps.shell_state import ShellState
 from casel.harness.remembered.calls import Need, steering
 from casel.harness.remembered.checkouts import ForbiddenError
 from casel.harness.remembered.plan import Plan
