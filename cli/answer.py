@@ -7,7 +7,7 @@ Example:
 import argparse
 
 from casel.cli import worktrees
-from casel.cli.approve import settled
+from casel.cli.outcomes import settled
 from casel.cli.output import add_json_flag
 
 

@@ -12,9 +12,9 @@ Examples:
 import argparse
 
 from casel.cli import outcomes, remembering, worktrees
+from casel.cli.outcomes import settled
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.harness import home
-from casel.harness.actions import Request
 from casel.harness.messages import messages_for
 from casel.harness.pipeline.approvals import rules_for, waiting
 from casel.sandboxes.errors import DONE
@@ -70,12 +70,3 @@ def run(args: argparse.Namespace) -> int:
     if not args.json and not messages_for(outcome):
         say(f"approved {request.id}")
     return outcomes.report(outcome, args.json)
-
-
-def settled(request: Request | None, as_json: bool) -> int:
-    assert request
-    if as_json:
-        emit({"id": request.id, "kind": request.kind, "state": request.state})
-    else:
-        say(f"{request.state} {request.id}")
-    return DONE

@@ -13,8 +13,7 @@ import sys
 
 from casel.cli import worktrees
 from casel.cli.output import say
-from casel.cli.selection import selection_of
-from casel.cli.status import add_status_selection
+from casel.cli.selection import add_status_selection, selection_of
 from casel.harness.journal import space
 from casel.harness.rewind.patch import patch
 from casel.harness.rewind.status import summary

@@ -56,8 +56,7 @@ def run(args: argparse.Namespace) -> int:
     except BlockingIOError:
         raise FailedError("a command is running in this workspace: try again after it") from None
     with suppress(DiskFullError), apply.exclusive(journal):  # which tidies up after a crash
-        journal.database.change("VACUUM")
-        journal.database.row("PRAGMA wal_checkpoint(TRUNCATE)")
+        journal.database.shrink()
     checkouts += [checkout for each in gone for checkout in removed.free_caches(each)]
     if gone:
         say("the journals of removed worktrees stay; see `casel recover`")

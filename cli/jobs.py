@@ -22,8 +22,7 @@ def run(args: argparse.Namespace) -> int:
     jobs = summaries(workspace.journal, workspace.root)
     for job in jobs:
         if args.json:
-            keys = ("id", "running", "ports", "command", "exit_code")
-            emit({key: getattr(job, key) for key in keys})
+            emit(job._asdict())
         else:
             ports = ",".join(map(str, job.ports)) or "-"
             show(f"{job.id}  {_state(job):<10}{ports:<12} {one_line(job.command, 120)}")

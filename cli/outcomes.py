@@ -11,6 +11,7 @@ from casel.harness.pipeline.approvals import rules_for
 from casel.harness.text import cut_middle, printable
 from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Stream
+from casel.sandboxes.errors import DONE
 from casel.sandboxes.git.repository import Repository
 
 _last_output: dict[Stream, bytes] = {}  # the last byte of each stream, the latest stream last
@@ -111,3 +112,12 @@ def settle_at_prompt(workspace: Workspace, request: Request, seconds: float | No
     else:
         workspace.deny(request.id)
     return True
+
+
+def settled(request: Request | None, as_json: bool) -> int:
+    assert request
+    if as_json:
+        emit({"id": request.id, "kind": request.kind, "state": request.state})
+    else:
+        say(f"{request.state} {request.id}")
+    return DONE

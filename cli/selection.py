@@ -30,6 +30,10 @@ def add_selection(parser: argparse.ArgumentParser, point_flag: str, point_help: 
     parser.epilog = f"After `--` come paths, to mean only those; '{_EXCEPT}PATH' leaves one out."
 
 
+def add_status_selection(parser: argparse.ArgumentParser) -> None:
+    add_selection(parser, "--since", "everything after this action; 'ID^' is with it")
+
+
 def selection_of(args: argparse.Namespace, root: str) -> Selection:
     if args.point == "" or "" in args.paths or _EXCEPT in args.paths:
         raise UsageError("an id or a path is empty")

@@ -13,7 +13,12 @@ from collections.abc import Iterator, Sequence
 from casel.cli import worktrees
 from casel.cli.output import add_json_flag, emit, say, show
 from casel.cli.recover import reminders
-from casel.cli.selection import add_selection, change_lines, name_of, selection_of
+from casel.cli.selection import (
+    add_status_selection,
+    change_lines,
+    name_of,
+    selection_of,
+)
 from casel.harness.actions import Request
 from casel.harness.notify.start import failure
 from casel.harness.rewind import Selection
@@ -29,10 +34,6 @@ _MAX_LEFT_OUT = 5
 def configure(parser: argparse.ArgumentParser) -> None:
     add_status_selection(parser)
     add_json_flag(parser)
-
-
-def add_status_selection(parser: argparse.ArgumentParser) -> None:
-    add_selection(parser, "--since", "everything after this action; 'ID^' is with it")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -111,6 +112,8 @@ def lines(found: Status) -> Iterator[str]:
 def _ref_line(change: RefChange) -> str:
     name = change.ref.removeprefix("refs/").removeprefix("heads/")
     old, new = (value if value.startswith("ref: ") else value[:7] for value in change[1:])
-    if not old or not new:
-        return f"  {'git':<9}{name} was {f'made at {new}' if new else f'deleted at {old}'}"
+    if not new:
+        return f"  {'git':<9}{name} was deleted at {old}"
+    if not old:
+        return f"  {'git':<9}{name} was made at {new}"
     return f"  {'git':<9}{name} moved from {old} to {new}"

@@ -12,7 +12,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from casel.cli.output import say
-from casel.harness.home import state_home
+from casel.harness.home import state_home, workspaces_folder
 from casel.harness.jobs import registry
 from casel.harness.journal.ids import full_id
 from casel.harness.workspace import Workspace
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _stop_all() -> None:
-    projects = os.path.join(state_home(), "workspaces")
+    projects = workspaces_folder()
     names = os.listdir(projects) if os.path.isdir(projects) else []
     jobs = [job for name in names for job in registry.of_project(f"{projects}/{name}")]
     with ThreadPoolExecutor(len(jobs) or 1) as pool:

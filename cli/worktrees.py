@@ -7,7 +7,7 @@ from typing import Literal
 
 from casel.cli.output import say
 from casel.harness.actions import Event, Request
-from casel.harness.journal.ids import full_id
+from casel.harness.journal import ids
 from casel.harness.workspace import Workspace
 from casel.harness.worktrees import find
 from casel.harness.worktrees.find import Worktree
@@ -25,8 +25,8 @@ def everywhere(here: Workspace | None = None) -> list[Worktree]:
 def holder_of(typed: str) -> tuple[Worktree, str]:
     """The worktree whose journal has the id, or else this one; and the whole id."""
     worktrees = everywhere()
-    id = full_id(typed, *(each.journal for each in worktrees))
-    holder = next((each for each in worktrees if _has(each, id)), None)
+    id = ids.full_id(typed, *(each.journal for each in worktrees))
+    holder = next((each for each in worktrees if ids.has(each.journal, id)), None)
     if not holder:
         _refuse_if_elsewhere(id)
     return holder or worktrees[0], id
@@ -36,12 +36,11 @@ def here_with(typed: str | None) -> Workspace:
     """This worktree, for a command that acts on no other. An id of another one is an error."""
     here = Workspace.open()
     start = (typed or "").removesuffix("^").partition("/")[0]
-    query = "SELECT 1 FROM actions WHERE ?1 IN (id, milestone)"
-    if not start.isalnum() or here.journal.database.row(query, start):
+    if not start.isalnum() or ids.names_actions(here.journal, start):
         return here
     worktrees = everywhere(here)
-    id = full_id(start, *(each.journal for each in worktrees))
-    holder = next((each for each in worktrees if _has(each, id)), worktrees[0])
+    id = ids.full_id(start, *(each.journal for each in worktrees))
+    holder = next((each for each in worktrees if ids.has(each.journal, id)), worktrees[0])
     if not holder.is_here:
         root = existing(holder).root
         raise FailedError(f"{id} belongs to another worktree: `cd {shlex.quote(root)}` first")
@@ -55,7 +54,7 @@ def waiting_in(id: str, *, approving: bool) -> tuple[list[Worktree], str]:
     except UsageError:
         _refuse_if_elsewhere(id)
         raise
-    id = full_id(id, *(each.journal for each in worktrees), approving=approving)
+    id = ids.full_id(id, *(each.journal for each in worktrees), approving=approving)
     requests = [(each, each.journal.request(id)) for each in worktrees]
     if waiting := [each for each, request in requests if request and request.state == "waiting"]:
         return waiting, id
@@ -115,12 +114,6 @@ def place(worktree: Worktree) -> str:
 def recovery_command(worktree: Worktree) -> str:
     name = f"-- {worktree.name}" if worktree.name.startswith("-") else shlex.quote(worktree.name)
     return f"casel recover {name}"
-
-
-def _has(worktree: Worktree, id: str) -> bool:
-    journal = worktree.journal
-    query = "SELECT 1 FROM events WHERE id = ?1 UNION ALL SELECT 1 FROM events WHERE run = ?1"
-    return bool(id and (journal.database.row(query, id) or journal.request(id)))
 
 
 def _refuse_if_elsewhere(id: str) -> None:

@@ -48,7 +48,7 @@ class Call:
         os.register_at_fork(after_in_child=self._connection.close)
         client.send(self._connection, ("started",))
 
-    def end(self, *message: object) -> NoReturn:
+    def end(self, status: int) -> NoReturn:
         """Locks and pipes are let go first, so that they are free when the caller has exited."""
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         for stream in (sys.stdout, sys.stderr):
@@ -58,7 +58,7 @@ class Call:
         os.closerange(0, own)
         os.closerange(own + 1, os.sysconf("SC_OPEN_MAX"))
         with contextlib.suppress(OSError):
-            client.send(self._connection, message)
+            client.send(self._connection, ("exit", status))
         os._exit(0)
 
     def is_own_process(self) -> bool:

@@ -7,7 +7,7 @@ The exchange, each message a tuple:
   caller  (request,)         with its standard streams, its folder, and a pipe that it holds open
   fork    ("started",)       before it does anything; without this, the caller runs the call itself
   fork    ("read", size)     for input from a terminal, which the caller answers with (data,)
-  fork    ("exit", status)   or ("exec", path, argv, variables, folder)
+  fork    ("exit", status)
 """
 
 import marshal

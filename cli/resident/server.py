@@ -29,7 +29,7 @@ def main(folder: str, root: str, state: str) -> None:
     @atexit.register  # first, so that it runs last: taking the modules apart is slow in a fork
     def report() -> None:
         if call and call.is_own_process():
-            call.end("exit", status)
+            call.end(status)
 
     daemon = Daemon(folder, [root, state])
     sources = _load(daemon)

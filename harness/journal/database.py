@@ -64,6 +64,10 @@ class Database:
         with self.transaction():
             self._connection().executemany(statement, rows)
 
+    def shrink(self) -> None:
+        self.change("VACUUM")
+        self.row("PRAGMA wal_checkpoint(TRUNCATE)")
+
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """Everything outlives a crash of casel; what is `durable` outlives a power cut too."""

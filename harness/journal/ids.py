@@ -46,6 +46,17 @@ def only_match(typed: str, summaries: Mapping[str, str]) -> str:
     raise UsageError("\n  ".join([f"{typed!r} is ambiguous; it could be", *lines]))
 
 
+def has(journal: Journal, id: str) -> bool:
+    """Whether it is the whole id of an event, a run or a request."""
+    query = "SELECT 1 FROM events WHERE id = ?1 UNION ALL SELECT 1 FROM events WHERE run = ?1"
+    return bool(id and (journal.database.row(query, id) or journal.request(id)))
+
+
+def names_actions(journal: Journal, name: str) -> bool:
+    """Whether it is the whole id of an action, or a milestone's name."""
+    return bool(journal.database.row("SELECT 1 FROM actions WHERE ?1 IN (id, milestone)", name))
+
+
 def _starting_with(journal: Journal, start: str) -> Iterable[str]:
     query = " UNION ".join(
         f"SELECT {column} FROM {table} WHERE {column} BETWEEN ?1 AND ?2"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from casel.harness.journal import history, prompts
 from casel.harness.journal.history import WHOLE, Extent, Move
-from casel.harness.journal.ids import full_id
+from casel.harness.journal.ids import full_id, names_actions
 from casel.harness.journal.timeline import INCIDENTAL, TEMPORARY, Entry, Journal
 from casel.harness.rewind import Selection
 from casel.harness.rewind.by_path import narrowed
@@ -14,7 +14,6 @@ from casel.harness.text import count, one_line
 from casel.sandboxes.errors import FailedError, UsageError
 
 LATE_TRIAL = "late-trial"  # the kind of fact that names the trial which `redo` applied last
-_HAS_MILESTONE = "SELECT 1 FROM actions WHERE milestone = ?"
 CLEARED = "its versions were cleared from the journal"
 
 
@@ -64,7 +63,7 @@ def resolved(journal: Journal, typed: str) -> str:
     """The whole id. A milestone's name is never taken for an abbreviation."""
     if not typed.isprintable():
         raise UsageError(f"{typed!a} is not an id")
-    if journal.entry(typed) or journal.database.row(_HAS_MILESTONE, typed):
+    if names_actions(journal, typed):
         return typed
     run, slash, milestone = typed.partition("/")
     return full_id(run, journal) + slash + milestone
