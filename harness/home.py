@@ -7,9 +7,8 @@ from casel.sandboxes.files import is_within, path_key
 from casel.sandboxes.folders import state_home as state_home
 from casel.sandboxes.names import real_path
 
-OUTER_HOME = (
-    "CASEL_OUTER_HOME"  # the device, inode and path of the state that a person's casel reads
-)
+# Holds the device, inode and path of the state that a person's casel reads.
+OUTER_HOME = "CASEL_OUTER_HOME"
 
 
 def user_settings_file() -> str:

@@ -159,7 +159,7 @@ class _Reader:
             " WHERE state = 'expired' AND weight > ?",
             INCIDENTAL,
         )
-        self._horizon = last_expired or 0
+        self._last_expired = last_expired or 0
 
     def groups(self, events: Sequence[Event]) -> list[Group]:
         groups: list[Group] = []
@@ -239,7 +239,7 @@ class _Reader:
         )
 
     def _rewind(self, point: str, number: int) -> str:
-        if number < self._horizon or self._worktree.is_removed:
+        if number < self._last_expired or self._worktree.is_removed:
             return ""
         return f"casel undo --to {shlex.quote(point)}"
 

@@ -114,7 +114,7 @@ def load_docker_if_used(folders: Folders) -> None:
             import_module("casel.sandboxes.runners.container.runner")
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     """Load the catalogue and the shell's grammar, and compile the patterns that calls use."""
     parser_for("exec").parse_args(["-c", "true"])
     parser_for("exec").parse_args(["--", "true"])

@@ -50,7 +50,7 @@ def _load(daemon: Daemon) -> preload.Sources:
         signal.signal(number, signal.SIG_DFL)  # whatever the first caller ignored
     gc.disable()
     sources = preload.Sources(daemon.started_ns)
-    for step in (preload.load_modules, preload.rehearse):
+    for step in (preload.load_modules, preload.warm_up):
         if daemon.is_wanted():
             step()
     sources.forget_unloaded()

@@ -94,10 +94,8 @@ class _Files:
 
     def _repository_of(self, checkout: str) -> tuple[str, str]:
         """Its repository and worktree. The `.git` file that names them may be gone by now."""
-        folder, marker = (
-            os.path.join(self.root, checkout),
-            self._edits.by_path.get(f"{checkout}.git"),
-        )
+        folder = os.path.join(self.root, checkout)
+        marker = self._edits.by_path.get(f"{checkout}.git")
         if marker and marker.old and marker.old.is_file:
             target = os.fsdecode(self.store.read(marker.old.digest)).rstrip("\r\n")
             own = os.path.realpath(os.path.join(folder, target.removeprefix("gitdir: ")))
@@ -118,9 +116,8 @@ class _Files:
         for path, old, new in edits:
             assert old
             base = known.get(names[path])
-            if authorship.is_casels(
-                self._edits, path, old.digest, base, merged.get(path.removeprefix(checkout))
-            ):
+            with_markers = merged.get(path.removeprefix(checkout))
+            if authorship.is_casels(self._edits, path, old.digest, base, with_markers):
                 self.dispensable.add(path)  # the loss of a commit is judged with the history
                 continue
             if not base and self._is_tools_work(path, old):

@@ -19,18 +19,9 @@ from casel.sandboxes.names import folded
 
 # Any other key of git's settings might name a program, so it is held.
 _INERT_KEYS = (
-    *(
-        "user.",
-        "color.",
-        "advice.",
-        "init.defaultbranch",
-        "extensions.",
-        "pull.",
-        "push.",
-        "fetch.",
-        "log.",
-    ),
-    *("rebase.", "rerere.", "status.", "index.", "lfs.repositoryformatversion", "branch."),
+    *("user.", "color.", "advice.", "init.defaultbranch", "extensions.", "pull.", "push.", "log."),
+    *("fetch.", "rebase.", "rerere.", "status.", "index.", "lfs.repositoryformatversion"),
+    "branch.",
     *("core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates"),
     *("core.autocrlf", "core.eol", "core.ignorecase", "core.precomposeunicode", "core.symlinks"),
     *("core.sparsecheckout", "core.quotepath", "core.safecrlf", "core.whitespace", "core.abbrev"),

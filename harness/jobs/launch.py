@@ -14,10 +14,10 @@ from casel.sandboxes import debug
 from casel.sandboxes.base import Command, Mount, Result, Runner
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.folders import Folders
-from casel.sandboxes.runners.output import Output, feed
+from casel.sandboxes.runners.output import Output, send_input
 
 
-class Order(NamedTuple):
+class JobSpec(NamedTuple):
     """What a supervisor is to run."""
 
     job: registry.Job
@@ -26,7 +26,7 @@ class Order(NamedTuple):
     command: Command
     mounts: Sequence[Mount]
     background: bool  # nobody waits for the shell
-    patience: float  # seconds for which it is waited for to end by itself, and become no job
+    grace_seconds: float  # if it ends by itself within these, it becomes no job
     is_followed: bool  # the caller stays, and takes all output
 
 
@@ -40,7 +40,7 @@ class Launcher:
         runner: Runner,
         *,
         background: bool,
-        patience: float,
+        grace_seconds: float,
         follower: Follower | None,
     ) -> None:
         self.id = id
@@ -53,7 +53,7 @@ class Launcher:
         self._runner = runner
         self._background = background
         self._follower = follower
-        self._waiting = background, patience, follower is not None
+        self._waiting = background, grace_seconds, follower is not None
         self._channel: Connection | None = None
         self._job: registry.Job | None = None
 
@@ -61,8 +61,8 @@ class Launcher:
         job = self._start_supervisor(command)
         assert self._channel
         plain = command._replace(stdin=None, listener=None)
-        order = Order(job, self._folders, self._runner, plain, mounts, *self._waiting)
-        self._channel.send(order)
+        spec = JobSpec(job, self._folders, self._runner, plain, mounts, *self._waiting)
+        self._channel.send(spec)
         output = Output(command.listener)
         try:
             while isinstance(message := self._channel.recv(), Printed):
@@ -115,7 +115,7 @@ class Launcher:
             )
         pipe = open(writer, "wb", buffering=0)  # noqa: SIM115 - the feeding thread closes it
         if command.stdin and not self._background:
-            feed(command, pipe.write, pipe.close)
+            send_input(command, pipe.write, pipe.close)
         else:
             pipe.close()
         return self._job

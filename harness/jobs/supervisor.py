@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 from casel.harness.jobs import losses, records
 from casel.harness.jobs.follower import Detached, Printed
-from casel.harness.jobs.launch import Order
+from casel.harness.jobs.launch import JobSpec
 from casel.harness.jobs.registry import Progress
 from casel.harness.journal.timeline import Journal
 from casel.sandboxes.base import Result, Running, Stream
@@ -24,11 +24,11 @@ _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 
 
 class Supervisor:
-    def __init__(self, order: Order, channel: Connection, control: int) -> None:
-        self._order = order
+    def __init__(self, spec: JobSpec, channel: Connection, control: int) -> None:
+        self._spec = spec
         self._channel = channel
         self._control = control
-        self._journal = Journal(order.folders.state)
+        self._journal = Journal(spec.folders.state)
         self._output = Output(None)
         self._has_new_output = False
         self._printed = Result(0, "", "", timed_out=False, confined=True)
@@ -42,16 +42,16 @@ class Supervisor:
         self._timed_out = False
 
     def run(self) -> None:
-        order = self._order
+        spec = self._spec
         # The timeout is for the shell. What it leaves running has none.
-        command = order.command._replace(supervisor=self._supervise, stdin=_input, timeout=None)
+        command = spec.command._replace(supervisor=self._supervise, stdin=_input, timeout=None)
         with ExitStack() as stack:
-            stack.enter_context(losses.in_place(self._journal, order.folders).reserved())
+            stack.enter_context(losses.in_place(self._journal, spec.folders).reserved())
             threading.Thread(target=self._take_checkpoints, daemon=True).start()
             try:
-                result = order.runner.run(command, order.mounts)
+                result = spec.runner.run(command, spec.mounts)
             except (CaselError, OSError) as error:
-                result = Result(1, "", "", False, order.runner.confined, (str(error),))
+                result = Result(1, "", "", False, spec.runner.confined, (str(error),))
                 if not self._is_detached:
                     self._send(CaselError(str(error)))
                     return
@@ -61,14 +61,14 @@ class Supervisor:
             if not self._is_detached:
                 self._send(result)
             elif self._is_kept.is_set() or self._caller_keeps_it():
-                home, was_stopped = order.folders.state_home, self._kill_at is not None
-                records.finish(self._journal, home, order.job, result, was_stopped=was_stopped)
+                home, was_stopped = spec.folders.state_home, self._kill_at is not None
+                records.finish(self._journal, home, spec.job, result, was_stopped=was_stopped)
 
     def _supervise(self, running: Running) -> None:
         self._pipes = dict(running.pipes)
-        shell_ended: float | None = self._started if self._order.background else None
+        shell_ended: float | None = self._started if self._spec.background else None
         with closing(PublishedPorts(running.network)) as ports:
-            if self._order.background and not self._order.patience:
+            if self._spec.background and not self._spec.grace_seconds:
                 self._detach(0)
             while True:
                 self._wait(running)
@@ -83,7 +83,7 @@ class Supervisor:
                 if status is not None and shell_ended is None:
                     shell_ended = now
                     self._read_rest(running)
-                if shell_ended is not None and now >= shell_ended + self._order.patience:
+                if shell_ended is not None and now >= shell_ended + self._spec.grace_seconds:
                     self._detach(status or 0)
                 if status is not None and self._is_kept.is_set():
                     self._release_follower(running, status)
@@ -127,7 +127,7 @@ class Supervisor:
         running.on_output(stream, data)
         self._output.add(stream, data)
         self._has_new_output = True
-        if self._order.is_followed or not (self._is_detached or self._order.background):
+        if self._spec.is_followed or not (self._is_detached or self._spec.background):
             self._send(Printed(stream, data))
 
     def _read_rest(self, running: Running) -> None:
@@ -149,11 +149,11 @@ class Supervisor:
             self._channel.close()
 
     def _check_timeout(self, running: Running, shell_runs: bool) -> None:
-        timeout = self._order.command.timeout
+        timeout = self._spec.command.timeout
         if shell_runs and timeout and time.monotonic() > self._started + timeout:
             self._timed_out = True
             self._stop(running)
-        if not os.path.isdir(self._order.job.folder):  # nobody could find or stop it any more
+        if not os.path.isdir(self._spec.job.folder):  # nobody could find or stop it any more
             self._stop(running)
 
     def _stop(self, running: Running) -> None:
@@ -166,7 +166,7 @@ class Supervisor:
         with suppress(EOFError, OSError):
             if self._channel.recv():
                 self._is_kept.set()
-        if not (self._is_kept.is_set() and self._order.is_followed):
+        if not (self._is_kept.is_set() and self._spec.is_followed):
             self._channel.close()
         return self._is_kept.is_set()
 
@@ -188,13 +188,13 @@ class Supervisor:
         )
         if progress != self._saved:
             with suppress(OSError):  # a full disk must not end the job
-                self._order.job.save(progress)
+                self._spec.job.save(progress)
                 self._saved = progress
 
     def _take_checkpoints(self) -> None:
         """So that a file which appears between two commands can be brought back too."""
         self._is_kept.wait()
-        view, pause = losses.in_place(self._journal, self._order.folders), 0.0
+        view, pause = losses.in_place(self._journal, self._spec.folders), 0.0
         while not self._is_over.wait(max(pause, _SECONDS_BETWEEN_CHECKPOINTS)):
             started = time.thread_time()
             with suppress(CaselError, OSError):

@@ -63,9 +63,8 @@ def edits_in_place(store: Store, root: str, changes: Sequence[Change]) -> list[E
         if edit.old and change.old and edit.old.digest in store.scratch.borrowed:
             is_gone = not edit.new or edit.new.size < CHUNK
             if is_gone and edit.old.mode & stat.S_IRUSR and not store.has(edit.old.digest):
-                with suppress(
-                    OSError
-                ):  # a link needs no room, and the copy is about to be replaced
+                # A link needs no room, and the copy is about to be replaced.
+                with suppress(OSError):
                     store.adopt(edit.old, change.old)
             store.keep(edit.old, change.old)
         if edit.new and found and change.stamp and change.stamp[4] == found.st_ino:

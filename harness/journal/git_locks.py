@@ -11,7 +11,7 @@ from casel.harness.journal.store import Edit
 from casel.sandboxes.names import folded
 
 _LOCKED = ("index", "HEAD", "config", "packed-refs", "shallow", "reftable/tables.list")
-_PATIENCE = 2.0  # seconds; an editor's `git status` is over by then, a commit message is not
+_SECONDS_TO_WAIT = 2.0  # an editor's `git status` is over by then, a commit message is not
 
 
 def needed(root: str, edits: Sequence[Edit]) -> list[str]:
@@ -36,7 +36,7 @@ def needed(root: str, edits: Sequence[Edit]) -> list[str]:
 
 def take(locks: Sequence[str], owner: str) -> None:
     """Each is a link that names its owner, so that one left by a crash can be told from git's."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _SECONDS_TO_WAIT
     for lock in locks:
         while True:
             try:

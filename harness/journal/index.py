@@ -15,9 +15,8 @@ def same_entries(root: str, path: str, one: str, other: str) -> bool:
     git_folder = os.path.dirname(os.path.join(root, path))
     repository = Repository(root, hot_path=True).with_files(root, git_folder)
     try:
-        return repository.with_index(one).index.listing() == (
-            repository.with_index(other).index.listing()
-        )
+        first, second = (repository.with_index(file).index.listing() for file in (one, other))
+        return first == second
     except GitError:
         return False
 

@@ -24,6 +24,7 @@ from casel.sandboxes.git.refs import STASH, head
 
 Moves = dict[str, tuple[str, str]]
 REMOTES = "refs/remotes/"
+_REF_FILES = ("refs/", "reftable/", "packed-refs")
 
 
 def remember(journal: Journal, entry: Entry) -> None:
@@ -95,11 +96,7 @@ def translated(journal: Journal, root: str, parts: Sequence[Part], notes: list[s
 def _ref_storage(path: str) -> str | None:
     """The repository, if the path is one of those in which it keeps its refs."""
     found = in_git(path)
-    if (
-        found
-        and not found.worktree
-        and found.name.startswith(("refs/", "reftable/", "packed-refs"))
-    ):
+    if found and not found.worktree and found.name.startswith(_REF_FILES):
         return found.repository
     return None
 
@@ -121,9 +118,8 @@ def _states(
         is_new = old_files[repository].get("HEAD", True) is None
         if after.exists and not is_new and not looks_built(repository):
             with store.scratch.session():
-                rebuild(
-                    after.folder, old_files[repository], store, scratch := store.scratch.new_path()
-                )
+                scratch = store.scratch.new_path()
+                rebuild(after.folder, old_files[repository], store, scratch)
                 yield repository, GitState(scratch), after
 
 

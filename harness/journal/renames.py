@@ -22,7 +22,7 @@ def open_journal(root: str) -> Journal:
     os.makedirs(parent := home.workspaces_folder(), 0o700, exist_ok=True)
     here = marker.identify(root)
     with locked(f"{parent}.lock"):
-        _hand_over(folder, root)
+        _follow_moved_folder(folder, root)
         if has_journal(folder) and is_replaced(folder, root):
             _set_aside(folder, root)
         if here.born and not has_journal(folder):
@@ -82,7 +82,7 @@ def _set_aside(folder: str, root: str) -> None:
         os.rename(f"{aside}/hosts", f"{folder}/hosts")
 
 
-def _hand_over(folder: str, root: str) -> None:
+def _follow_moved_folder(folder: str, root: str) -> None:
     """After `mv app app.old; git clone`, the journal belongs to the folder beside the new one."""
     stored = marker.read(folder)
     if not stored or not stored.workspace.born:
@@ -91,9 +91,8 @@ def _hand_over(folder: str, root: str) -> None:
         for entry in entries:
             if entry.path != root and entry.inode() == stored.workspace.inode:
                 state = home.state_folder(entry.path)
-                if system.birth_time(entry.path) == stored.workspace.born and not has_journal(
-                    state
-                ):
+                is_same = system.birth_time(entry.path) == stored.workspace.born
+                if is_same and not has_journal(state):
                     move_state(folder, state)
 
 

@@ -33,21 +33,21 @@ def start(
     logs = [path for path in named if not os.path.lexists(f"{root}/{path}")]
     if runner.confined and (reason := _would_create_protected(logs)):
         return write(journal, ended(entry, "refused", reason))
-    patience = _SECONDS_FOR_A_REMOVAL if command.removes else 0.0
+    grace_seconds = _SECONDS_FOR_A_REMOVAL if command.removes else 0.0
     folders = folders_of(journal, root)
     launcher = Launcher(
         new_id(),
         folders,
         runner,
         background=options.background,
-        patience=patience,
+        grace_seconds=grace_seconds,
         follower=options.follower,
     )
     command = command._replace(joins_jobs=True, read_only=protected_paths(journal, root))
     temporary.note_job_output(journal, command)
     with closing(launcher):
         view = trials.in_place(journal, root, launcher)
-        if options.background and not patience:
+        if options.background and not grace_seconds:
             attempt = Attempt(view.start(command), backend=view.name, in_place=True)
         else:
             attempt = trials.attempt(journal, entry, view, command)

@@ -124,7 +124,8 @@ def measured_paths(effects: Effects) -> list[str]:
 def describe(risks: Sequence[Risk]) -> str:
     first = risks[0]
     more = f", and {count(len(risks) - 1, 'more thing')} at stake" if len(risks) > 1 else ""
-    return f"it {first.what}{f' ({first.path})' if first.path else ''}{more}"
+    where = f" ({first.path})" if first.path else ""
+    return f"it {first.what}{where}{more}"
 
 
 def at_stake(risks: Sequence[Risk]) -> tuple[str, ...]:

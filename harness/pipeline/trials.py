@@ -81,7 +81,7 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
 
 
 def may_work_in_place(sandbox: Sandbox) -> bool:
-    """Without mounts, a worktree does for a command that is tied to the workspace's own path."""
+    """Without mounts, a worktree does for a command that could reach the real workspace anyway."""
     return sandbox.name == "in-place" or not sandbox.runner.can_mount
 
 

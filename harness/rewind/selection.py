@@ -21,7 +21,7 @@ class Chosen(NamedTuple):
     moves: list[Move]
     others: Sequence[Entry] = ()  # among the same actions, but with nothing to take back
     title: str = ""  # where a count of the actions would say too little
-    is_stretch: bool = False  # of time, in which jobs and builds went on too
+    is_period: bool = False  # a span of time, in which jobs and builds went on too
     when: str = ""  # follows the count, such as "after 3fa9c1d2"
 
     def with_moves(self, moves: list[Move]) -> "Chosen":
@@ -142,7 +142,7 @@ def _prompt(journal: Journal, root: str, turn: str, verb: str) -> Chosen:
     moves = _all_applied(journal, title, entries, verb)
     if (event := prompts.find(journal, id)) and event.summary:
         title += f' "{one_line(event.summary, 60)}"'
-    return Chosen(moves, [e for e in entries if e.state == "dropped"], title, is_stretch=True)
+    return Chosen(moves, [e for e in entries if e.state == "dropped"], title, is_period=True)
 
 
 def _latest_turn(journal: Journal, root: str, selection: Selection) -> list[Entry]:
@@ -219,7 +219,7 @@ def _since(journal: Journal, root: str, typed: str) -> Chosen:
     if prompts.turn_of(journal, id):
         when = f"from the prompt {id} on"
     others = [entry for entry in entries if entry.state == "dropped"]
-    return Chosen([], others, is_stretch=True, when=when).with_moves(moves)
+    return Chosen([], others, is_period=True, when=when).with_moves(moves)
 
 
 def _event_of(journal: Journal, id: str, *, first: bool) -> int:

@@ -54,10 +54,8 @@ class Status(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         found = self.summary
-        of_request, of_job = (
-            ("id", "kind", "summary", "reason"),
-            ("id", "running", "ports", "command"),
-        )
+        of_request = ("id", "kind", "summary", "reason")
+        of_job = ("id", "running", "ports", "command")
         return {
             "changes": [change._asdict() for change in found.changes],
             "also_edited": found.also_edited,

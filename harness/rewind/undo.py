@@ -135,9 +135,9 @@ def _way_back(journal: Journal, number: int, *, expired_ok: bool = False) -> _Ta
     now = history.extents(journal, (move.entry for move in made))
     moves = [move.reversed() for move in made if now[move.entry.action.id] == move.after]
     if len(moves) < len(made):
-        return _Task("redo", Chosen(moves, is_stretch=True), (), number) if moves else None
+        return _Task("redo", Chosen(moves, is_period=True), (), number) if moves else None
     instead = [edit.reversed() for edit in history.made_instead(event)]
-    return _Task("redo", Chosen(moves, (), event.summary, is_stretch=True), instead, number)
+    return _Task("redo", Chosen(moves, (), event.summary, is_period=True), instead, number)
 
 
 def _carry_out(journal: Journal, task: _Task, merge: bool, dry_run: bool) -> Reversal:
@@ -148,7 +148,7 @@ def _carry_out(journal: Journal, task: _Task, merge: bool, dry_run: bool) -> Rev
     ids = tuple(move.entry.action.id for move in moves)
     try:
         planned = plan(
-            journal, moves, task.instead, merges=merge, spares_output=task.chosen.is_stretch
+            journal, moves, task.instead, merges=merge, spares_output=task.chosen.is_period
         )
         done = Reversal(summary, file_changes(planned.edits), tuple(planned.notes), ids)
         if dry_run:
@@ -208,7 +208,7 @@ def _record(journal: Journal, task: _Task, planned: Plan, done: Reversal) -> Non
     # What the person had taken back already is not for a bare redo to bring back.
     untouched = [Edit(path, None, None) for path in planned.done if verb == "undo"]
     data = history.event_data(verb, moves, [*planned.instead, *untouched])
-    is_plain = len(data) == 1 and not task.chosen.is_stretch
+    is_plain = len(data) == 1 and not task.chosen.is_period
     data["paths"] = [change.path for change in done.changes]
     journal.log(Event(verb, done.summary, last, run=moves[0].entry.action.run, data=data))
     number = journal.last_number()

@@ -31,7 +31,7 @@ class RemoteRefs(NamedTuple):
     ids: dict[str, str]
 
 
-def rehearse(run: Run, arguments: Sequence[str]) -> tuple[list[Update], Result]:
+def dry_run(run: Run, arguments: Sequence[str]) -> tuple[list[Update], Result]:
     """`arguments` start with `push`. Nothing is sent."""
     result = run([*arguments, "--dry-run", "--porcelain", "--no-quiet"])
     rows = (line.split("\t") for line in result.stdout.split("\n") if line[1:2] == "\t")

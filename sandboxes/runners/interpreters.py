@@ -13,6 +13,7 @@ from casel.sandboxes.runners.mount_table import MountTable
 
 _COPY = ".python"
 _MAX_DEPTH = 3
+_PASSED_OVER = (".git", "node_modules")
 
 
 def copy_into_environments(table: MountTable, home: str) -> list[str]:
@@ -41,10 +42,7 @@ def _environments(folder: str, depth: int = 0) -> Iterator[str]:
     elif depth < _MAX_DEPTH:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in list(entries):
-                if entry.is_dir(follow_symlinks=False) and entry.name not in (
-                    ".git",
-                    "node_modules",
-                ):
+                if entry.is_dir(follow_symlinks=False) and entry.name not in _PASSED_OVER:
                     yield from _environments(entry.path, depth + 1)
 
 

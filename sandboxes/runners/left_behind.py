@@ -17,9 +17,8 @@ def remove_mount_points(
         for mount in mounts:
             if mount.target.startswith(f"{top.target}/"):
                 made = f"{top.layer}/upper{mount.target.removeprefix(top.target)}"
-                if not os.path.isdir(made) and table.stays_private(
-                    top.target, os.path.dirname(made)
-                ):
+                folder = os.path.dirname(made)
+                if not os.path.isdir(made) and table.stays_private(top.target, folder):
                     remove_tree(made)
 
 

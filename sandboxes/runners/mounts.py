@@ -191,11 +191,8 @@ class FileSystem:
     @contextmanager
     def _without_repository_tokens(self) -> Iterator[None]:
         path = f"{os.path.realpath(common_folder(self.root))}/config"
-        if (
-            not self.git.may_have_tokens
-            or may_use_credentials(self._policy)
-            or self._is_allowed(path)
-        ):
+        hides_tokens = self.git.may_have_tokens and not may_use_credentials(self._policy)
+        if not hides_tokens or self._is_allowed(path):
             yield
             return
         from casel.sandboxes.runners.repository_tokens import tokens_withheld

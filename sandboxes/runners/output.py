@@ -68,7 +68,9 @@ class WithoutRepeats:
             self._listener(stream, b"".join(lines))
 
 
-def feed(command: Command, write: Callable[[bytes], object], close: Callable[[], object]) -> None:
+def send_input(
+    command: Command, write: Callable[[bytes], object], close: Callable[[], object]
+) -> None:
     """Send the command's input in the background: its source may never end."""
 
     def send(chunks: Iterator[bytes]) -> None:

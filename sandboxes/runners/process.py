@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 from casel.sandboxes import debug
 from casel.sandboxes.base import Command, Listener, Result, Stream
-from casel.sandboxes.runners.output import CHUNK, Deadline, Output, feed
+from casel.sandboxes.runners.output import CHUNK, Deadline, Output, send_input
 
 _LINGER = 1.0  # seconds for which a daemon may hold the pipes after the command ended
 
@@ -58,7 +58,7 @@ def finish(
 
     output = Output(command.listener)
     if pipe := process.stdin:
-        feed(command, lambda chunk: (pipe.write(chunk), pipe.flush()), pipe.close)
+        send_input(command, lambda chunk: (pipe.write(chunk), pipe.flush()), pipe.close)
     try:
         with Deadline(command.timeout, stop) as deadline:
             if command.supervisor:

@@ -116,11 +116,11 @@ class Listing:
     def to_recheck(self) -> set[str]:
         return {path for path, _ in self._select("recheck")}
 
-    def ties(self) -> dict[str, Entry]:
-        """The paths that were given to `add_ties`, and are still listed."""
+    def leading_back(self) -> dict[str, Entry]:
+        """The listed paths that could lead a command from the copy to the source."""
         return dict(self._select("path IN (SELECT path FROM ties)"))
 
-    def add_ties(self, paths: Iterable[str]) -> None:
+    def note_leading_back(self, paths: Iterable[str]) -> None:
         with _like_a_file(), self._database as database:
             rows = ([os.fsencode(path)] for path in paths)
             database.executemany("INSERT OR IGNORE INTO ties VALUES (?)", rows)

@@ -132,7 +132,7 @@ class Mirror:
             self.listing.close()
             self.listing = self._open(file)
         else:
-            self._distrust(found, interrupted="")
+            self._mark_stale(found, interrupted="")
 
     def _own_dependencies(self) -> Iterator[str]:
         """Those in the copy whose parent is a real folder of the source."""
@@ -147,7 +147,7 @@ class Mirror:
     def source_differences(self, *, scans: bool = False) -> Differences:
         """Where the source may differ from the copy. With `scans`, the feed is not relied on."""
         changed = self._ask_feed(self.source, "position")
-        paths = None if scans or changed.paths is None else changed.paths
+        paths = None if scans else changed.paths
         if paths is not None:
             paths |= self.listing.to_recheck()
         known, now = self._listed_and_found(self.source, paths)
@@ -177,10 +177,10 @@ class Mirror:
         self, top: str, paths: set[str] | None
     ) -> tuple[dict[str, Entry], dict[str, Stamp]]:
         """For the source or the copy: at a feed's `paths`, or wherever a scan finds a change."""
+        side: Literal["source", "copy"] = "copy" if top == self.copy else "source"
         if paths is None:
             with debug.timed("view", "scan %s", top):
                 found = scan(top, self._left_out)
-                side: Literal["source", "copy"] = "copy" if top == self.copy else "source"
                 paths = self.listing.differing(side, found) | self.listing.to_recheck()
                 return self.listing.at(paths), {p: found[p] for p in paths if p in found}
         touched = {path.removesuffix("/.") for path in paths if path.endswith("/.")}
@@ -190,9 +190,7 @@ class Mirror:
             entry = listed.get(folder, _UNKNOWN)
             # Another mode may have made all that is in it readable, or unreadable.
             with suppress(PermissionError):
-                if stamp_at(f"{top}/{folder}") == (
-                    entry.copy if top == self.copy else entry.source
-                ):
+                if stamp_at(f"{top}/{folder}") == getattr(entry, side):
                     continue
             whole.add(folder)
         tops = topmost(whole)
@@ -207,10 +205,10 @@ class Mirror:
             )
         changed = self._ask_feed(self.copy, "copy_position")
         if changed.position:  # without a feed, that is not worth a third scan
-            self._distrust(self._copy_differences(changed.paths), copy_position=changed.position)
+            self._mark_stale(self._copy_differences(changed.paths), copy_position=changed.position)
         self.update(self.source_differences())
 
-    def _distrust(self, differences: list[Difference], **facts: str) -> None:
+    def _mark_stale(self, differences: list[Difference], **facts: str) -> None:
         """Have the next update replace these paths of the copy."""
         entries = {path: Entry(known.source, None, True) for path, known, _ in differences}
         self.listing.save(entries, **facts)
@@ -229,9 +227,8 @@ class Mirror:
         paths = []
         for path, _, now in differences.paths:
             with suppress(PermissionError):
-                if now and (
-                    now[3] > looked_ns - TICK_NS or stamp_at(f"{self.source}/{path}") != now
-                ):
+                is_recent = now and now[3] > looked_ns - TICK_NS
+                if is_recent or (now and stamp_at(f"{self.source}/{path}") != now):
                     paths.append(path)
         gone = (path for path in paths if not os.path.lexists(self.place_of(path)))
         self.listing.save({path: Entry(None, None, True) for path in gone})
@@ -290,14 +287,16 @@ class Mirror:
                     entries[path] = Entry(now, stamp_at(self.place_of(path)), recheck)
                 else:
                     entries[path] = Entry(now, None, True) if now else None
-        self.listing.add_ties(p for p, _, now in differences.paths if now and self._may_tie(p, now))
+        self.listing.note_leading_back(
+            p for p, _, now in differences.paths if now and self._may_lead_back(p, now)
+        )
         facts = {"position": differences.position, "checkpoint_of": checkpoint_of}
         if entries:
             self._last_write = time.time_ns()
             facts["updated"] = str(self._last_write)
         self.listing.save(entries, **facts)
 
-    def _may_tie(self, path: str, stamp: Stamp) -> bool:
+    def _may_lead_back(self, path: str, stamp: Stamp) -> bool:
         """Whether it could lead a command from the copy back to the source."""
         if not stat.S_ISLNK(stamp[0]):
             return os.path.basename(path) in _HOLD_ABSOLUTE_PATHS
@@ -325,7 +324,7 @@ class Mirror:
         found += self._copy_differences(None if scans else changed.paths)
         if folder := _unreadable_folder(found):
             raise FailedError(f"it made {folder}/ unreadable, so nothing was applied")
-        self._distrust(found, valid=self._validity, copy_position=changed.position)
+        self._mark_stale(found, valid=self._validity, copy_position=changed.position)
 
     def accept(self, path: str, *, is_equivalent: bool = True) -> None:
         """A file of the copy was adapted. Unless `is_equivalent`, the next update replaces it."""

@@ -46,7 +46,7 @@ class Worktree:
                 mirror.update_for_trial()
             is_confined = self.runner.confined
             can_be_tried = self.runner.can_mount or (command.needs_trial and is_confined)
-            if can_be_tried or not _is_tied(command, mirrors[0], is_confined):
+            if can_be_tried or not _can_reach_workspace(command, mirrors[0], is_confined):
                 self._adapt_git(mirrors, command)
                 with self._with_temporary_folders(command, mirrors, place) as trial:
                     yield trial
@@ -94,8 +94,8 @@ class Worktree:
         stdout = trial.result.stdout.replace(copy, self._root)
         stderr = trial.result.stderr.replace(copy, self._root)
         result = trial.result._replace(stdout=stdout, stderr=stderr)
-        is_tied = self.runner.confined and any(_names(c, copy) for c in trial.changes)
-        return trial._replace(result=result, names_the_copy=is_tied)
+        names_it = self.runner.confined and any(_names(c, copy) for c in trial.changes)
+        return trial._replace(result=result, names_the_copy=names_it)
 
     def _run(self, command: Command, mirrors: list[Mirror], own: Sequence[Mount] = ()) -> Trial:
         mounts = [*(Mount(mirror.copy, mirror.source) for mirror in mirrors), *own]
@@ -155,7 +155,7 @@ def _names(change: Change, folder: str) -> bool:
         return os.fsencode(folder) in file.read(CHUNK)
 
 
-def _is_tied(command: Command, mirror: Mirror, is_confined: bool) -> bool:
+def _can_reach_workspace(command: Command, mirror: Mirror, is_confined: bool) -> bool:
     """Whether the command, run at another path, could still reach the real workspace."""
     root = mirror.source
     # `rm` or `git clean` takes no path from an environment, and if confined could not write there.
@@ -166,7 +166,7 @@ def _is_tied(command: Command, mirror: Mirror, is_confined: bool) -> bool:
     from_home = os.path.relpath(root, os.path.expanduser("~"))
     if any(root in word or f"/{from_home}" in word or "../" in word for word in words):
         return True
-    for path, entry in mirror.listing.ties().items():
+    for path, entry in mirror.listing.leading_back().items():
         folder, name = os.path.split(path)
         mode = entry.source[0] if entry.source else 0
         if name in ("pyvenv.cfg", "CMakeCache.txt") and may_use_environments:

@@ -17,7 +17,7 @@ from casel.harness.remembered import pushes
 from casel.harness.remembered.calls import Need
 from casel.harness.remembered.checkouts import NotCoveredError
 from casel.sandboxes.base import Command, Result, SandboxPolicy
-from casel.sandboxes.git.pushes import Update, rehearse, remote_refs
+from casel.sandboxes.git.pushes import Update, dry_run, remote_refs
 from casel.sandboxes.git.repository import Repository
 from casel.sandboxes.runners.plain import Plain
 
@@ -71,9 +71,9 @@ class HostCalls:
     ) -> str | None:
         """git says what it would push, and the remote which branch is its default."""
         assert need.push
-        updates, rehearsal = rehearse(run, arguments)
+        updates, tried = dry_run(run, arguments)
         if not updates:
-            return reply_with(rehearsal._replace(stdout=""))
+            return reply_with(tried._replace(stdout=""))
         for url in need.push.urls:
             refs, listing = remote_refs(run, url, [update.target for update in updates])
             if listing.exit_code:

@@ -17,7 +17,7 @@ from casel.sandboxes.errors import CaselError
 from casel.sandboxes.runners.connections import Connections, from_snmp
 from casel.sandboxes.runners.container.engine import received
 from casel.sandboxes.runners.container.instance import Instance
-from casel.sandboxes.runners.output import feed
+from casel.sandboxes.runners.output import send_input
 
 _MAX_REPORT_BYTES = 1 << 16
 # Process ids may be shared with other containers, but the id of the first mount is not.
@@ -94,7 +94,7 @@ class Execution:
         with instance.engine.errors("the command did not start in its container"):
             self._stream = self._start(script, dict(env))
         if command.stdin:
-            feed(command, self._stream.sendall, lambda: self._stream.shutdown(socket.SHUT_WR))
+            send_input(command, self._stream.sendall, lambda: self._stream.shutdown(socket.SHUT_WR))
         else:
             with suppress(OSError):
                 self._stream.shutdown(socket.SHUT_WR)

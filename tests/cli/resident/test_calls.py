@@ -330,7 +330,7 @@ def test_nothing_that_is_loaded_ahead_reads_a_callers_variables(tmp_path):
         type(os.environ).__getitem__ = spy
         from casel.cli.resident import preload
         preload.load_modules()
-        preload.rehearse()
+        preload.warm_up()
     """
     read = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "CASEL_HOME" in read

@@ -168,7 +168,7 @@ def test_what_a_person_does_to_refs_during_a_trial_stands(root, command, person,
 
 @pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])
 def test_gits_locks_are_respected(workspace, root, lock, monkeypatch):
-    monkeypatch.setattr("casel.harness.journal.git_locks._PATIENCE", 0.05)
+    monkeypatch.setattr("casel.harness.journal.git_locks._SECONDS_TO_WAIT", 0.05)
     workspace.execute("echo two >> a; git commit -qam two")
     (root / ".git" / lock).touch()
     with pytest.raises(FailedError, match="held by a git command"):

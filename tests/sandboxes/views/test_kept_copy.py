@@ -90,9 +90,9 @@ def test_only_what_can_lead_out_of_the_copy_is_looked_at_for_ties(folders):
     with mirrors_in(folders.state, folders) as (mirror,):
         mirror.update_for_trial()
         Path(folders.root, "far").unlink()
-        assert set(mirror.listing.ties()) == {"far", "lib/root", "round", "lib/pyvenv.cfg"}
+        assert set(mirror.listing.leading_back()) == {"far", "lib/root", "round", "lib/pyvenv.cfg"}
         mirror.update_for_trial()
-        assert "far" not in mirror.listing.ties()
+        assert "far" not in mirror.listing.leading_back()
 
 
 def test_a_touched_folder_does_not_stand_for_all_that_is_in_it(folders):
