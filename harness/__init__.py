@@ -1,4 +1,4 @@
-"""What happens to one action, and the commands that people type.
+"""What happens to one action: it is routed, tried, measured, applied and journaled.
 
 Invariant: the workspace changes only through the journal, so every change can be undone.
 """

@@ -177,6 +177,9 @@ class Outcome(NamedTuple):
     def ran_in_place(self) -> bool:
         return self.backend in ("host", "in-place")
 
+    def with_notes(self, *notes: str) -> "Outcome":
+        return self._replace(notes=(*self.notes, *notes))
+
     def as_json(self) -> dict[str, Any]:
         changes = [change._asdict() for change in self.changes]
         return {**self._asdict(), "changes": changes, "hosts": self.hosts._asdict()}

@@ -145,7 +145,7 @@ class Workspace:
         if outcome.status == "pending":
             outcome = approvals.leave_waiting(self.journal, self.root, outcome)
         if warning := space.keep_under(self.journal, self.settings.journal.max_megabytes * 10**6):
-            return outcome._replace(notes=(*outcome.notes, warning))
+            return outcome.with_notes(warning)
         return outcome
 
     def _propose(self, action: Action, options: Options) -> Outcome:

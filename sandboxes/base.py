@@ -115,6 +115,9 @@ class Result(NamedTuple):
     reached_out: bool = False  # it may have used the network, a port or a writable path
     hosts: Hosts = Hosts()
 
+    def with_notes(self, *notes: str) -> Result:
+        return self._replace(notes=(*self.notes, *notes))
+
 
 class Mount(NamedTuple):
     """Show the folder or file `source` at `target`. Later mounts go on top of earlier ones."""

@@ -34,6 +34,12 @@ def folder_of(state_home: str, name: str) -> str:
     return os.path.join(state_home, "resident", name)
 
 
+def python_variables() -> dict[str, str]:
+    """A process that outlives its caller gets none of that caller's secrets."""
+    needed = ("PYTHON", "LANG", "LC_", "LD_", "HOME")
+    return {key: value for key, value in os.environ.items() if key.startswith(needed)}
+
+
 def connect(folder: str, timeout: float) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     try:

@@ -34,14 +34,7 @@ _IN_GIT = frozenset(
 _GIT_NOTES = ("ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE", "info/refs", "gc.log")
 _PROSE_ENDINGS = (".md", ".markdown", ".rst", ".adoc")
 _PROSE_NAMES = (
-    "LICENSE",
-    "LICENCE",
-    "COPYING",
-    "NOTICE",
-    "AUTHORS",
-    "CHANGELOG",
-    "CHANGES",
-    "README",
+    *("LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS", "CHANGELOG", "CHANGES", "README"),
 )
 _TEST_DATA = frozenset(("test", "tests", "testdata", "fixtures", "__fixtures__", "__tests__"))
 

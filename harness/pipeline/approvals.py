@@ -101,12 +101,12 @@ def leave_waiting(journal: Journal, root: str, held: Outcome) -> Outcome:
         return deny(journal, held.id, _NOBODY_TO_ASK)
     from casel.harness.notify.start import announce, failure
 
-    held = held._replace(notes=(*held.notes, *how_to_remember(journal.request(held.id))))
+    held = held.with_notes(*how_to_remember(journal.request(held.id)))
     has_failed = failure()
     announce(journal, root, held.id)
     if has_failed:
         note = "the user's notify command failed last time; `casel pending` says why"
-        return held._replace(notes=(*held.notes, note))
+        return held.with_notes(note)
     return held
 
 
@@ -204,7 +204,7 @@ def _apply_trial(journal: Journal, request: Request, entry: Entry) -> Outcome:
 
     notes = temporary.apply(journal, edits, temporary.held(journal, request.id), apply_edits)
     temporary.drop_held(journal, request.id)
-    return done.outcome._replace(notes=(*done.outcome.notes, *notes))
+    return done.outcome.with_notes(*notes)
 
 
 def _still_applies(journal: Journal, root: str, edit: Edit) -> bool:

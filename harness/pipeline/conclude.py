@@ -150,7 +150,7 @@ def _apply(
 
 
 def _with_notes(entry: Entry, notes: Sequence[str]) -> Entry:
-    return entry._replace(outcome=entry.outcome._replace(notes=(*entry.outcome.notes, *notes)))
+    return entry._replace(outcome=entry.outcome.with_notes(*notes))
 
 
 def _on_possible_saves(entry: Entry, effects: Effects, decision: Decision) -> list[str]:
@@ -205,8 +205,7 @@ def take_back(
     if not request:
         # Nothing tells the command's edits from those that a person made at the same time.
         note = f"its changes were taken back; `casel redo {entry.action.id}` returns them"
-        outcome = entry.outcome._replace(notes=(*entry.outcome.notes, note))
-        entry = entry._replace(state="reversed", weight=PRECIOUS, outcome=outcome)
+        entry = _with_notes(entry, [note])._replace(state="reversed", weight=PRECIOUS)
     try:
         with exclusive(journal):
             back = possible(journal.store, entry.root, [e.reversed() for e in entry.edits], [])

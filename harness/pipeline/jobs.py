@@ -57,7 +57,7 @@ def start(
         # As in a shell, a job outlives a command that failed.
         if outcome.status not in ("committed", "discarded") or outcome.rejected:
             note = "the processes that it started were ended: start them again afterwards"
-            return outcome._replace(notes=(*outcome.notes, note))
+            return outcome.with_notes(note)
         with journal.database.transaction():
             authorship.note_job_output(journal, root, logs)
             running = _record(journal, outcome.id, launcher.id)

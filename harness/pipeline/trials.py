@@ -74,7 +74,7 @@ def attempt(journal: Journal, entry: Entry, sandbox: Sandbox, command: Command) 
             return Attempt(trial.result, backend=trial.backend)
         found = collect.from_trial(journal.store, root, trial.changes, first_index, started)
         in_tmp = temporary.from_trial(journal, trial, command, found.edits, started)
-        result = trial.result._replace(notes=trial.result.notes + found.notes + in_tmp.notes)
+        result = trial.result.with_notes(*found.notes, *in_tmp.notes)
         return Attempt(
             result, found.edits, found.stamps, found.conflicts, found.times, trial.backend
         )._replace(temporary=in_tmp, names_the_copy=trial.names_the_copy)
@@ -100,7 +100,7 @@ def _made_in_place(journal: Journal, entry: Entry, trial: Trial, last_event: int
     journal.save(
         entry._replace(state="applied" if edits else "dropped", edits=edits, weight=PRECIOUS)
     )
-    result = trial.result._replace(notes=(*trial.result.notes, *notes))
+    result = trial.result.with_notes(*notes)
     return Attempt(result, edits, backend=trial.backend, in_place=True)
 
 

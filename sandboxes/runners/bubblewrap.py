@@ -220,7 +220,7 @@ def _start(
     if not ran and not result.timed_out and child.returncode >= 0:
         raise StartError(" ".join(result.stderr.split())[-400:])
     if has_left_processes:
-        result = result._replace(notes=(*result.notes, process.LEFT_RUNNING))
+        result = result.with_notes(process.LEFT_RUNNING)
     return result, connections
 
 

@@ -59,7 +59,7 @@ def with_hints(
     notes = [note for kind in kinds for note in islice(kind, _MAX_OF_A_KIND)]
     if notes and result.exit_code:
         notes.append("or ask to run it outside the sandbox, with `casel exec --host`")
-    return result._replace(notes=(*result.notes, *files.notes, *notes))
+    return result.with_notes(*files.notes, *notes)
 
 
 def with_unconfined_hints(command: Command, result: Result, env: Mapping[str, str]) -> Result:
@@ -67,7 +67,7 @@ def with_unconfined_hints(command: Command, result: Result, env: Mapping[str, st
     notes = [*islice(_Evidence(command, result).withheld_variables(env), _MAX_OF_A_KIND)]
     if command.policy.hide:
         notes.append("`hide` under [sandbox] has no effect, because the command was not confined")
-    return result._replace(notes=(*result.notes, *notes))
+    return result.with_notes(*notes)
 
 
 class _Evidence:

@@ -72,7 +72,7 @@ class Seatbelt:
             reached_out = command.may_reach_out or bool(command.policy.ports)
             result = gateway.added_to(result._replace(reached_out=reached_out))
         if "sandbox_apply" in result.stderr:
-            result = result._replace(notes=(*result.notes, _NESTED))
+            result = result.with_notes(_NESTED)
         return with_hints(command, result, prepared.files, env, _failures(command, result, reach))
 
     def _access(self, command: Command, rules: PathRules) -> dict[str, str]:

@@ -82,9 +82,7 @@ def _connect(folders: Folders) -> socket.socket:
     except (FileNotFoundError, ConnectionRefusedError):
         module = "casel.sandboxes.views.feed_server"
         argv = [sys.executable, "-P", "-m", module, folder, folders.root, folders.state]
-        needed = ("PYTHON", "LANG", "LC_", "LD_", "HOME")
-        env = {key: value for key, value in os.environ.items() if key.startswith(needed)}
-        if not daemon.start(folder, argv, env):
+        if not daemon.start(folder, argv, daemon.python_variables()):
             raise
     # It starts sooner than a scan ends.
     deadline = time.monotonic() + _START_SECONDS

@@ -96,7 +96,7 @@ class InPlace:
             scans = feed.may_miss_writes_of(command.argv[-1])
             changes, notes, _ = self._changes_by_command(mirrors, scans=scans)
             notes += self._advice(mirrors)
-            result = result._replace(notes=(*result.notes, *notes))
+            result = result.with_notes(*notes)
             if self.runner.can_mount and system.BIRTH_TIMES_ARE_FIXED:
                 changes = _without_arrivals(changes, started)
             after = {c.path for c in changes if c.new and open_elsewhere(c.new, for_writing=True)}

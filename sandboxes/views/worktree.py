@@ -79,7 +79,7 @@ class Worktree:
             f"the container has its own {path}; yours is neither seen nor changed"
             for path in [*staying, *named][:1]
         ]
-        result = trial.result._replace(notes=(*trial.result.notes, *notes))
+        result = trial.result.with_notes(*notes)
         return trial._replace(result=result, changes=changes)
 
     def _at_another_path(self, command: Command, mirrors: list[Mirror]) -> Trial:
@@ -114,7 +114,7 @@ class Worktree:
                 same_inode = kept_inode(change, known.copy, now, started)
                 changes.append(change._replace(same_inode=same_inode))
         advice = feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
-        return Trial(result._replace(notes=(*result.notes, *advice)), changes, self.name)
+        return Trial(result.with_notes(*advice), changes, self.name)
 
     def _adapt_git(self, mirrors: list[Mirror], command: Command) -> None:
         checkout, repository = mirrors[0], mirrors[-1]

@@ -66,7 +66,7 @@ def load(journal: Journal, held: str, options: Options) -> tuple[Entry, Progress
 def without_the_rest(journal: Journal, approved: Outcome) -> Outcome:
     """Say so in the journal too, where a run that has waited reads the outcome."""
     note = "this was one part of a command, and the rest has not run: run that again"
-    outcome = approved._replace(notes=(*approved.notes, note))
+    outcome = approved.with_notes(note)
     with journal.database.transaction():
         journal.forget(STEPS, outcome.id)
         if entry := journal.entry(outcome.id):

@@ -192,7 +192,7 @@ class StepsRun:
         note = "the rest of the command has not run; it follows once this is approved"
         if options.permit or options.check:
             note = "the rest of the command has not run; run it again once this is approved"
-        return self._apart(held._replace(notes=(*held.notes, note)))
+        return self._apart(held.with_notes(note))
 
     def _whole(self) -> Entry:
         """The command as one action, but for its edits."""

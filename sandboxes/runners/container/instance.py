@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from docker.errors import NotFound
 
-from casel.sandboxes import debug
+from casel.sandboxes import daemon, debug
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import path_key, remove_tree
 from casel.sandboxes.folders import Folders
@@ -36,25 +36,25 @@ class Facts(NamedTuple):
 
 class Instance:
     def __init__(
-        self, folders: Folders, engine: Engine, facts: Facts, line: int, lock: int
+        self, folders: Folders, engine: Engine, facts: Facts, stdin: int, lock: int
     ) -> None:
-        """`line` is the connection to its standard input; `lock` is from `leftovers.claim`."""
+        """`stdin` is the connection to its standard input; `lock` is from `leftovers.claim`."""
         self.engine = engine
         self.facts = facts
         self.notes: list[str] = []
         self.is_reusable = False  # whoever used it says so, once nothing is left running
         self._folders = folders
-        self._line = socket.socket(fileno=line)
+        self._stdin = socket.socket(fileno=stdin)
         self._lock = lock
 
     @property
     def descriptors(self) -> list[int]:
-        return [self._line.fileno(), self._lock]
+        return [self._stdin.fileno(), self._lock]
 
     def is_up(self) -> bool:
         with suppress(NotFound, ConnectionError):
             # Only a container without Python has said something that nobody has read.
-            if select.select([self._line], [], [], 0)[0] and not self._line.recv(
+            if select.select([self._stdin], [], [], 0)[0] and not self._stdin.recv(
                 1, socket.MSG_PEEK
             ):
                 return False
@@ -66,7 +66,7 @@ class Instance:
     def relay_stream(self) -> Iterator[socket.socket]:
         """A TLS connection cannot be handed to another process, so it is no use for the relay."""
         if not self.engine.address.certificates:
-            yield self._line
+            yield self._stdin
             return
         with self.engine.errors("the container's network did not start"):
             stream = self.engine.execute(self.facts.name, RELAY_COMMAND, _IDLE_USER, {})
@@ -84,7 +84,7 @@ class Instance:
             remove_tree(leftovers.folder_of(self._folders.sandbox, self.facts.name))
 
     def close(self) -> None:
-        self._line.close()
+        self._stdin.close()
         os.close(self._lock)
 
 
@@ -122,8 +122,8 @@ def keeper(folders: Folders, engine: Engine, image: str) -> Iterator[str]:
 
     def start(pipe: int) -> str:
         instance = _start(folders, engine, Specification(image), "")
-        line, lock = instance.descriptors
-        hold = f'{{ cat; exec "$@" {line}>&- {lock}>&-; }} <&0 &'
+        stdin, lock = instance.descriptors
+        hold = f'{{ cat; exec "$@" {stdin}>&- {lock}>&-; }} <&0 &'
         try:
             subprocess.run(
                 ["bash", "-pc", hold, "casel", *_tidy(folders)],
@@ -131,7 +131,7 @@ def keeper(folders: Folders, engine: Engine, image: str) -> Iterator[str]:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                env={"PATH": os.defpath, **pool.python_variables()},
+                env={"PATH": os.defpath, **daemon.python_variables()},
                 pass_fds=instance.descriptors,
                 start_new_session=True,
                 check=True,
@@ -193,13 +193,13 @@ def _start(folders: Folders, engine: Engine, wanted: Specification, fingerprint:
                 host_config=config,
                 use_config_proxy=False,
             )
-            line = on_failure.enter_context(engine.attach(name))
+            stdin = on_failure.enter_context(engine.attach(name))
             engine.api.start(name)
             if has_relay:
-                start_relay(line)
+                start_relay(stdin)
             facts = Facts(name, fingerprint, engine.user())
         on_failure.pop_all()
-        instance = Instance(folders, engine, facts, line.detach(), lock)
+        instance = Instance(folders, engine, facts, stdin.detach(), lock)
     if lacking := " or ".join(f"`{cap}`" for cap in wanted.caps.lacking(engine)):
         instance.notes.append(f"this engine cannot enforce {lacking} under [sandbox]")
     return instance

@@ -32,13 +32,7 @@ def start(folders: Folders) -> None:
     """It is ready by the time that a container has started."""
     if daemon.is_enabled():
         argv = [sys.executable, "-P", "-m", __spec__.name, _folder(folders), folders.sandbox]
-        daemon.start(_folder(folders), argv, python_variables())
-
-
-def python_variables() -> dict[str, str]:
-    """A process that outlives its caller gets none of that caller's secrets."""
-    needed = ("PYTHON", "LANG", "LC_", "LD_", "HOME")
-    return {key: value for key, value in os.environ.items() if key.startswith(needed)}
+        daemon.start(_folder(folders), argv, daemon.python_variables())
 
 
 def take(folders: Folders, purpose: str) -> Idle | None:

@@ -84,7 +84,7 @@ class Container:
                 unshared.touch()
         result = self._run(command._replace(temporary=()), mounts)
         is_named = "/tmp" in command.argv[-1]
-        return result._replace(notes=(*result.notes, *([_NO_TMP] if is_named else [])))
+        return result.with_notes(_NO_TMP) if is_named else result
 
     def _run(self, command: Command, mounts: Sequence[Mount]) -> Result:
         own, offline = self._environment(command), {} if command.policy.network else OFFLINE
