@@ -33,6 +33,7 @@ _STATUS_LINES = (
 )
 _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP)
 _READY_SECONDS = 1.0
+_O_PATH = 0o10000000  # as in `linux_numbers`, whose package would be slow to import
 
 
 class Resident:
@@ -111,11 +112,11 @@ def hand_over(resident: Resident) -> None:
             if connection.fileno() <= 2:
                 return  # a standard stream is closed
             # A socket's path may have only 107 bytes, so it is reached through a descriptor.
-            opened.append(os.open(resident.folder, os.O_PATH))
+            opened.append(os.open(resident.folder, _O_PATH))
             connection.settimeout(_READY_SECONDS)
             connection.connect(f"/proc/self/fd/{opened[0]}/socket")
             request = _request(blocked)
-            opened.append(os.open(".", os.O_PATH))
+            opened.append(os.open(".", _O_PATH))
             opened += os.pipe()  # when this process ends, however it does, so does the fork
             _, pid = receive(connection)
             connection.settimeout(None)

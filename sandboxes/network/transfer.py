@@ -56,13 +56,14 @@ def copy(source: socket.socket, target: socket.socket, size: int = _NO_LIMIT) ->
 
 
 if sys.platform == "linux":
+    from casel.sandboxes.system.linux_numbers import F_SETPIPE_SZ
 
     def _splice(source: int, target: int, size: int) -> None:
         """The bytes stay in the kernel."""
         out_of_pipe, into_pipe = os.pipe()
         with open(out_of_pipe, "rb", 0), open(into_pipe, "wb", 0):
             with suppress(PermissionError):  # past the user's quota, the default size will do
-                fcntl.fcntl(into_pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+                fcntl.fcntl(into_pipe, F_SETPIPE_SZ, _PIPE_BYTES)
             while size and (waiting := os.splice(source, into_pipe, min(_PIPE_BYTES, size))):
                 size -= waiting
                 while waiting:

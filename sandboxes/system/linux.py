@@ -10,6 +10,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from casel.sandboxes.system import linux_numbers
+
 if TYPE_CHECKING:
     from socket import socket
 
@@ -130,7 +132,7 @@ def listening_ports() -> set[int]:
 
 def connect_in(connection: "socket", folder: str, name: str) -> None:
     """Connect to a Unix socket, though its path is longer than the 107 bytes of an address."""
-    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    descriptor = os.open(folder, linux_numbers.O_PATH | os.O_DIRECTORY)
     try:
         connection.connect(f"/proc/self/fd/{descriptor}/{name}")
     finally:

@@ -15,6 +15,7 @@ from casel.sandboxes.runners.landlock import kernel, ruleset
 from casel.sandboxes.runners.landlock.monitor import Call, Handler, refusal
 from casel.sandboxes.runners.landlock.seccomp import ALLOW, ASK, Rule, Test, fail
 from casel.sandboxes.runners.path_rules import PathRules
+from casel.sandboxes.system.linux_numbers import O_PATH
 
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_SYMLINK_FOLLOW = -100, 0x100, 0x400
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -119,7 +120,7 @@ class FileCalls:
 
     def _open(self, operand: Operand, flags_index: int | None, call: Call) -> None:
         flags = _WRITING if flags_index is None else call.integer(flags_index)
-        if flags & os.O_PATH:
+        if flags & O_PATH:
             return
         file = _file(call, operand._replace(follows=not flags & os.O_NOFOLLOW))
         if any(is_within(file.real, path) for path in self._rules.hidden):
@@ -198,7 +199,7 @@ def _file(call: Call, operand: Operand) -> File:
 
 def _real(path: str, follows: bool) -> str:
     """The kernel resolves a path many times faster than `os.path.realpath`."""
-    descriptor = os.open(path, os.O_PATH if follows else os.O_PATH | os.O_NOFOLLOW)
+    descriptor = os.open(path, O_PATH if follows else O_PATH | os.O_NOFOLLOW)
     try:
         return os.readlink(f"/proc/self/fd/{descriptor}")
     finally:

@@ -102,6 +102,13 @@ def call(name: str, *arguments: object) -> int:
     return int(result)
 
 
+def soft_limit(pid: int, kind: int) -> int:
+    """Not every build of Python has `resource.prlimit`."""
+    limits = (ctypes.c_int64 * 2)()
+    call("prlimit64", pid, kind, None, limits)
+    return int(limits[0])
+
+
 def landlock_abi() -> int:
     """The version of Landlock to use; 0 if there is none."""
     if MACHINE not in MACHINES or struct.calcsize("P") != 8:

@@ -6,7 +6,6 @@ Linux has long ceased to apply. Its upper half is the same for all that share a 
 
 import errno
 import os
-import resource
 import signal
 import threading
 import zlib
@@ -141,7 +140,7 @@ def _all() -> Iterator[int]:
 
 def _mark_of(pid: int) -> int:
     try:
-        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+        return kernel.soft_limit(pid, _RLIMIT_LOCKS)
     except OSError:  # it has ended, or is another user's
         return 0
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from casel.sandboxes.files import parents, with_parents
 from casel.sandboxes.runners.landlock import kernel
 from casel.sandboxes.runners.path_rules import Access, PathRules
+from casel.sandboxes.system.linux_numbers import O_PATH
 
 ABI_WITH_MOVES = 2  # before it, no file can be moved or linked into another folder
 ABI_WITH_TRUNCATE = 3
@@ -77,7 +78,7 @@ def _is_in_writable_folder(rules: PathRules, path: str) -> bool:
 
 def _grant(ruleset: int, path: str, rights: int) -> None:
     try:
-        descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        descriptor = os.open(path, O_PATH | os.O_NOFOLLOW)
     except OSError:
         return  # it is gone, or out of the user's own reach
     try:
