@@ -8,6 +8,7 @@ from casel.sandboxes.errors import UsageError
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.runners.bubblewrap import Bubblewrap
 from casel.sandboxes.runners.bubblewrap_probe import Abilities, abilities, remember_failure
+from casel.sandboxes.runners.plain import Plain
 from casel.sandboxes.runners.probe import Findings
 from casel.sandboxes.views.base import Sandbox
 from casel.sandboxes.views.overlay import Overlay
@@ -36,9 +37,7 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
     if choice.backend not in BACKENDS:
         raise UsageError(f"unknown backend {choice.backend!r}; there are {', '.join(BACKENDS)}")
     if choice.backend == "host":
-        return open_in_place(
-            folders, _unconfined(folders, "the backend is `host`", is_chosen=True), None
-        )
+        return open_in_place(folders, Plain(folders, "the backend is `host`", is_chosen=True), None)
     if choice.backend == "docker":
         return _docker(folders, choice)
     able = abilities(folders)
@@ -54,7 +53,7 @@ def open_sandbox(folders: Folders, choice: Choice) -> Sandbox:
     other, found = _without_mounts(folders)
     if found.obstacle:
         both = found.obstacle if sys.platform == "darwin" else f"{able.obstacle}; {found.obstacle}"
-        return _worktree(folders, _unconfined(folders, both))
+        return _worktree(folders, Plain(folders, both))
     remember_failure(folders, able.obstacle)
     return _worktree(folders, other)
 
@@ -75,15 +74,7 @@ def _without_mounts(folders: Folders, *, again: bool = False) -> tuple[Runner, F
     return examined(folders, again=again)
 
 
-def _unconfined(folders: Folders, reason: str, *, is_chosen: bool = False) -> Runner:
-    from casel.sandboxes.runners.plain import Plain
-
-    return Plain(folders, reason, is_chosen=is_chosen)
-
-
 def open_host(folders: Folders, observer: "Observer | None" = None) -> "InPlace":
-    from casel.sandboxes.runners.plain import Plain
-
     return open_in_place(folders, Plain(), observer)
 
 

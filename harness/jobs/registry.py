@@ -69,9 +69,7 @@ class Job(NamedTuple):
         return Progress(ports, saved["stdout"], saved["stderr"], notes)
 
     def save(self, progress: Progress) -> None:
-        ports, stdout, stderr, notes = progress
-        saved = {"ports": ports, "stdout": stdout, "stderr": stderr, "notes": notes}
-        write_file(f"{self.folder}/progress.json", json.dumps(saved).encode())
+        write_file(f"{self.folder}/progress.json", json.dumps(progress._asdict()).encode())
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):

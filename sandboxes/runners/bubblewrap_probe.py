@@ -3,7 +3,6 @@
 import os
 import sys
 import time
-from contextlib import suppress
 from typing import NamedTuple
 
 from casel.sandboxes.base import Mount
@@ -30,7 +29,7 @@ def abilities(folders: Folders, *, again: bool = False) -> Abilities:
         return Abilities(False, "", "bubblewrap (bwrap) is not installed")
     stored = os.path.join(folders.views, "probe")
     if not again:
-        if overlays := _stored(stored, key):
+        if overlays := probe.stored_for(stored, key):
             return Abilities(True, overlays)
         if obstacle := _recent_failure(folders, key):
             return Abilities(False, "", obstacle)
@@ -51,20 +50,13 @@ def remember_failure(folders: Folders, obstacle: str) -> None:
 def _recent_failure(folders: Folders, key: str) -> str:
     found = look(stored := os.path.join(folders.views, "probe.failed"))
     is_recent = found and 0 <= time.time() - found.st_mtime < _SECONDS_TO_TRUST_A_FAILURE
-    return _stored(stored, key) if is_recent else ""
+    return (probe.stored_for(stored, key) or "") if is_recent else ""
 
 
 def _key() -> str:
     if not (program := _find("bwrap")):
         return ""
     return f"{system.boot_id().strip()} {os.stat(program).st_ctime_ns} {os.getuid()}"
-
-
-def _stored(path: str, key: str) -> str:
-    with suppress(FileNotFoundError), open(path, encoding="utf-8") as file:
-        known, _, value = file.read().partition("\n")
-        return value if known == key else ""
-    return ""
 
 
 def _try_all(folders: Folders) -> Abilities:

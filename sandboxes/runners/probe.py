@@ -46,11 +46,8 @@ def examine(folders: Folders, runner: Runner, version: str, *, again: bool = Fal
     """For a runner that cannot mount. A success is stored until `version` changes, or a restart."""
     stored = os.path.join(folders.views, f"probe.{type(runner).__name__.lower()}")
     key = f"{system.boot_id().strip()} {os.getuid()} {version}"
-    if not again:
-        with suppress(FileNotFoundError), open(stored) as file:
-            known, _, names = file.read().partition("\n")
-            if known == key:
-                return Findings(protections.ALL.intersection(names.split()))
+    if not again and (names := stored_for(stored, key)) is not None:
+        return Findings(protections.ALL.intersection(names.split()))
     found = attempt(folders, runner)
     if found.obstacle:
         remove_tree(stored)
@@ -58,6 +55,14 @@ def examine(folders: Folders, runner: Runner, version: str, *, again: bool = Fal
         write_file(stored, f"{key}\n{' '.join(found.unenforced)}".encode())
         note_success(folders)
     return found
+
+
+def stored_for(path: str, key: str) -> str | None:
+    """What a probe found, if the file's first line is `key`."""
+    with suppress(FileNotFoundError), open(path, encoding="utf-8") as file:
+        known, _, value = file.read().partition("\n")
+        return value if known == key else None
+    return None
 
 
 def attempt(folders: Folders, runner: Runner, view: Sequence[Mount] = ()) -> Findings:
