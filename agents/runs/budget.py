@@ -1,5 +1,7 @@
 """Count what a run spends, and stop it before a call that could pass a limit."""
 
+import math
+
 from casel.agents.state import Answer, RunState, Stop, Stopped, Usage
 from casel.harness.settings.run import Price, RunSettings
 
@@ -14,6 +16,7 @@ DEFAULT_COST = 20.0
 CACHE_WRITE = 1.25  # times the price of input
 SHORT_REPLY = 8192  # near the end of a budget, the cap on a reply is lowered this far
 SURE_TURNS = 2  # of each pass, whatever the side roles have used: one to look, and one to act
+SURE_RESULTS = 24_000  # characters of one such turn
 
 
 def flag(limit: str) -> str:
@@ -90,6 +93,15 @@ def is_share_spent(state: RunState, limits: RunSettings, role: str, sent: int) -
     if state.work.turns.get(role, 0) + 1 < SURE_TURNS:
         return False
     return usage.side_tokens + 2 * sent > limits.side_share * (usage.tokens + 2 * sent)
+
+
+def side_room(usage: Usage, limits: RunSettings) -> float:
+    """The characters that the results of one turn of a side role may add to its next request."""
+    founders = usage.tokens - usage.side_tokens
+    if not founders or limits.side_share >= 1:
+        return math.inf
+    tokens = founders * limits.side_share / (1 - limits.side_share) - usage.side_tokens
+    return max(3 * tokens, SURE_RESULTS)
 
 
 def out_of_time(limits: RunSettings) -> Stopped:

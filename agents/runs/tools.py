@@ -5,7 +5,7 @@ from typing import NamedTuple
 from casel.agents.models import replies
 from casel.agents.runs import budget, jobs, prompt
 from casel.agents.runs.run import Run
-from casel.agents.team.roles import Role
+from casel.agents.team.roles import FOUNDER, Role
 from casel.gates.verdicts.plain_text import listing
 from casel.harness.actions import Action, Outcome
 from casel.harness.journal.paths import is_tool_cache
@@ -13,6 +13,7 @@ from casel.harness.text import cut_middle, one_line
 
 NOT_CARRIED_OUT = "an earlier action was not carried out"
 _OUTPUT, _PAGE = 10_000, 20_000  # characters of a command's output, and of a file
+_LEAST = 1000  # of either, for a side role that has used up its share
 _JOB_NAMES = 20  # that a run remembers
 _STATUS = {
     "running": "running",
@@ -84,7 +85,11 @@ def use_job(run: Run, proposal: replies.JobUse) -> Result:
 
 
 def _room(run: Run, most: int) -> int:
-    return min(most, prompt.room(run.state, run.settings.run) // 6)
+    state, limits = run.state, run.settings.run
+    if state.turn and state.turn.role != FOUNDER:
+        left = budget.side_room(state.usage, limits) - sum(map(len, state.turn.results))
+        most = int(min(most, max(left, _LEAST)))
+    return min(most, prompt.room(state, limits) // 6)
 
 
 def _page(text: str, first: int, room: int) -> str:

@@ -160,6 +160,15 @@ def test_side_roles_get_the_diff_and_are_held_to_their_share(tmp_path):
     assert sh(root, f"git diff {report['branch']} {replay['branch']}") == ""
 
 
+@pytest.mark.parametrize(("founders", "whole"), [(900, 1), (90_000, 4)])
+def test_a_side_role_reads_only_what_its_share_allows(tmp_path, founders, whole):
+    files = {f"long{n}": "a line of the file\n" * 1000 + "the end\n" for n in range(6)}
+    work, look = calls(FIX, COMPLETE, usage=(founders, 100)), calls(*map(read, files))
+    with server(work, look, calls(COMPLETE)) as (url, sent):
+        run(project(tmp_path, QUICK, **files), url)
+    assert (told(sent[2]).count("the end"), told(sent[2]).count("read on")) == (whole, 6 - whole)
+
+
 def test_the_role_that_closes_is_hurried_and_not_cut_off(tmp_path):
     release = [calls(read("part1")), calls(read("part2")), calls(COMPLETE)]
     with server(calls(FIX, COMPLETE), *release) as (url, sent):
