@@ -1,10 +1,10 @@
 """Does a long run get slower or larger? Runs of 100 and 1,000 turns against a local server.
 
-The server answers at once, so the time between two requests is casel's own. Of each ten turns,
-one writes a file (and so runs the gate), one runs a command, one records a decision, and the rest
-read. Each figure is the mean of a run's last 50 turns. The two runs take those in alternation, so
-that both meet the same load on the machine. A prompt grows until it is compacted, so the context
-is small enough for that to happen within any 50 turns.
+A turn's time is the CPU time of casel and of the children that it has waited for. Of each ten
+turns, one writes a file (and so runs the gate), one runs a command, one records a decision, and
+the rest read. Each figure is the mean of a run's last 50 turns. The two runs take those in
+alternation, so that both meet the same load on the machine. A prompt grows until it is compacted,
+so the context is small enough for that to happen within any 50 turns.
 """
 
 import json
@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +21,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from statistics import mean
 from typing import Any
+
+import psutil
 
 Json = dict[str, Any]
 CASEL = str(Path(sys.executable).with_name("casel"))
@@ -99,12 +100,13 @@ def measure(root: Path, turns: int) -> list[tuple[float, float, int]]:
     (root / "casel.toml").write_text(RULES)
     commit_all(root)
     samples: list[tuple[float, float, int]] = []
-    left = [time.perf_counter()]
+    spent = [0.0]
 
     def answer(request: Json) -> Json:
-        own = time.perf_counter() - left[-1]
-        memory = subprocess.check_output(["ps", "-o", "rss=", "-p", str(run.pid)])
-        samples.append((own * 1000, int(memory) / 1024, len(json.dumps(request["messages"]))))
+        process = psutil.Process(run.pid)
+        spent.append(sum(process.cpu_times()[:4]) * 1000)
+        memory = process.memory_info().rss / 2**20
+        samples.append((spent[-1] - spent[-2], memory, len(json.dumps(request["messages"]))))
         if len(samples) > turns - WINDOW:
             ALONE.release()
         if turns - WINDOW <= len(samples) < turns:
@@ -112,7 +114,7 @@ def measure(root: Path, turns: int) -> list[tuple[float, float, int]]:
             ALONE.acquire()
         return calls("Going on.", [action(len(samples))])
 
-    with serve(answer, lambda _: left.append(time.perf_counter())) as url:
+    with serve(answer) as url:
         command = [CASEL, "run", "--model", "m", "--base-url", url, f"--max-turns={turns}"]
         env = {**os.environ, "CASEL_HOME": str(root.parent / "state")}
         with open(log := root.parent / "log", "w") as file:
@@ -128,7 +130,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         runs = list(pool.map(lambda n: measure(Path(folder, str(n), "project"), n), LENGTHS))
     print("| Measure | Turn 100 | Turn 1,000 | Ratio | Target |\n|---|---|---|---|---|")
-    for column, name in enumerate(("Own time a turn, ms", "Memory, MB", "Prompt, characters")):
+    for column, name in enumerate(("CPU time a turn, ms", "Memory, MB", "Prompt, characters")):
         early, late = (mean(sample[column] for sample in run[-WINDOW:]) for run in runs)
         print(f"| {name} | {early:,.0f} | {late:,.0f} | {late / early:.2f} | at most {TARGET} |")
 
