@@ -25,7 +25,8 @@ def after_turn(run: Run, actions: Sequence[str]) -> None:
     paths = {change.path for outcome in applied for change in outcome.changes}
     if not paths or not (changed := paths.intersection(snapshot(run, paths))):
         return
-    if state.turn and state.turn.role == FOUNDER:  # a changelog is no reason for a tester to join
+    # Release notes are no reason for a tester to join. A script says itself who takes part.
+    if state.source.script or not (state.turn and run.roles[state.turn.role].closes == "last"):
         enough = max((role.joins and role.joins.files) or 0 for role in run.roles.values())
         state.written = sorted(changed.union(state.written))[:enough]
     state.touched = sorted(changed.union(state.touched))

@@ -64,7 +64,7 @@ def test_one_budget_holds_over_all_jobs_and_can_be_lifted(tmp_path):
     fix = completion(reply(FIX, COMPLETE), **bill)
     with server(*busy, fix) as (slow, many), server(fix) as (quick, few):
         both = served("slow", slow), served("quick", quick)
-        plan(tmp_path, *both, max_tokens=48_000)
+        plan(tmp_path, *both, max_tokens=58_000)
         status, jobs, result = batch(tmp_path, "--workers=2")
         # An even share pays for two calls. The third is paid from what the quick run left.
         assert (len(many), len(few), result["tokens"]) == (3, 1, 40_000)

@@ -191,7 +191,7 @@ def test_one_reviewer_does_not_settle_what_another_left_open(tmp_path):
     assert "the reviewer objects: Unsafe." in sh(root, f"git log -1 {report['branch']}")
 
 
-def test_only_the_founders_files_bring_a_role_in(tmp_path):
+def test_release_notes_bring_no_role_in(tmp_path):
     with server(calls(FIX, COMPLETE), calls(write("NEWS"), write("CHANGES"), COMPLETE)) as (
         url,
         sent,

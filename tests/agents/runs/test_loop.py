@@ -90,7 +90,8 @@ def test_a_model_that_goes_round_is_warned_and_then_stopped(tmp_path):
 
 @pytest.mark.slow
 def test_each_role_has_its_own_model_and_is_held_to_its_effects(tmp_path):
-    root = project(tmp_path, 'role.release.enabled = false\nrole.reviewer.model = "r"\n' + QUICK)
+    rules = 'run.side_share = 1\nrole.release.enabled = false\nrole.reviewer.model = "r"\n'
+    root = project(tmp_path, rules + QUICK)
     back = reply({"type": "review", "accept": False, "comments": "Name it better."})
     meddle = reply(shell("echo '# ok' >> calc.py"), COMPLETE)
     answers = [reply(FIX, write("b.py"), COMPLETE), meddle, reply(COMPLETE), back]
