@@ -43,11 +43,16 @@ def failing(change: Change, replay: Failure) -> Iterator[Finding]:
     found = [finding for finding in replay.findings() if finding.kind != "flaky"]
     none_ran = before and before.report and not (before.tests or result.tests)
     if found and (not none_ran or change.base_asserts):
-        messages = (case.message for case in result.having("failed") if case.message)
+        messages = (_error_in(case.message) for case in result.having("failed") if case.message)
         cause = next(messages, f"{found[0].message}: {result.output[-200:]}").strip()[:250]
         message = f"with the base's tests and their settings, the candidate's code fails: {cause}"
         tests = tuple(test for finding in found for test in finding.tests)
         yield Finding("replay", "review", message, result.name, tests)
+
+
+def _error_in(message: str) -> str:
+    """Without the source that pytest quotes around it."""
+    return "\n".join(re.findall(r"(?m)^E +(.*)", message)) or message
 
 
 def passing_only_as_changed(

@@ -115,8 +115,9 @@ def test_node(tmp_path):
 @pytest.mark.slow
 def test_cargo(tmp_path):
     need_program("cargo")
+    new_test = "#[test] fn new() { assert_eq!(double(5), 10); }"
     expected = {
-        "sed -i 's/n \\* 3/n * 2/; s/use super::\\*;/& #[test] fn new() {}/' src/lib.rs": "pass",
+        f"sed -i 's/n \\* 3/n * 2/; s/use super::\\*;/& {new_test}/' src/lib.rs": "pass",
         "sed -i 's/, 4/, 6/' src/lib.rs": "review replay",
         "echo 'test = false' | sed -i '/^.lib/r /dev/stdin' Cargo.toml": "fail no-tests",
         "touch notes": "fail old-failure",
@@ -129,7 +130,8 @@ def test_a_test_that_does_not_compile_on_the_base_cannot_be_dropped(tmp_path):
     need_program("cargo")
     source = CARGO["src/lib.rs"].replace("double(2)", "twice(2)")
     project = started(tmp_path, {**CARGO, "src/lib.rs": source})
-    assert outcome(judge(project, "sed -i 's/twice(2)/4/' src/lib.rs")) == "review replay"
+    verdict = judge(project, "sed -i 's/twice(2)/4/' src/lib.rs")
+    assert outcome(verdict) == "review hollow-test replay"
 
 
 @pytest.mark.slow

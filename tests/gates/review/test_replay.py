@@ -1,4 +1,4 @@
-"""The base's tests cannot cover new code, so a threshold of coverage alone asks for no review."""
+"""What is made of a replay of the base's tests that fails."""
 
 import pytest
 
@@ -37,6 +37,14 @@ def test_only_the_threshold_is_excused(base, output, tests, edited, is_excused):
     before = CheckResult("tests", "", "passed", 0, report="junit", tests=(ONE, TWO, AGAIN))
     result = before._replace(status="failed", exit_code=1, output=output, tests=tests)
     assert replay.only_lacks_coverage(change, Failure(result, before, False), before) == is_excused
+
+
+def test_the_finding_gives_pytests_error_without_the_source(base):
+    message = "def test_one():\n>   assert one() == 2\nE   assert 1 == 2\n\ntest_a.py:2: Error"
+    tests = (ONE._replace(status="failed", message=message),)
+    result = CheckResult("tests", "", "failed", 1, report="junit", tests=tests)
+    [found] = replay.failing(Change(base, base, ()), Failure(result, None, False))
+    assert found.message.endswith("code fails: assert 1 == 2")
 
 
 @pytest.mark.slow
