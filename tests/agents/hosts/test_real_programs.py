@@ -220,7 +220,7 @@ def test_a_dev_server_starts_and_is_reached(project, kind):
         "HTTPServer(('127.0.0.1', 8765), SimpleHTTPRequestHandler).handle_request()"
     )
     (project / "get.sh").write_text(
-        "for n in $(seq 50); do curl -sf http://127.0.0.1:8765/late && exit; sleep .2; done"
+        "for n in $(seq 50); do curl -sf 127.0.0.1:8765/late -o got && exit; sleep .2; done"
     )
     if kind is Claude:
         start = program.shell(serve, run_in_background=True)
@@ -230,8 +230,8 @@ def test_a_dev_server_starts_and_is_reached(project, kind):
         start = program.shell(serve, is_background=True)
     else:
         start = program.shell(f"{serve} &")
-    told = program.run(start, "echo served-late > late", "sh get.sh", None)
-    assert "served-late" in told[2]
+    program.run(start, "echo served-late > late", "sh get.sh", None)
+    assert (project / "got").read_text() == "served-late\n"
 
 
 def test_claude_keeps_cd_and_undoes_its_own_edits(project):
