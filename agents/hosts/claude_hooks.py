@@ -8,7 +8,6 @@ from itertools import pairwise
 from casel.agents.hosts import hook_files
 from casel.agents.hosts.hook_files import Hook, settings_in, table
 from casel.agents.hosts.host import Host
-from casel.sandboxes.git.folders import common_folder
 
 SHARED, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
@@ -55,12 +54,20 @@ def _users_folder() -> str:
 def _settings_files(root: str, start: str) -> list[str]:
     """In a subfolder or a linked worktree, it reads only the local one of the top's two files."""
     found = [f"{_users_folder()}/settings.json", f"{start}/{SHARED}", f"{start}/{LOCAL}"]
-    found += [f"{top}/{LOCAL}" for top in (root, os.path.dirname(common_folder(root)))]
+    found += [f"{top}/{LOCAL}" for top in (root, _main_checkout(root))]
     found += [f"{_users_folder()}/remote-settings.json"]
     for folder in _MANAGED:
         found += [f"{folder}/managed-settings.json"]
         found += hook_files.json_files(f"{folder}/managed-settings.d")
     return found
+
+
+def _main_checkout(root: str) -> str:
+    if not os.path.isfile(f"{root}/.git"):
+        return root
+    from casel.sandboxes.git.folders import common_folder  # its package is slow to import
+
+    return os.path.dirname(common_folder(root))
 
 
 def _plugins(settings: Iterable[dict[str, object]]) -> Iterator[str]:
