@@ -5,7 +5,7 @@ test test-all test-hosts lint bench workday soak: export PATH := $(BIN):$(PATH)
 
 # A strict editable install links each file, so it is made again when one is added or removed.
 FOLDERS := $(shell find cli agents gates harness sandboxes -type d ! -name __pycache__)
-INSTALL = $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
+INSTALL = $(BIN)/pip install -qq --config-settings editable_mode=strict --editable
 
 .PHONY: demo test test-all test-hosts lint bench workday soak clean
 

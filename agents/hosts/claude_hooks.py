@@ -98,8 +98,8 @@ def _in_front_matter(host: Host, folder: str, patterns: Iterable[str]) -> Iterat
     """A skill's hooks last from its first use to the session's end, and no event tells of it."""
     for pattern in patterns:
         for file in sorted(glob(f"{escape(folder)}/{pattern}")):
-            before, *parts = f"\n{hook_files.any_text(file).lstrip()}".split("\n---", 2)
-            if parts and not before and host.before_tool in parts[0]:
+            text = hook_files.any_text(file).lstrip()
+            if text.startswith("---") and host.before_tool in text.partition("\n---")[0]:
                 yield Hook(file, file, is_read=False)
 
 

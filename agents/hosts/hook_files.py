@@ -49,7 +49,7 @@ def any_text(path: str) -> str:
     """The start of a file, in whatever encoding it was saved: the hosts read those too."""
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
-            content = file.read(_MAX_BYTES_SEARCHED)
+            content = file.read(min(os.fstat(file.fileno()).st_size, _MAX_BYTES_SEARCHED))
             is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     return ""
