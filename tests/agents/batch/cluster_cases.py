@@ -50,7 +50,7 @@ def cluster(tmp_path, desk, monkeypatch):
 
 
 def test_a_killed_worker_repeats_no_finished_job_and_no_approved_action(tmp_path, desk, cluster):
-    project(desk, ASKS)
+    project(desk, 'run.on_hold = "wait"\n' + ASKS)
     outside, silence, fix = tmp_path / "outside", Silence(), reply(FIX, COMPLETE)
     asks = reply(shell(f"echo once | tee -a {outside}"))
     with server(asks, silence, fix) as (cut, tries), server(fix) as (whole, once):

@@ -80,7 +80,8 @@ def test_a_kept_copy_follows_a_change_of_spelling_in_either_direction(folding_di
 @on("worktree", "host")
 def test_a_change_of_spelling_is_applied_undone_and_redone(backend, folding_disk, monkeypatch):
     monkeypatch.setenv("CASEL_HOME", str(folding_disk / "state"))
-    workspace = backend.open(root := project(folding_disk))
+    # Not by `backend.open`, which takes for granted that overlays work on this disk.
+    workspace = Workspace.open(root := project(folding_disk), backend.name)
     assert workspace.execute(RENAMES).status == "committed"
     assert listed(root) == AFTER
     workspace.undo()
