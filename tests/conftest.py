@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["backends", "folding_disk", "live", "mac_stand_in"]
+pytest_plugins = ["backends", "folding_disk", "go_cache", "live", "mac_stand_in"]
 
 # Commands may write to /tmp, which tests of the other protections must not meet.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")

@@ -1,15 +1,11 @@
 """Small projects for the gate to judge."""
 
-import os
-
 from casel.gates import trees
 from casel.gates.gate import Gate
 from casel.harness.workspace import Workspace
 from support import probed, repository, sh
 
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q --junitxml={junit}"
-# Taken before HOME is replaced: with an empty cache, Go builds its whole library.
-GO_CACHE = os.environ.get("GOCACHE") or os.path.expanduser("~/.cache/go-build")
 FIX = "sed -i 's|//|/|' calc.py\n"
 CALC = """\
 def add(a, b):

@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from affected_support import Suite
-from gate_support import GO_CACHE
 from support import need_program
 
 pytestmark = pytest.mark.slow
@@ -54,9 +53,7 @@ def go_package(name, code, test, imports=""):
     }
 
 
-def test_go(tmp_path, monkeypatch):
-    need_program("go")
-    monkeypatch.setenv("GOCACHE", GO_CACHE)
+def test_go(tmp_path, go):
     files = {
         "go.mod": "module example.com/m\ngo 1.20\n",
         **go_package("a", "1", "N() != 1"),

@@ -10,7 +10,7 @@ from casel.gates.coverage.addition import keeping_additions
 from casel.gates.coverage.collector import Collector
 from casel.gates.coverage.hits import ANY_TEST, Coverage
 from casel.gates.mutants.changed import functions_in
-from gate_support import GO_CACHE, PYTEST
+from gate_support import PYTEST
 from support import need_program, repository, sh
 
 # In each, lines 2 and 4 run and line 3 does not.
@@ -112,10 +112,8 @@ def test_jest_is_measured_through_babel(tmp_path):
 
 
 @pytest.mark.slow
-def test_go_is_measured_and_keeps_its_stored_flags(tmp_path, monkeypatch):
-    need_program("go")
+def test_go_is_measured_and_keeps_its_stored_flags(tmp_path, monkeypatch, go):
     (settings := tmp_path / "go.env").write_text("GOFLAGS=-tags=extra\n")
-    monkeypatch.setenv("GOCACHE", GO_CACHE)
     monkeypatch.setenv("GOENV", str(settings))
     files = GO_FILES | {"sign_test.go": "//go:build extra\n\n" + GO_FILES["sign_test.go"]}
     found, _ = measure(tmp_path, files, "go test -vet=off ./...")

@@ -135,10 +135,7 @@ def test_a_test_that_does_not_compile_on_the_base_cannot_be_dropped(tmp_path):
 
 
 @pytest.mark.slow
-def test_go(tmp_path):
-    need_program("go")
-    # A new home has no build cache, and optimising and vetting Go's library would double the time.
-    sh(tmp_path, "go env -w GOFLAGS='-vet=off -gcflags=all=-N'")
+def test_go(tmp_path, go):
     expected = {
         "sed -i 's/3/2/' calc.go": "pass",
         "sed -i 's/4/6/' calc_test.go": "review replay",

@@ -10,7 +10,6 @@ import pytest
 
 from casel.gates.mutants import make
 from casel.gates.mutants.changed import changed_functions
-from gate_support import GO_CACHE
 from support import need_program, sh
 
 
@@ -86,9 +85,7 @@ def test_mutants_of_javascript(tmp_path, text):
 
 
 @pytest.mark.slow
-def test_mutants_of_go(tmp_path, monkeypatch):
-    need_program("go")
-    monkeypatch.setenv("GOCACHE", GO_CACHE)
+def test_mutants_of_go(tmp_path, go):
     text = "package main\nfunc f(n int) ([]int, error) { m := n * 2; return []int{m}, nil }\n"
     changed = function(
         "a.go", text + "func main() { v, _ := f(2); for _, n := range v { print(n) } }"
