@@ -55,6 +55,8 @@ def _installation(folder: str, shared: set[str], homes: list[str]) -> str:
     prefix = os.path.dirname(folder)
     if prefix in shared or any(is_within(home, prefix) for home in homes):
         return folder
+    if folder.endswith("/node_modules/.bin"):  # it holds only links into the packages
+        return prefix
     has_libraries = any(os.path.isdir(f"{prefix}/{name}") for name in ("lib", "libexec"))
     return prefix if has_libraries else folder
 

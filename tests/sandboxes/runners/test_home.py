@@ -24,6 +24,14 @@ def test_a_linked_program_runs_with_its_files_but_not_its_keys(run, put, home, m
 
 
 @on("overlay")
+def test_the_links_of_a_node_modules_on_path_lead_somewhere(run, tmp_path, monkeypatch):
+    (packages := tmp_path / "tools/node_modules").mkdir(parents=True)
+    sh(packages, "mkdir a .bin; echo 'echo mine' > a/sort; chmod +x a/sort; ln -s ../a/sort .bin")
+    monkeypatch.setenv("PATH", str(packages / ".bin"), prepend=":")
+    assert run("sort a.txt").stdout == "mine\n"
+
+
+@on("overlay")
 def test_npm_keeps_its_scopes_and_its_ban_on_scripts(run, put):
     need_program("npm")
     scope = "@team:registry=https://npm.example/\n"
