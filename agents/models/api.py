@@ -5,11 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple, Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeInt
 
 from casel.agents.state import Answer, Call
 
 Json = dict[str, Any]
+
+
+class TokenDetails(BaseModel):
+    """The parts of a count of tokens, in both of OpenAI's APIs."""
+
+    cached_tokens: NonNegativeInt | None = None
+    cache_write_tokens: NonNegativeInt | None = None
+    reasoning_tokens: NonNegativeInt | None = None
 
 
 class Message(BaseModel):

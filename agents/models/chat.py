@@ -9,7 +9,7 @@ import openai
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from casel.agents.models import api, failures, schemas
-from casel.agents.models.api import Body, Endpoint, Json, Request
+from casel.agents.models.api import Body, Endpoint, Json, Request, TokenDetails
 from casel.agents.state import Answer, Call
 
 # Where DeepSeek, vLLM, OpenRouter and Gemini put reasoning, which they want back beside the calls.
@@ -20,18 +20,12 @@ _NO_TOOLS = re.compile(
 )
 
 
-class _Details(BaseModel):
-    cached_tokens: NonNegativeInt | None = None
-    cache_write_tokens: NonNegativeInt | None = None
-    reasoning_tokens: NonNegativeInt | None = None
-
-
 class _Usage(BaseModel):
     prompt_tokens: NonNegativeInt
     completion_tokens: NonNegativeInt = 0
     total_tokens: NonNegativeInt | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
     prompt_cache_hit_tokens: NonNegativeInt | None = None  # DeepSeek's
 
 
@@ -120,8 +114,8 @@ class Chat:
 
     def bill(self, usage: object) -> Answer:
         counted = _Usage.model_validate(usage)
-        sent = counted.prompt_tokens_details or _Details()
-        reasoning = (counted.completion_tokens_details or _Details()).reasoning_tokens or 0
+        sent = counted.prompt_tokens_details or TokenDetails()
+        reasoning = (counted.completion_tokens_details or TokenDetails()).reasoning_tokens or 0
         # Gemini and xAI leave reasoning out of the completion, and bill it all the same.
         output = counted.completion_tokens
         if reasoning > output:

@@ -7,22 +7,16 @@ import openai
 from pydantic import BaseModel, NonNegativeInt
 
 from casel.agents.models import api, schemas
-from casel.agents.models.api import Body, Endpoint, Json, Message, Request
+from casel.agents.models.api import Body, Endpoint, Json, Message, Request, TokenDetails
 from casel.agents.state import Answer, Call
-
-
-class _Details(BaseModel):
-    cached_tokens: NonNegativeInt | None = None
-    cache_write_tokens: NonNegativeInt | None = None
-    reasoning_tokens: NonNegativeInt | None = None
 
 
 class _Usage(BaseModel):
     input_tokens: NonNegativeInt
     output_tokens: NonNegativeInt = 0
     total_tokens: NonNegativeInt | None = None
-    input_tokens_details: _Details | None = None
-    output_tokens_details: _Details | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
 
 
 class _Part(BaseModel):
@@ -82,8 +76,8 @@ class Responses:
 
     def bill(self, usage: object) -> Answer:
         counted = _Usage.model_validate(usage)
-        sent = counted.input_tokens_details or _Details()
-        reasoning = (counted.output_tokens_details or _Details()).reasoning_tokens or 0
+        sent = counted.input_tokens_details or TokenDetails()
+        reasoning = (counted.output_tokens_details or TokenDetails()).reasoning_tokens or 0
         output = max(counted.output_tokens, (counted.total_tokens or 0) - counted.input_tokens)
         return Answer(
             input_tokens=counted.input_tokens,

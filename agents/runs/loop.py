@@ -37,20 +37,24 @@ def _step(run: Run, responders: Responders) -> None:
     state = run.state
     if state.turn:
         _finish_turn(run, responders, state.turn)
-    elif waiting.take_in(run):
-        pass
-    elif not state.remaining:
+        return
+    if waiting.apply_decision(run):
+        return
+    if not state.remaining:
         milestones.settle_reviews(run)
         waiting.wait(run)
-    elif rollback.is_due(run):
+        return
+    if rollback.is_due(run):
         rollback.roll_back(run)
-    elif not waiting.choose_milestone(run):
-        _begin_milestone(run)
-        _update_team(run, responders)
-        if role := schedule.next_role(state, run.roles):
-            turn.begin(run, responders, role)
-        else:
-            milestones.close(run)
+        return
+    if waiting.switch_milestone(run):
+        return
+    _begin_milestone(run)
+    _update_team(run, responders)
+    if role := schedule.next_role(state, run.roles):
+        turn.begin(run, responders, role)
+    else:
+        milestones.close(run)
 
 
 def _finish_turn(run: Run, responders: Responders, stored: Turn) -> None:

@@ -30,7 +30,7 @@ def block(run: Run) -> bool:
     return state.remaining[0].waits
 
 
-def take_in(run: Run) -> bool:
+def apply_decision(run: Run) -> bool:
     """Tell the agent of one thing that has been decided since it last acted, if there is one."""
     state = run.state
     if state.unheard and state.remaining:
@@ -100,7 +100,7 @@ def release(state: RunState) -> None:
             progress.waits = False
 
 
-def choose_milestone(run: Run) -> bool:
+def switch_milestone(run: Run) -> bool:
     """Make the first milestone that can go on the present one. False if nothing had to be done."""
     state = run.state
     current, wanted = state.remaining[0], _wanted(run)
