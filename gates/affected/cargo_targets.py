@@ -17,6 +17,7 @@ from casel.harness.journal.paths import is_prose
 
 _READS_CODE = re.compile(r'\bCommand\b|\bpath\s*=\s*"|\.rs"|"rs"|\b(trybuild|xshell|duct)\b')
 _READS_FILES = re.compile(r"\b(include_\w+|fs|File)\b")
+_FOUND_BY_PLACE = re.compile(r"(?:src/bin|examples|benches)/([^/.]+)")
 _TARGETS = ("bin", "test", "bench", "example")
 _RUNNER = """case "${1##*/}" in {names}) exit 0 ;; esac
 exec "$@"
@@ -51,11 +52,14 @@ def _needs_by_name(
     prose = {f"read:{path}" for path in tree.entries if is_prose(path)}
     code: dict[str, set[str]] = defaultdict(set)  # by crate
     tests: dict[str, dict[str, set[str]]] = defaultdict(dict)  # by crate, and file in tests/
+    undeclared: dict[str, set[str]] = defaultdict(set)  # another crate may have the same names
     for path in (path for path in tree.entries if path.endswith(".rs")):
         crate = os.path.dirname(path)
         while crate and crate not in crates:
             crate = os.path.dirname(crate)
         text, inner = text_of(path), os.path.relpath(path, crate or ".")
+        if found := _FOUND_BY_PLACE.match(inner):
+            undeclared[crate].add(found[1])
         needs = {f"read:{path}", *(prose if _READS_FILES.search(text) else ())}
         needs |= {ANY} if _READS_CODE.search(text) else set()
         if inner.startswith("tests/"):
@@ -68,7 +72,8 @@ def _needs_by_name(
         needs = set[str]().union(*(code[other] for other in _used_by(crate, crates)))
         declared = [manifest.get("lib", {}), *(t for k in _TARGETS for t in manifest.get(k, ()))]
         with_tests = needs.union(*tests[crate].values())  # one test file may be another's module
-        for name in (manifest["package"]["name"], *(t.get("name", "") for t in declared)):
+        names = (manifest["package"]["name"], *(target.get("name", "") for target in declared))
+        for name in (*names, *undeclared[crate]):
             is_placed = any("tests/" in target.get("path", "") for target in declared)
             by_name[name.replace("-", "_")] |= with_tests if is_placed else needs
         for inner in tests[crate]:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from casel.gates.affected.needs import ALL, ANY, UNTRACED, TestMap
-from casel.gates.affected.python_bodies import changed_functions
+from casel.gates.affected.python_bodies import SIGNS_OF_KEEPING, changed_functions, keepers
 from casel.gates.contents import Contents
 from casel.harness.journal.paths import is_prose
 
@@ -18,6 +18,7 @@ _FOUND_BY_NAME = ("conftest.py", "__init__.py", "sitecustomize.py", "usercustomi
 _NODE_TEST = re.compile(r"\.(test|spec)\.[cm]?[jt]sx?$")
 
 _changed_functions = cache(changed_functions)  # several maps are weighed for one change
+_keepers = cache(keepers)
 
 
 def unaffected(known: TestMap, old: Contents, new: Contents) -> set[str]:
@@ -46,35 +47,52 @@ def _affected_by(
 ) -> set[str]:
     before, after = old.entries.get(path), new.entries.get(path)
     modes = {entry.mode for entry in (before, after) if entry}
+    if not after:
+        return {ALL}  # no probe sees who asks whether a file exists
     if len(modes) > 1 or not modes <= {*_FILES}:
         return {ALL}  # a link, a submodule, or a file that is now a program
     readers = users(known, [f"read:{path}", f"run:{path}"])
     if known.tool == "pytest" and path.endswith(".py"):
         names = users(known, _module_names(path, old, new))
-        if before and after:
+        if before:
             if by_calls and ALL not in names:
-                readers = _callers(known, path, old.text(path), new.text(path), readers)
+                readers = _callers(known, path, old, new, readers)
             return readers | names
         if os.path.basename(path) in _FOUND_BY_NAME:
             return {ALL}
         return readers | names | _listers(known, path)
-    if before and after:
+    if before:
         return readers if readers or is_prose(path) else {ALL}
-    if after and known.tool == "pytest" and is_prose(path):
+    if known.tool == "pytest" and is_prose(path):
         return readers | _listers(known, path)
-    if after and known.tool == "node" and _NODE_TEST.search(path):
+    if known.tool == "node" and _NODE_TEST.search(path):
         return readers
-    return {ALL}  # no probe sees who asks whether a file exists
+    return {ALL}
 
 
-def _callers(known: TestMap, path: str, old: str, new: str, importers: set[str]) -> set[str]:
-    functions = _changed_functions(path, old, new)
+def _callers(
+    known: TestMap, path: str, old: Contents, new: Contents, importers: set[str]
+) -> set[str]:
+    functions = _changed_functions(path, old.text(path), new.text(path))
     if functions is None:
         return importers
     untraced = users(known, [UNTRACED])
     if ALL not in importers and ALL not in untraced:
         untraced &= importers
-    return untraced | users(known, [f"read:{path}", *(f"call:{path}:{f}" for f in functions)])
+    callers = users(known, (f"call:{path}:{function}" for function in functions))
+    if ALL in callers:
+        return {ALL}
+    return untraced | callers | users(known, [f"read:{path}", *_kept_for(known, callers, old)])
+
+
+def _kept_for(known: TestMap, callers: set[str], tree: Contents) -> Iterator[str]:
+    """The needs of those who may get from a cache what one of the `callers` has computed."""
+    calls = {need for group in callers for need in known.needs[group] if need.startswith("call:")}
+    paths = {need.removeprefix("call:").rpartition(":")[0] for need in calls}
+    for path in tree.holding(sorted(paths), SIGNS_OF_KEEPING):
+        for name, is_called in _keepers(path, tree.text(path)).items():
+            if (call := f"call:{path}:{name}") in calls:
+                yield call if is_called else f"run:{path}"
 
 
 def _listers(known: TestMap, path: str) -> set[str]:

@@ -9,6 +9,7 @@ from casel.gates.source.parsing import parse
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # One test may get the result of another's call.
 _REMEMBERING = ("cache", "memo", "lazy", "once", "single", "jit")
+SIGNS_OF_KEEPING = ("global ", *_REMEMBERING, *map(str.title, _REMEMBERING))
 
 
 class _Parts(NamedTuple):
@@ -25,6 +26,18 @@ def changed_functions(path: str, old: str, new: str) -> set[str] | None:
     if not before or not after or before.outline != after.outline:
         return None
     return {name for name, bodies in after.bodies.items() if bodies != before.bodies[name]}
+
+
+def keepers(path: str, text: str) -> dict[str, bool]:
+    """The functions that may keep a result for later tests, and whether each use is a call."""
+    parsed = parse(path, text, remember=False)
+    if not parsed or not isinstance(parsed.tree, ast.Module):
+        return {}
+    return {
+        node.name: not node.decorator_list
+        for node in ast.walk(parsed.tree)
+        if isinstance(node, _Function) and _remembers(node) and not _is_of_one_object(node)
+    }
 
 
 def _parts(path: str, text: str) -> _Parts | None:
@@ -49,6 +62,13 @@ def _parts(path: str, text: str) -> _Parts | None:
 
 
 def _remembers(function: _Function) -> bool:
-    decorators = " ".join(map(ast.unparse, function.decorator_list)).lower()
     has_global = any(isinstance(node, ast.Global) for node in ast.walk(function))
-    return has_global or any(word in decorators for word in _REMEMBERING)
+    return has_global or any(word in _decorators(function) for word in _REMEMBERING)
+
+
+def _is_of_one_object(function: _Function) -> bool:
+    return "property" in _decorators(function) and "class" not in _decorators(function)
+
+
+def _decorators(function: _Function) -> str:
+    return " ".join(map(ast.unparse, function.decorator_list)).lower()

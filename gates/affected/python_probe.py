@@ -22,6 +22,7 @@ _FOLDER = os.path.dirname(__file__)
 _OWNER = "CASEL_TEST_FILE"  # tells a process that a test started whose needs it adds to
 _PLUGIN = "casel_affected"
 _INSTALLED = ("/site-packages/", "/dist-packages/", "/node_modules/", "/__pycache__/")
+_SEARCHERS = ("/_pytest/", "importlib._b", "/importlib/metadata", "/importlib_metadata/")
 _READ_NO_PROJECT = (
     "uname",
     "ldconfig",
@@ -211,7 +212,7 @@ def _on_exec(frame: "Any", code: "Any") -> None:
 def _on_listing(frame: "Any", folder: "Any" = None) -> None:
     """Not those of the import system, nor pytest's own search for tests."""
     lister = frame.f_code.co_filename if frame else ""
-    if "/_pytest/" in lister or "importlib._b" in lister or "metadata" in lister:
+    if any(part in lister for part in _SEARCHERS):
         return
     if _now() or _running(frame):
         _need(["list:" + path for path in _inside(folder or ".")], frame)

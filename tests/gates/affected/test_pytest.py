@@ -22,7 +22,7 @@ WAYS = {
     "cached": "import cached; assert cached.text() == '1'",
     "child": f"{START}([sys.executable, '-c', 'import tool; tool.value()'], check=True)",
     "data": "import pathlib; assert pathlib.Path('data/a.txt').read_text() == '1'",
-    "listing": "import glob; assert glob.glob('plugins/*.py') == ['plugins/one.py']",
+    "listing": "import metadata; assert 'one.py' in metadata.plugins()",
     "missing": "import pytest; pytest.raises(ImportError, __import__, 'extra')",
     "nested": "import outer; assert outer.inner.value() == 1",
     "shell": f"{START}('cat data/b.txt', shell=True)",
@@ -31,6 +31,7 @@ FILES = {
     **dict.fromkeys(("plain.py", "tool.py", "unused.py", "plugins/one.py"), VALUE),
     "outer/__init__.py": "from . import inner\n",
     "outer/inner.py": VALUE,
+    "metadata.py": "import os\ndef plugins():\n    return os.listdir('plugins')\n",
     "cached.py": "from functools import *\n@cache\ndef text():\n    return open('data/c').read()",
     **dict.fromkeys(("data/a.txt", "data/b.txt", "data/c", "data/unread"), "1"),
     "pytest.ini": "[pytest]\n",
@@ -57,7 +58,6 @@ def test_each_way_to_reach_a_file_is_seen(tmp_path):
         "echo >> tests/test_data.py": "data shell",
         "touch plugins/two.py": "listing shell",
         "touch extra.py": "missing shell",
-        "rm plain.py": "a_first again by_name shell",
         "echo >> unused.py; echo >> README.md; touch notes.md tests/test_new.py": "shell",
         "touch subprocess.py": EVERYTHING,  # pytest itself imports that name
         "echo >> data/unread": EVERYTHING,
@@ -66,6 +66,7 @@ def test_each_way_to_reach_a_file_is_seen(tmp_path):
         "touch tests/conftest.py": EVERYTHING,
         "touch data/new.txt": EVERYTHING,
         "rm README.md": EVERYTHING,
+        "rm unused.py": EVERYTHING,  # a test may only ask whether it exists
         "chmod +x plain.py": EVERYTHING,
     }.items():
         sh(suite.root, f"git reset -q --hard; git clean -qfd; {change}")
@@ -132,6 +133,25 @@ def test_a_slow_suite_is_cut_down_to_the_callers_of_a_function(tmp_path, monkeyp
     suite.gate()
     assert suite.turn("sed -i \"s/'two'/2/\" lib.py") == ("thread two", "")
     assert suite.turn("sed -i \"s/'start'/0/\" lib.py") == ("one thread two", "")
+
+
+@pytest.mark.slow
+def test_who_gets_a_result_from_a_cache_needs_what_computed_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(choice, "QUICK_SECONDS", 0)
+    cached = "import functools, lib\n@functools.cache\ndef get():\n    return lib.value()\n"
+    single = "import lib\nV = 0\ndef get():\n    global V\n    V = V or lib.value()\n    return V\n"
+    tests = pytest_files(
+        a_fills="import cached, single; cached.get(); single.get()",
+        cached="import cached; assert cached.get() == 1",
+        other="import lib, single",
+        single="import single; assert single.get() == 1",
+    )
+    suite = Suite(tmp_path, tests | {"lib.py": VALUE, "cached.py": cached, "single.py": single})
+    suite.gate()
+    assert suite.turn("sed -i s/1/2/ lib.py") == (
+        "a_fills cached single",
+        "test_cached test_single",
+    )
 
 
 @pytest.mark.slow
