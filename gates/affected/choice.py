@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from casel.gates.affected.needs import ALL, ANY, UNTRACED, TestMap
-from casel.gates.affected.python_bodies import SIGNS_OF_KEEPING, changed_functions, keepers
+from casel.gates.affected.python_bodies import changed_functions, keepers
 from casel.gates.contents import Contents
 from casel.harness.journal.paths import is_prose
 
@@ -89,7 +89,8 @@ def _kept_for(known: TestMap, callers: set[str], tree: Contents) -> Iterator[str
     """The needs of those who may get from a cache what one of the `callers` has computed."""
     calls = {need for group in callers for need in known.needs[group] if need.startswith("call:")}
     paths = {need.removeprefix("call:").rpartition(":")[0] for need in calls}
-    for path in tree.holding(sorted(paths), SIGNS_OF_KEEPING):
+    tree.preload(paths)
+    for path in paths:
         for name, is_called in _keepers(path, tree.text(path)).items():
             if (call := f"call:{path}:{name}") in calls:
                 yield call if is_called else f"run:{path}"

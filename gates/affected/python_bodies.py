@@ -1,6 +1,7 @@
 """Tell an edit within functions, which reaches only their callers, from any other."""
 
 import ast
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -9,7 +10,11 @@ from casel.gates.source.parsing import parse
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # One test may get the result of another's call.
 _REMEMBERING = ("cache", "memo", "lazy", "once", "single", "jit")
-SIGNS_OF_KEEPING = ("global ", *_REMEMBERING, *map(str.title, _REMEMBERING))
+_REMEMBERING_DECORATOR = re.compile(rf"(?im)^\s*@.*({'|'.join(_REMEMBERING)})")
+# To a global, to an attribute of the class, or to a table that is named as a module's own.
+_STORES = re.compile(
+    r"(?m)(^|:)[ \t]*(global |(cls\.\w+(\[.*\])?|(_\w+|[A-Z][A-Z_]+)\[.*\]) *=[^=])"
+)
 
 
 class _Parts(NamedTuple):
@@ -30,14 +35,18 @@ def changed_functions(path: str, old: str, new: str) -> set[str] | None:
 
 def keepers(path: str, text: str) -> dict[str, bool]:
     """The functions that may keep a result for later tests, and whether each use is a call."""
+    if not (_STORES.search(text) or _REMEMBERING_DECORATOR.search(text)):
+        return {}
     parsed = parse(path, text, remember=False)
     if not parsed or not isinstance(parsed.tree, ast.Module):
         return {}
-    return {
-        node.name: not node.decorator_list
-        for node in ast.walk(parsed.tree)
-        if isinstance(node, _Function) and _remembers(node) and not _is_of_one_object(node)
-    }
+    lines, found = text.split("\n"), {}
+    for node in (node for node in ast.walk(parsed.tree) if isinstance(node, _Function)):
+        if _is_cached(node) and not _is_of_one_object(node):
+            found[node.name] = False
+        elif any(map(_STORES.search, lines[node.lineno : node.end_lineno])):
+            found.setdefault(node.name, True)
+    return found
 
 
 def _parts(path: str, text: str) -> _Parts | None:
@@ -63,7 +72,11 @@ def _parts(path: str, text: str) -> _Parts | None:
 
 def _remembers(function: _Function) -> bool:
     has_global = any(isinstance(node, ast.Global) for node in ast.walk(function))
-    return has_global or any(word in _decorators(function) for word in _REMEMBERING)
+    return has_global or _is_cached(function)
+
+
+def _is_cached(function: _Function) -> bool:
+    return any(word in _decorators(function) for word in _REMEMBERING)
 
 
 def _is_of_one_object(function: _Function) -> bool:

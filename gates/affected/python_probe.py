@@ -359,6 +359,8 @@ class _Plugin:
     def pytest_fixture_setup(self, fixturedef: "Any", request: "Any") -> "Any":
         is_shared = fixturedef.scope in ("session", "package") and request.config is _config
         yield from _as("" if is_shared else None)
+        if is_shared:  # the last one added runs first, so all need its teardown too
+            fixturedef.addfinalizer(lambda: _safely(_switch, ""))
 
     def pytest_sessionfinish(self, session: "Any") -> None:
         if session.config is not _config:

@@ -23,7 +23,7 @@ from casel.gates.affected.needs import TestMap
 from casel.gates.contents import Contents
 
 EDITS = 100
-TIMED = 3  # of them, around the median
+TIMED = 5  # of those that leave tests out, spread evenly by their share
 _PYTEST = "-m pytest -q -p no:cacheprovider --tb=no"  # tracebacks of expected failures are slow
 
 
@@ -97,7 +97,14 @@ def main(top: Path) -> None:
     print("quartiles of an edit's share:", [round(q, 3) for q in statistics.quantiles(shares)])
     print(f"mean {statistics.mean(shares):.2f}; at most a fifth: {sum(s <= 0.2 for s in shares)}")
     print("all tests run for", sum(not edit.left_out for edit in edits))
-    for share, path, text, _ in edits[(len(edits) - TIMED) // 2 :][:TIMED]:
+    time_edits(top, edits)
+
+
+def time_edits(top: Path, edits: list[Edit]) -> None:
+    narrow = [edit for edit in edits if edit.left_out]
+    print(f"the median share of the others: {statistics.median(e.share for e in narrow):.3f}")
+    for number in range(TIMED):
+        share, path, text, _ = narrow[len(narrow) * (2 * number + 1) // (2 * TIMED)]
         (top / path).write_text(text)
         seconds, verdict = gate(top)
         print(f"{path}: {share:.0%} by the map; the gate {seconds:.1f} s, {verdict['verdict']}")
@@ -107,5 +114,7 @@ def main(top: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         project = Path(scratch).resolve() / "project"
-        set_up(os.path.abspath(sys.argv[1]), Path(sys.argv[2]).resolve(), project)
+        python = os.path.abspath(sys.argv[1])
+        set_up(python, Path(sys.argv[2]).resolve(), project)
         main(project)
+        print(f"the suite without casel: {timed(project, python, *_PYTEST.split())[0]:.1f} s")

@@ -155,6 +155,16 @@ def test_who_gets_a_result_from_a_cache_needs_what_computed_it(tmp_path, monkeyp
 
 
 @pytest.mark.slow
+def test_the_teardown_of_a_shared_fixture_is_not_the_last_files_alone(two, monkeypatch):
+    monkeypatch.setattr(choice, "QUICK_SECONDS", 0)
+    fixture = "@pytest.fixture(scope='session')\ndef shared():\n    yield\n    c.value()\n"
+    user = f"import c, pytest\n{fixture}def test_a(shared):\n    pass\n"
+    suite = two({"c.py": VALUE, "tests/test_a.py": user})
+    suite.gate()
+    assert suite.gate("sed -i 's|1|1/0|' c.py").verdict == "fail"
+
+
+@pytest.mark.slow
 def test_a_suite_that_tracing_disturbs_is_run_whole_and_without(two):
     suite = two(pytest_files(c="assert 'built-in' in repr(__import__)"))
     assert suite.gate().verdict == "pass"

@@ -1,6 +1,6 @@
 import pytest
 
-from casel.gates.affected.python_bodies import changed_functions
+from casel.gates.affected.python_bodies import changed_functions, keepers
 
 CODE = """\
 LIMIT = 1
@@ -34,3 +34,18 @@ def outer():
 )
 def test_only_an_edit_of_bodies_is_left_to_their_callers(old, new, expected):
     assert changed_functions("a.py", CODE, CODE.replace(old, new)) == expected
+
+
+@pytest.mark.parametrize(
+    ("decorator", "statement", "expected"),
+    [
+        ("functools.lru_cache(2)", "pass", {"get": False}),
+        ("classmethod", "if not cls.one: cls.one=make()", {"get": True}),
+        ("plain", "_TABLE[key] = make()", {"get": True}),
+        ("plain", "global table", {"get": True}),
+        ("plain", "table[key] = make()", {}),
+        ("cached_property", "pass", {}),
+    ],
+)
+def test_functions_that_keep_a_result_for_later_tests(decorator, statement, expected):
+    assert keepers("a.py", f"@{decorator}\ndef get():\n    {statement}\n") == expected
