@@ -184,17 +184,16 @@ class Search:
 
 
 def after_gate(ws: Workspace, verdict: Verdict, rules: Settings) -> list[Culprit]:
-    """For a verdict on the checkout as it is. Any gate is a check of the ledger's edits."""
+    """Any gate is a check of the ledger's edits, unless the checkout changed while it ran."""
     ids = [edit.id for edit in ledger.read(ws.journal, ws.root).edits]
     ran = [check for check in verdict.checks if check.status != "skipped"]
     if not ids or not ran:
         return []
-    if not has_failure(ran):
-        ledger.settle(ws.journal, ws.root, ids, dict.fromkeys(ids, False))
-        return []
     # The verdict stands, whatever becomes of the search.
     with suppress(OutOfTimeError, CaselError, OSError), space.in_use(ws.journal):
-        search = Search(ws, rules, [check.name for check in ran], _SECONDS)
-        if search.now.tree == verdict.tree:
-            return search.settle()
+        if has_failure(ran):
+            search = Search(ws, rules, [check.name for check in ran], _SECONDS)
+            return search.settle() if search.now.tree == verdict.tree else []
+        if trees.working_tree(ws.root) == verdict.tree:
+            ledger.settle(ws.journal, ws.root, ids, dict.fromkeys(ids, False))
     return []

@@ -65,6 +65,15 @@ def test_what_a_person_broke_is_not_put_down_to_an_edit(tmp_path):
     ]
 
 
+def test_an_edit_made_while_a_gate_ran_is_not_cleared_by_it(tmp_path):
+    ws = opened(tmp_path, 'verify = "never"')
+    verdict = judge(ws.root, "rm tests/red.sh", ws=ws, when="turn")
+    late = write(ws, "value", "2")
+    after_gate(ws, verdict, ws.settings)
+    (culprit,) = after_gate(ws, judge(ws.root, ws=ws, when="turn"), ws.settings)
+    assert culprit.id == late.id
+
+
 def test_an_edit_that_was_undone_leaves_the_ledger(tmp_path):
     ws = opened(tmp_path, p=0.04)
     ws.undo(write(ws, "value", "2").id)
