@@ -54,6 +54,7 @@ def gate(top: Path) -> tuple[float, dict[str, Any]]:
 
 def set_up(python: str, clone: Path, top: Path) -> None:
     git(top.parent, "clone", "-q", str(clone), str(top))
+    git(top, "remote", "remove", "origin")  # or the base lacks casel.toml, and needs a full run
     _, prefixes = timed(top, python, "-c", "import sys; print(sys.prefix, sys.base_prefix)")
     (times := top.parent / "times").mkdir()
     run = f"{python} {_PYTEST} --junitxml={{junit}}; s=$?; times >> {times}/check; exit $s"
