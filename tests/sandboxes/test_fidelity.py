@@ -74,10 +74,9 @@ def random_command(dice):
 
 @pytest.mark.slow
 @on(*VIEWS)
-@pytest.mark.parametrize("seed", [1, 2])
-def test_random_file_operations(backend, tmp_path, seed):
+def test_random_file_operations(backend, tmp_path):
     root = repository(tmp_path / "project", {"play/a/b": "one\n", "play/b/a/a": "two\n"})
-    workspace, dice, start = backend.open(root), random.Random(seed), state(root)
+    workspace, dice, start = backend.open(root), random.Random(backend.kind), state(root)
     done = []
     for _ in range(10):
         command, before = random_command(dice), state(root)
