@@ -271,8 +271,8 @@ class FileSystem:
         listed = [*map(os.path.realpath, policy_mounts.expanded(policy.sockets, self.root))]
         readable = [*map(os.path.realpath, policy_mounts.expanded(policy.readable, self.root))]
         for path in _sockets("self"):
-            if policy.services and _needs_privileges(path):
-                continue  # bubblewrap could not show it, and would not start
+            if (table.over_host or policy.services) and _needs_privileges(path):
+                continue  # no command reaches it, and bubblewrap could not mount on it
             is_allowed = path in readable or any(is_within(path, folder) for folder in listed)
             if self.is_behind_overlay(path):
                 if (policy.services or is_allowed) and os.path.exists(path):

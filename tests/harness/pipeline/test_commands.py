@@ -4,8 +4,10 @@ import fcntl
 import os
 import shlex
 import signal
+import socket
 import sqlite3
 import subprocess
+import tempfile
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -267,6 +269,17 @@ def test_a_folder_made_unreadable_in_place_does_not_pass_for_emptied(site, live,
     assert (outcome.status, "unreadable" in outcome.notes[0]) == ("committed", True)
     live.undo()
     assert sh(site, "touch data/new; cat data/only") == "1\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root sees into another user's folder")
+def test_another_users_socket_in_tmp_is_no_obstacle_and_stays_closed(site, live, idle_job):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := f"{folder}/socket")
+        server.listen()
+        os.chown(folder, 54321, 54321)
+        (site / "call.py").write_text(f"from socket import *\nsocket(AF_UNIX).connect({path!r})")
+        outcome = live.execute("python3 call.py")
+    assert (outcome.backend, "PermissionError" in outcome.stderr) == ("in-place", True)
 
 
 def test_a_process_goes_on_working_in_a_folder_that_is_renamed(site, live):
