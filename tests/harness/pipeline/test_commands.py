@@ -9,6 +9,7 @@ import sqlite3
 import subprocess
 import tempfile
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pytest
 
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import FailedError
+from casel.sandboxes.views.mirror import TICK_NS
 from live import NOTES, fetch
 from support import CASEL, casel, casel_json, sh, wait_for
 
@@ -294,6 +296,7 @@ def test_a_process_goes_on_working_in_a_folder_that_is_renamed(site, live):
 def test_a_large_file_deleted_in_place_is_stored_without_a_copy(site, live, idle_job):
     (site / "data.bin").write_bytes(data := os.urandom(2_000_000))
     (site / "reset.sh").write_text("rm data.bin")
+    time.sleep(2 * TICK_NS / 1e9)  # a file that is newer than this is copied again next time
     live.execute("touch first")
     (checkpoint,) = Path(live.folders.views).rglob("data.bin")
     with open(checkpoint, "rb") as copy:
