@@ -30,6 +30,18 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def fair_length(lengths: Sequence[int], total: int) -> int | None:
+    """The length to cut texts to so that they fit in `total`, or None if they fit already.
+
+    What the short ones leave goes to the long ones.
+    """
+    for number, length in enumerate(sorted(lengths)):
+        if length > (share := total // (len(lengths) - number)):
+            return share
+        total -= length
+    return None
+
+
 def first_few(names: Sequence[str], most: int, noun: str = "") -> str:
     """Such as "a, b and 7 more", or with a noun "a, b and 7 more files"."""
     listed, left = ", ".join(names[:most]), len(names) - most

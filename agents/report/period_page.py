@@ -10,7 +10,7 @@ from casel.agents.report import markup
 from casel.agents.report.period_facts import MOST_CHARACTERS, ChangedFile, PeriodFacts, Row
 from casel.agents.report.period_summary import headline, span
 from casel.harness.journal import changes
-from casel.harness.text import cut_middle
+from casel.harness.text import cut_middle, fair_length
 
 _ALL = 4_000_000  # characters of all outputs and diffs
 _LEAST = 200  # of one
@@ -70,13 +70,9 @@ def _with_diff(file: ChangedFile) -> File:
 
 
 def _room(lengths: Sequence[int]) -> int:
-    """The most that one text may take. What the short ones leave goes to the long ones."""
-    left = _ALL
-    for number, length in enumerate(sorted(lengths)):
-        if length > (share := left // (len(lengths) - number)):
-            return max(share, _LEAST)
-        left -= length
-    return _ALL
+    """The most that one text may take."""
+    share = fair_length(lengths, _ALL)
+    return _ALL if share is None else max(share, _LEAST)
 
 
 def _bars(rows: Sequence[Row]) -> list[Bar]:

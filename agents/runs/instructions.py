@@ -4,12 +4,11 @@ import posixpath
 import re
 from functools import lru_cache
 
-from casel.sandboxes.git.objects import TreeEntry
+from casel.sandboxes.git.objects import LINK, SUBMODULE, TreeEntry
 from casel.sandboxes.git.repository import Repository
 
 NAMES = ("AGENTS.md", "CLAUDE.md")
 _AT_ROOT = (*NAMES, ".claude/CLAUDE.md")
-_LINK = "120000"
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
 _MAX_FILES = 10  # for one folder, with what they import
 
@@ -36,11 +35,11 @@ def of_folder(root: str, commit: str, folder: str = "") -> str:
     queue = [posixpath.join(folder, name) for name in (NAMES if folder else _AT_ROOT)]
     texts: dict[str, str] = {}
     for path in queue:
-        if path not in files or files[path].mode == "160000" or len(texts) == _MAX_FILES:
+        if path not in files or files[path].mode == SUBMODULE or len(texts) == _MAX_FILES:
             continue
         content = objects.blob(files[path].id).decode("utf-8-sig", errors="replace")
         text = content.replace("\r\n", "\n").strip()
-        if files[path].mode == _LINK:
+        if files[path].mode == LINK:
             named = [text]
         else:
             named = _IMPORT.findall(text)

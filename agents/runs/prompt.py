@@ -10,7 +10,7 @@ from casel.agents.team.roles import FOUNDER, Role
 from casel.harness.actions import Action, Outcome
 from casel.harness.settings import Settings, load
 from casel.harness.settings.run import RunSettings
-from casel.harness.text import cut_middle, one_line
+from casel.harness.text import cut_middle, fair_length, one_line
 
 CAME_BACK = "Why the work came back"
 CHECKS_NOW = "The checks after the latest change"
@@ -107,11 +107,9 @@ def opening(state: RunState, settings: Settings, role: Role, context: Context) -
 def _shared_out(diff: str, size: int) -> str:
     """Cut the longest files' diffs first, so that a lock file does not crowd out the code."""
     files = re.split(r"(?m)^(?=diff --git )", diff)
-    for number, length in enumerate(sorted(map(len, files))):
-        if length > (share := size // (len(files) - number)):
-            return "".join(cut_middle(file, max(share - 50, 200)) for file in files)
-        size -= length
-    return diff
+    if (share := fair_length([*map(len, files)], size)) is None:
+        return diff
+    return "".join(cut_middle(file, max(share - 50, 200)) for file in files)
 
 
 def _may_write(role: Role, team: Sequence[Role]) -> str:

@@ -9,6 +9,7 @@ from casel.gates.merging import checkout_update
 from casel.gates.verdicts.plain_text import listing
 from casel.sandboxes import git
 from casel.sandboxes.errors import FailedError
+from casel.sandboxes.files import parents
 from casel.sandboxes.git.objects import SUBMODULE
 from casel.sandboxes.git.repository import Repository
 
@@ -107,18 +108,13 @@ def _require_room(repository: Repository, old: str, new: str) -> None:
 
 def _clashing(paths: set[str], others: set[str]) -> list[str]:
     """The paths that need a folder where the others have a file, or the reverse."""
-    folders = {folder for other in others for folder in _folders_above(other)}
-    return sorted(p for p in paths if p in folders or not others.isdisjoint(_folders_above(p)))
-
-
-def _folders_above(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
+    folders = {folder for other in others for folder in parents(other)}
+    return sorted(p for p in paths if p in folders or not others.isdisjoint(parents(p)))
 
 
 def _occupants(checkout: Path, path: str, leaves_folder: bool) -> Iterator[str]:
     """The files that must make way for `path`: above it, at it, or under it."""
-    for part in reversed([path, *_folders_above(path)]):
+    for part in reversed([path, *parents(path)]):
         if (checkout / part).is_symlink() or not (checkout / part).is_dir():
             if os.path.lexists(checkout / part):
                 yield part
