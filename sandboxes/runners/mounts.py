@@ -270,16 +270,17 @@ class FileSystem:
         policy, table = self._policy, self.table
         listed = [*map(os.path.realpath, policy_mounts.expanded(policy.sockets, self.root))]
         readable = [*map(os.path.realpath, policy_mounts.expanded(policy.readable, self.root))]
-        for path in _sockets("self"):
+        # A socket that was unlinked is still listed, as is one in a folder that we cannot enter.
+        for path in filter(os.path.exists, _sockets("self")):
             if (table.over_host or policy.services) and _needs_privileges(path):
                 continue  # no command reaches it, and bubblewrap could not mount on it
             is_allowed = path in readable or any(is_within(path, folder) for folder in listed)
             if self.is_behind_overlay(path):
-                if (policy.services or is_allowed) and os.path.exists(path):
+                if policy.services or is_allowed:
                     table.add(Mount(path, path, "read"))
             elif policy.services:
                 table.show(path)
-            elif table.shows(path) and os.path.exists(path) and not is_allowed:
+            elif table.shows(path) and not is_allowed:
                 table.hide(path)
 
     def _hide_credentials(self, writable: list[str]) -> None:

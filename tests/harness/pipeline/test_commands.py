@@ -1,6 +1,7 @@
 """Commands that run in place: beside a job, or on a database that is open."""
 
 import fcntl
+import json
 import os
 import shlex
 import signal
@@ -19,7 +20,7 @@ from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import FailedError
 from casel.sandboxes.views.mirror import TICK_NS
 from live import NOTES, fetch
-from support import CASEL, casel, casel_json, sh, wait_for
+from support import CASEL, casel, casel_json, need_overlay, sh, wait_for
 
 
 @pytest.fixture(params=["scan", "feed"])
@@ -282,6 +283,17 @@ def test_another_users_socket_in_tmp_is_no_obstacle_and_stays_closed(site, live,
         (site / "call.py").write_text(f"from socket import *\nsocket(AF_UNIX).connect({path!r})")
         outcome = live.execute("python3 call.py")
     assert (outcome.backend, "PermissionError" in outcome.stderr) == ("in-place", True)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+def test_a_socket_that_the_root_of_a_user_namespace_cannot_see_is_no_obstacle(site):
+    need_overlay()
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        os.makedirs(f"{folder}/run/server")
+        server.bind(f"{folder}/run/server/socket")
+        os.chown(folder, 54321, 54321)
+        printed = sh(site, "unshare -Ur casel exec --json -c 'touch new'")
+    assert json.loads(printed)["backend"] == "overlay"
 
 
 def test_a_process_goes_on_working_in_a_folder_that_is_renamed(site, live):
