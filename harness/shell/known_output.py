@@ -43,11 +43,10 @@ def output_of(program: str, call: Call, root: str) -> str:
         return f"/{UNKNOWN}"
     if program == "which" and len(operands) == 1:
         return f"/usr/bin/{operands[0]}"
-    if program in ("dirname", "realpath", "readlink") and operands and is_known(operands[0]):
-        path = locate(operands[0], call.scope.cwd)
-        if program == "dirname":
-            return os.path.dirname(path)
-        return path
+    if program == "dirname" and operands and is_known(operands[0]):
+        return os.path.dirname(operands[0].rstrip("/") or operands[0]) or "."
+    if program in ("realpath", "readlink") and operands and is_known(operands[0]):
+        return locate(operands[0], call.scope.cwd)
     if program in ("find", "ls", "du") and operands and (program != "ls" or "*" in operands[0]):
         return os.path.join(operands[0], UNKNOWN)
     if program in ("grep", "rg") and len(operands) > 1:

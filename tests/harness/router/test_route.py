@@ -41,6 +41,19 @@ def test_missing_intent_is_a_question(routing, command, said):
 
 
 @pytest.mark.parametrize(
+    ("command", "mode"),
+    [
+        ("mkdir -p $(dirname docs/a.md)", "sandbox"),
+        ("touch $(dirname .)/new $(dirname docs/)/new", "sandbox"),
+        ("d=$(dirname docs/a.md); cd /etc; touch $d/new", "approve"),
+    ],
+)
+def test_dirname_leaves_a_path_relative(routing, tmp_path, command, mode):
+    (root := tmp_path / "my project").mkdir()
+    assert routing()(command, root=str(root)).mode == mode
+
+
+@pytest.mark.parametrize(
     "command",
     [
         "casel approve 1",
