@@ -21,11 +21,12 @@ Group = dict[str, Any]  # a matcher, and its hooks
 
 
 class Edit(NamedTuple):
-    """A change to one file. Empty text is no file."""
+    """A change to one file."""
 
     path: Path
     old: str
     new: str
+    deletes: bool = False
 
 
 def plan(root: str, host: Host, program: Sequence[str] | None, local: bool = False) -> list[Edit]:
@@ -41,11 +42,12 @@ def plan(root: str, host: Host, program: Sequence[str] | None, local: bool = Fal
         old = read(str(path))
         new = _merged(root, host, path, old.removeprefix(BOM), ours)
         # A host that cannot read a BOM skips the file, maybe without a word.
-        if new and old.startswith(BOM) and (host.reads_bom or not ours):
+        if new is not None and old.startswith(BOM) and (host.reads_bom or not ours):
             new = BOM + new
-        edits.append(Edit(path, old, new))
+        edits.append(Edit(path, old, new or "", deletes=new is None))
     for name, text in host.other_files(program or ()).items():
-        edits.append(Edit(path := Path(root, name), read(str(path)), text if program else ""))
+        old = read(str(path := Path(root, name)))
+        edits.append(Edit(path, old, text if program else "", deletes=not program))
     return [edit for edit in edits if edit.old != edit.new]
 
 
@@ -59,7 +61,7 @@ def not_ignored(root: str, edits: Sequence[Edit]) -> list[str]:
 
 def apply(edit: Edit) -> None:
     """Replace the file in one step. A link to it stays a link."""
-    if not edit.new and not edit.path.is_symlink():
+    if edit.deletes and not edit.path.is_symlink():
         edit.path.unlink()
         for folder in edit.path.parents[:2]:  # The root is never empty: it holds .git.
             if not folder.is_symlink() and not any(folder.iterdir()) and folder != Path.home():
@@ -88,8 +90,11 @@ def _groups(host: Host, program: Sequence[str], start: str) -> dict[str, Group]:
     return groups
 
 
-def _merged(root: str, host: Host, path: Path, old: str, ours: Mapping[str, Group]) -> str:
-    """Only casel's own hooks change in the text, so that removing them restores it."""
+def _merged(root: str, host: Host, path: Path, old: str, ours: Mapping[str, Group]) -> str | None:
+    """Only casel's own hooks change in the text, so that removing them restores it.
+
+    None is for a file that casel made.
+    """
     bare = json_text.without_comments(old) if host.reads_comments else old
     settings = _parse(path, bare if old.strip() else "{}")
     hooks = {event: [group] for event, group in ours.items()}
@@ -97,7 +102,8 @@ def _merged(root: str, host: Host, path: Path, old: str, ours: Mapping[str, Grou
         return old
     if not old.strip():
         new = {**host.new_settings, "hooks": hooks}
-        return json.dumps(new, indent=2, ensure_ascii=False) + "\n"
+        blank = f"{old}\n" if path.exists() else ""  # tells that the file was the user's
+        return blank + json.dumps(new, indent=2, ensure_ascii=False) + "\n"
     if "hooks" not in settings:
         return json_text.added(old, [], "hooks", hooks)
     text = old
@@ -112,7 +118,9 @@ def _merged(root: str, host: Host, path: Path, old: str, ours: Mapping[str, Grou
     is_ours_alone = _loaded(text) == host.new_settings and text == json_text.without_comments(text)
     if not is_ours_alone or json_text.was_empty(old, []):
         return text
-    return "{}\n" if path.is_symlink() else ""
+    if blank := text.partition("{")[0]:
+        return blank.removesuffix("\n")
+    return "{}\n" if path.is_symlink() else None
 
 
 def _with_group(root: str, text: str, event: str, groups: list[Group], ours: Group | None) -> str:

@@ -189,6 +189,16 @@ def test_a_hand_formatted_file_is_left_as_it_was(tmp_path, host):
         assert path.read_bytes() == content
 
 
+@pytest.mark.parametrize("content", [b"", b"\r\n", b" \n\n", b"\xef\xbb\xbf"])
+def test_a_blank_file_is_left_as_it_was(tmp_path, content):
+    path = saved(tmp_path, content)
+    (tmp_path / ".git").mkdir()
+    change(tmp_path, "claude", ["/bin/casel"])
+    assert json.loads(path.read_bytes())["hooks"]
+    change(tmp_path, "claude", None)
+    assert path.read_bytes() == content
+
+
 def test_what_the_user_adds_later_stays_with_its_comments(tmp_path):
     (tmp_path / ".git").mkdir()
     change(tmp_path, "gemini", ["/bin/casel"])
