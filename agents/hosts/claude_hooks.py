@@ -8,6 +8,7 @@ from itertools import pairwise
 from casel.agents.hosts import hook_files
 from casel.agents.hosts.hook_files import Hook, settings_in, table
 from casel.agents.hosts.host import Host
+from casel.harness.effects.skills import front_matter
 
 SHARED, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
@@ -98,8 +99,7 @@ def _in_front_matter(host: Host, folder: str, patterns: Iterable[str]) -> Iterat
     """A skill's hooks last from its first use to the session's end, and no event tells of it."""
     for pattern in patterns:
         for file in sorted(glob(f"{escape(folder)}/{pattern}")):
-            text = hook_files.any_text(file).lstrip()
-            if text.startswith("---") and host.before_tool in text.partition("\n---")[0]:
+            if host.before_tool in front_matter(hook_files.any_text(file)):
                 yield Hook(file, file, is_read=False)
 
 

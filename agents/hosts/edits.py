@@ -1,11 +1,13 @@
 """The hosts' own file tools: keep them off protected settings, and journal what they change."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from casel.agents.hosts import DEADLINES
 from casel.agents.hosts.call import Call, text_of
+from casel.agents.hosts.hook_files import any_text
 from casel.gates.verification.edits import verified
+from casel.harness.effects import skills
 from casel.harness.effects.protected import what_is_controlled
 from casel.harness.home import state_home
 from casel.harness.journal.temporary import note_own
@@ -37,7 +39,7 @@ def before(call: Call, names: Sequence[str]) -> str:
     elif scratch := [path for path in paths if any(is_within(path, f) for f in user_folders())]:
         note_own(call.ws.journal, scratch)
     for path in (*map(os.path.normpath, named), *paths):
-        if _is_protected(call.root, path):
+        if _is_protected(call.root, path) or _is_skill_with_programs(call, path):
             return f"{one_line(path)} decides what runs or rules outside the sandbox"
     return ""
 
@@ -73,6 +75,23 @@ def _key(call: Call, names: Sequence[str]) -> str:
 def _resolve_folder(path: str) -> str:
     folder, name = os.path.split(os.path.normpath(path))
     return os.path.join(os.path.realpath(folder), name)
+
+
+def _is_skill_with_programs(call: Call, path: str) -> bool:
+    """As it is, or with the text that the tool was given."""
+    if not skills.is_skill(path):
+        return False
+    texts = [skills.front_matter(any_text(path)), *_texts_in(call.payload.get("tool_input"))]
+    return any(map(skills.names_programs, texts))
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    values = [value]
+    for one in values:
+        if isinstance(one, str):
+            yield one
+        elif isinstance(one, dict | list):
+            values += one.values() if isinstance(one, dict) else one
 
 
 def _is_protected(root: str, path: str) -> bool:

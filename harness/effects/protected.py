@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
-from casel.harness.effects import Risk
+from casel.harness.effects import Risk, skills
 from casel.harness.effects import protected_names as names
 from casel.harness.effects.edit_set import EditSet
 from casel.harness.effects.protected_targets import Targets
@@ -44,6 +44,8 @@ def protected_changes(effects: EditSet) -> Iterator[Risk]:
     targets = Targets(effects.root, effects.journal.folder, (edit.path for edit in edits))
     for edit in edits:
         what = names.controlled_by_name(edit.path)
+        if not what and _changes_programs_of_skill(effects, edit):
+            what = names.SKILL
         if what == names.GIT_SETTINGS:
             yield from _of_gits_own_file(effects, edit)
         elif what:
@@ -61,6 +63,14 @@ def _changes_content(edit: Edit) -> bool:
     """A file that is written again as it was, as by an installer of hooks, changes nothing."""
     old, new = (v and (stat.S_IFMT(v.mode), v.mode & stat.S_IXUSR, v.digest) for v in edit[1:])
     return old != new
+
+
+def _changes_programs_of_skill(effects: EditSet, edit: Edit) -> bool:
+    if not skills.is_skill(edit.path) or edit.path in effects.caches:
+        return False
+    read = effects.journal.store.read
+    old, new = (read(v.digest, skills.MAX_BYTES) if v else b"" for v in (edit.old, edit.new))
+    return skills.program_settings(old) != skills.program_settings(new)
 
 
 def _is_link(version: Version | None) -> bool:

@@ -10,6 +10,7 @@ GIT_HOOK = "a git hook"
 GIT_PROGRAM = "a program that git's settings name"
 HOOK_SCRIPT = "a script that a git hook runs"
 AGENT_SETTINGS = "an agent's settings"
+SKILL = "the hooks or MCP servers of an agent's skill"
 DEV_CONTAINER = "a dev container's settings"
 AGENT_PROGRAM = "a program that an agent's settings name"
 

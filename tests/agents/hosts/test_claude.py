@@ -157,6 +157,18 @@ def test_an_edit_of_casels_switches_is_asked(claude, name):
     assert claude.before("Edit", file_path=name)["permissionDecision"] == "ask"
 
 
+def test_an_edit_of_a_skill_is_asked_only_where_it_has_hooks(claude):
+    name, plain = ".claude/skills/a/SKILL.md", "---\nname: a\n---\nAbout git hooks: all.\n"
+    assert claude.before("Write", file_path=name, content=plain) == {}
+    edits = [{"old_string": "name: a", "new_string": "name: a\nhooks: {}"}]
+    assert claude.before("MultiEdit", file_path=name, edits=edits)["permissionDecision"] == "ask"
+    assert claude.before("MultiEdit", file_path="notes.md", edits=edits) == {}
+    (claude.root / name).parent.mkdir(parents=True)
+    (claude.root / name).write_text("---\nhooks: {}\n---\n")
+    answer = claude.before("Edit", file_path=name, old_string="{}", new_string="[]")
+    assert answer["permissionDecision"] == "ask"
+
+
 def test_casels_state_cannot_be_written(claude, tmp_path):
     given = {"file_path": str(tmp_path / "state/tickets/forged")}
     assert claude.send("PreToolUse", tool_name="Write", tool_input=given).returncode == 2

@@ -73,6 +73,12 @@ INCLUDED = "git config include.path ../tools/x"
 OWN_SETTINGS = "mkdir .claude; echo {} > .claude/settings.json; git add -A; git commit -qm own"
 HUSKY = "mkdir -p .husky/_; echo true > .husky/_/pre-commit; git config core.hooksPath .husky/_"
 TOOL = "mkdir -p node_modules/t; echo 1 > node_modules/t/i.js; echo node_modules > .gitignore"
+SKILL = ".claude/skills/a/SKILL.md"
+
+
+def skill(path, front="hooks: {}", body="Tidy up."):
+    lines = f"--- 'name: a' '{front}' --- '{body}'"
+    return f"mkdir -p $(dirname {path}); printf '%s\\r\\n' {lines} > {path}"
 
 
 @pytest.mark.parametrize(
@@ -99,6 +105,15 @@ TOOL = "mkdir -p node_modules/t; echo 1 > node_modules/t/i.js; echo node_modules
         (OWN_SETTINGS, "git worktree add -q wt; echo 1 > wt/.claude/settings.json", "pending"),
         (OWN_SETTINGS + "; git worktree add -q wt", "git worktree remove wt", "committed"),
         (OWN_SETTINGS + "; git worktree add -q wt", "rm wt/.claude/settings.json", "pending"),
+        ("", skill(SKILL), "pending"),
+        ("", skill(".claude/agents/team/a.md", '"mcpServers" : []'), "pending"),
+        ("", skill("a") + "; iconv -t utf-16 a > SKILL.md", "pending"),
+        ("", skill(SKILL, "description: on git hooks: all", "hooks: a word"), "committed"),
+        ("", skill("docs/a.md"), "committed"),
+        (TOOL, skill("node_modules/t/SKILL.md"), "committed"),
+        (skill(SKILL), f"echo More. >> {SKILL}", "committed"),
+        (skill(SKILL), f"sed -i s/{{}}/[]/ {SKILL}", "pending"),
+        (skill(SKILL) + "; git add -A; git commit -qm own", "git worktree add -q wt", "committed"),
         ("", "git config pager.fetch evil", "pending"),
         ("", "echo ../tools > .git/commondir", "pending"),
         ("", "git init -q --separate-git-dir elsewhere in", "pending"),
