@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _gate(workspace: Workspace) -> Check:
-    from casel.gates.gate import no_worse
+    from casel.gates.regressions import no_worse
 
     return no_worse(workspace)
 

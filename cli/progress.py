@@ -10,7 +10,7 @@ from casel.agents.report.titles import title
 from casel.agents.state import RunState, Usage
 from casel.harness.actions import Event
 from casel.harness.journal.timeline import Journal
-from casel.harness.text import count, one_line, printable
+from casel.harness.text import count, one_line, printable, without_colours
 from casel.sandboxes.base import Stream
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ _MARKS = {"open": "·", "review": "?", "closed": "✓", "denied": "✗"}
 _ORDINARY = ("committed", "accepted", "discarded")
 _SHOWN_MILESTONES = 7
 _LONGEST_LINE = 2000  # bytes of an external agent's; the report has the start and the end of all
-_STYLES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def columns(event: Event) -> tuple[str, str, str]:
@@ -101,7 +100,7 @@ class Lines:
         self._unfinished[stream] = rest[: _LONGEST_LINE + 1]
         texts = []
         for raw in filter(bytes.strip, lines):
-            text = printable(_STYLES.sub("", raw[:_LONGEST_LINE].decode(errors="replace")))
+            text = printable(without_colours(raw[:_LONGEST_LINE].decode(errors="replace")))
             texts.append(text.replace("##[", "## [") + ("…" if raw[_LONGEST_LINE:] else ""))
         if texts:
             self._print_output("\n".join(f"{'agent':<9} {'|':<9} {text}" for text in texts))

@@ -1,32 +1,27 @@
 """Judge one tree against its base."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from casel.gates import approvals, trees
 from casel.gates.checks.digests import digest, digest_of_files
-from casel.gates.checks.runner import SETUP, CheckRunner
+from casel.gates.checks.runner import CheckRunner
 from casel.gates.contents import Contents
 from casel.gates.judgement import Judgement
 from casel.gates.review import holdout
 from casel.gates.review.change import Change
 from casel.gates.review.flakes import Doubt, doubts_in
 from casel.gates.rules import Rules, rules_for, settings_in
-from casel.gates.verdicts.results import CheckResult, Finding
+from casel.gates.verdicts.results import Finding
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Event
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Moment
 from casel.harness.settings.run import Milestone
+from casel.harness.workspace import Workspace
 from casel.sandboxes import debug
 from casel.sandboxes.errors import UsageError
 from casel.sandboxes.git.repository import Repository
-
-if TYPE_CHECKING:
-    from casel.harness.pipeline import Check, Files
-from casel.harness.workspace import Workspace
 
 
 class Gate:
@@ -168,51 +163,3 @@ def _outcome(findings: Sequence[Finding]) -> Literal["pass", "fail", "review"]:
     if any(finding.level == "fail" for finding in findings):
         return "fail"
     return "review" if findings else "pass"
-
-
-def regressions(before: Verdict, after: Verdict) -> list[str]:
-    """The tests and checks that passed before, and fail now. A new test that fails is not one."""
-    earlier = {check.name: check for check in before.checks}
-    if SETUP in earlier:
-        return []
-    return [
-        name
-        for check in after.checks
-        if check.status == "failed"
-        for name in _broken(earlier.get(check.name), check)
-    ]
-
-
-def _broken(before: CheckResult | None, after: CheckResult) -> list[str]:
-    if before is None:
-        return [SETUP] if after.name == SETUP else []
-    passed = {case.id for case in before.having("passed")}
-    ran = {case.id for case in after.tests}
-    failed = [case.id for case in after.having("failed") if case.id in passed]
-    unreached = (after.problem or any(c.is_suite for c in after.having("failed"))) and passed - ran
-    unexplained = before.status == "passed" and not after.having("failed", "flaky")
-    if not failed and (unreached or unexplained):
-        return [after.name]
-    return failed
-
-
-def no_worse(ws: Workspace) -> Check:
-    """The pipeline's `check`: a reason not to apply changes that break what works now."""
-    rules = rules_for(ws.root, "", "", ws.settings).settings
-
-    def check(old: Files, new: Files) -> str | None:
-        now, then = trees.working_tree(ws.root, old), trees.working_tree(ws.root, new)
-        if now == then:
-            return None
-        gate, base = Gate(ws), Repository(ws.root).objects.commit(now, [], "Before")
-        after = gate.judge(then, base, when="turn", rules=rules)
-        is_worse = any(
-            finding.kind in ("failed", "removed", "skipped") for finding in after.findings
-        )
-        if after.verdict == "fail" and not is_worse:
-            is_worse = bool(regressions(gate.judge(now, base, when="turn", rules=rules), after))
-        if is_worse:
-            return f"it makes the checks worse\n{after.report()}"
-        return None
-
-    return check

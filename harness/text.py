@@ -1,5 +1,6 @@
 """Text from users, agents and commands, made safe to show."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -11,6 +12,11 @@ def printable(text: str) -> str:
         letter if letter.isprintable() or letter in "\n\t" else ascii(letter)[1:-1]
         for letter in text
     )
+
+
+def without_colours(text: str) -> str:
+    """And without the codes that move the cursor."""
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)
 
 
 def one_line(text: str, limit: int = 120) -> str:

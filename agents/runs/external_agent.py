@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -13,7 +12,7 @@ from casel.agents.state import Answer, Source, Stopped
 from casel.gates.verdicts.plain_text import listing
 from casel.harness.home import OUTER_HOME, state_home
 from casel.harness.journal.timeline import Journal
-from casel.harness.text import count, cut_middle, one_line
+from casel.harness.text import count, cut_middle, one_line, without_colours
 from casel.harness.workspace import Workspace
 from casel.sandboxes.base import Command, Mount, Result
 from casel.sandboxes.files import remove_tree
@@ -26,7 +25,6 @@ from casel.sandboxes.runners.secrets import REMOVED, is_secret
 MAX_CHANGED_BYTES = 50_000_000
 _HISTORY = 50
 _ACCOUNT_CHARACTERS = 2000
-_STYLES = re.compile(r"\x1b\[[0-9;]*m")
 _NOT_STARTED = (126, 127)
 _LOCATION_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OLDPWD")
 # What tests and agents generate, in a project that has not told git to ignore it.
@@ -91,7 +89,7 @@ def attempt(run: Run, task: str) -> Answer:
 
 def _account(result: Result) -> str:
     """Agents end by saying what they did. It goes into a commit, so no key may be in it."""
-    text = _STYLES.sub("", result.stdout).strip()
+    text = without_colours(result.stdout).strip()
     for name, value in os.environ.items():
         if len(value) >= 8 and is_secret(name, value):
             text = text.replace(value, REMOVED)

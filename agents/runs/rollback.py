@@ -6,7 +6,8 @@ from casel.agents.runs import breakage, checkout, imports, jobs, prompt
 from casel.agents.runs.run import Run
 from casel.agents.team import roles, schedule
 from casel.agents.team.roles import FOUNDER, Role
-from casel.gates.gate import Gate, regressions
+from casel.gates.gate import Gate
+from casel.gates.regressions import regressions
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.gates.verification.blame import after_gate

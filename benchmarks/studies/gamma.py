@@ -23,7 +23,7 @@ from pathlib import Path
 from shlex import quote
 from unittest.mock import patch
 
-from casel.gates.gate import no_worse
+from casel.gates.regressions import no_worse
 from casel.harness.lab.measures import share
 from casel.harness.router.route import Router
 from casel.harness.workspace import Workspace

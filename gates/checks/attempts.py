@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,11 +13,11 @@ from casel.gates.checks.shell import Ending, Shell
 from casel.gates.coverage.addition import Addition, keeping_additions
 from casel.gates.verdicts.results import Case, CheckResult
 from casel.harness.settings.gate import Check
+from casel.harness.text import without_colours
 from casel.sandboxes.base import SandboxPolicy
 from casel.sandboxes.files import is_within
 
 _OUTPUT = 4000
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def report_kind(check: Check) -> str:
@@ -117,7 +116,7 @@ def attempt(
     # A check with a report goes on after a failure, as it may have yet to put the report in place.
     with shell.run(command, check.timeout, policy, errexit=not kind, addition=addition) as ending:
         seconds = round(time.monotonic() - started, 2)
-        output, problem, cases = _COLOURS.sub("", ending.output), "", list[Case]()
+        output, problem, cases = without_colours(ending.output), "", list[Case]()
         try:
             if kind == "junit":
                 files = _named_reports(shell, check) or _written(ending.reports)

@@ -7,8 +7,9 @@ to the tests as they were: those of the same merge, and those that were stacked 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from casel.gates.checks.digests import digest
-from casel.gates.gate import Gate, regressions
+from casel.gates.gate import Gate
 from casel.gates.merging.batches import Step, change_between, edited_tests
+from casel.gates.regressions import regressions
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.actions import Request

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from casel.gates.verdicts.results import CheckResult, Finding
-from casel.harness.text import count, cut_middle, one_line, printable
+from casel.harness.text import count, cut_middle, first_few, one_line, printable
 
 LIMIT = 4000
 _NAMES = 8
@@ -43,10 +43,7 @@ def summary(check: CheckResult) -> str:
 
 
 def listing(names: Sequence[str], most: int = _NAMES) -> str:
-    shown = ", ".join(one_line(name) for name in names[:most])
-    if len(names) > most:
-        shown += f" and {len(names) - most:,} more"
-    return shown
+    return first_few([*map(one_line, names[:most]), *names[most:]], most)
 
 
 def _finding(finding: Finding) -> list[str]:

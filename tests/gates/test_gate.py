@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from casel.gates import trees
-from casel.gates.gate import no_worse, regressions
+from casel.gates.regressions import no_worse, regressions
 from casel.gates.verdicts.plain_text import LIMIT
 from casel.gates.verdicts.verdict import Verdict
 from casel.harness.journal.store import File
