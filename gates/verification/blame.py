@@ -20,7 +20,7 @@ from casel.gates.verdicts.plain_text import listing
 from casel.gates.verdicts.results import CheckResult
 from casel.gates.verdicts.verdict import Verdict
 from casel.gates.verification import ledger
-from casel.gates.verification.breaks import broken, has_failure
+from casel.gates.verification.breaks import broken, has_failure, shows_nothing
 from casel.harness.actions import Event
 from casel.harness.journal import space
 from casel.harness.journal.changes import file_edits
@@ -120,7 +120,7 @@ class Search:
                 self.is_complete = False
         clear = [n for n in range(last) if n not in culprits or self._is_alone(n)]
         labels = {self._entries[n].action.id: n in culprits for n in clear}
-        if not self.is_complete:
+        if not self.is_complete or (last and not culprits and shows_nothing(self.results)):
             labels = {id: broke for id, broke in labels.items() if broke}
         ledger.settle(self._ws.journal, self._ws.root, self._ids, labels)
         return [self._recorded(n, culprits[n]) for n in sorted(culprits) if n in clear]

@@ -1,6 +1,6 @@
 """Which tests passed on one tree and fail on another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from casel.gates.verdicts.results import CheckResult, Finding
 from casel.gates.verdicts.verdict import Verdict
@@ -64,3 +64,11 @@ def _identity(finding: Finding) -> object:
 
 def has_failure(results: Iterable[CheckResult]) -> bool:
     return any(check.status == "failed" or check.having("failed") for check in results)
+
+
+def shows_nothing(results: Sequence[CheckResult]) -> bool:
+    """Whether tests did not run or nothing passes, so that a broken test would go unseen."""
+    if any(check.problem and not check.tests for check in results):
+        return True
+    any_passed = any(check.status == "passed" or check.having("passed") for check in results)
+    return has_failure(results) and not any_passed

@@ -6,7 +6,7 @@ from casel.gates.checks.shell import OutOfTimeError
 from casel.gates.verdicts.plain_text import listing
 from casel.gates.verification import ledger
 from casel.gates.verification.blame import Search
-from casel.gates.verification.breaks import has_failure
+from casel.gates.verification.breaks import has_failure, shows_nothing
 from casel.gates.verification.routing import can_affect
 from casel.harness.actions import Event, Outcome
 from casel.harness.journal import space
@@ -40,6 +40,8 @@ def verify(ws: Workspace, outcome: Outcome, seconds: float) -> Outcome:
         notes.append(f"these passed at the last check, and fail now: {listing(others)}")
     elif not search.is_complete:
         notes.append("tests fail, and there was no time to find the edit: `casel gate --when turn`")
+    elif not culprits and shows_nothing(search.results):
+        notes.append("not verified: its tests do not run, or none passes; `casel gate` shows why")
     elif entry := ws.journal.entry(outcome.id):
         _log_as_sound(ws, entry)
         if not culprits:

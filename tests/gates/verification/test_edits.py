@@ -42,6 +42,14 @@ def test_only_what_this_edit_broke_is_reported(tmp_path):
     assert [edit.broke for edit in ledger.labelled(ws.journal)].count(True) == 2
 
 
+@pytest.mark.parametrize("run", ["no-such-runner {junit}", "false"])
+def test_an_edit_is_not_called_sound_if_no_test_could_have_shown_a_break(tmp_path, run):
+    ws = opened(tmp_path, 'verify = "always"', run=run)
+    (note,) = write(ws, "value", "2").notes
+    assert note.startswith("not verified")
+    assert not list(ledger.labelled(ws.journal))
+
+
 def test_the_ledger_forces_a_check_that_names_an_earlier_edit_and_its_undo(tmp_path):
     ws = opened(tmp_path, "ledger = 0.18", p=0.04)
     edits = [("a", ""), ("value", "2\n\n\n"), ("b", ""), ("value", "2\n\n\nmore\n"), ("c", "")]
