@@ -109,7 +109,7 @@ class FileSystem:
         if own and own[0] == os.path.realpath(self.home):
             self._add_private_home(own[0], f"{layers}/home")
         for folder in own:
-            _show_home(table, folder)
+            _show_home(table, folder, own)
         self._add_caches(has_overlays)
         for mount in self._command.temporary:  # TMPDIR may be one of the home's folders
             table.add(mount)
@@ -276,12 +276,24 @@ class FileSystem:
                 continue  # no command reaches it, and bubblewrap could not mount on it
             is_allowed = path in readable or any(is_within(path, folder) for folder in listed)
             if self.is_behind_overlay(path):
-                if policy.services or is_allowed:
+                if (policy.services or is_allowed) and not self._unlisted_folder(path):
                     table.add(Mount(path, path, "read"))
             elif policy.services:
                 table.show(path)
             elif table.shows(path) and not is_allowed:
-                table.hide(path)
+                if not (folder := self._unlisted_folder(path)):
+                    table.hide(path)
+                elif os.access(path, os.W_OK):  # or it takes no connection from this user
+                    table.hide(folder)
+
+    def _unlisted_folder(self, path: str) -> str | None:
+        """The outermost above it that cannot be listed: bubblewrap 0.12 mounts nothing in it."""
+        found = [
+            folder
+            for folder in (parents(path) if self.table.over_host else ())
+            if not is_within(self.root, folder) and not _allows(folder, os.R_OK)
+        ]
+        return min(found, key=len, default=None)
 
     def _hide_credentials(self, writable: list[str]) -> None:
         """Also under the names that links give them."""
@@ -329,12 +341,12 @@ def temporary_keys(command: Command, *, hides_sockets: bool = True) -> Iterator[
             yield path
 
 
-def _show_home(table: MountTable, folder: str) -> None:
+def _show_home(table: MountTable, folder: str, homes: list[str]) -> None:
     """Other projects can be read. Loose files cannot: that is where downloaded keys lie."""
     with suppress(PermissionError), os.scandir(folder) as entries:
         for entry in entries:
             is_private = entry.name.startswith(".") or entry.name in system.PRIVATE_HOME_FOLDERS
-            if not is_private and entry.is_dir():
+            if not is_private and entry.path not in homes and entry.is_dir():
                 if entry.is_symlink():
                     table.follow(entry.path)
                 else:
@@ -349,12 +361,16 @@ def _with_targets(folder: str) -> list[str]:
 
 def _needs_privileges(path: str) -> bool:
     """Whether root finds it only by its rights over other users' folders."""
-    for folder in parents(path) if os.geteuid() == 0 else ():
-        if (found := look(folder)) and found.st_uid != 0 and not found.st_mode & 0o001:
-            is_member = found.st_gid in (os.getegid(), *os.getgroups())
-            if not (is_member and found.st_mode & 0o010):
-                return True
-    return False
+    return os.geteuid() == 0 and not all(_allows(folder, os.X_OK) for folder in parents(path))
+
+
+def _allows(folder: str, right: int) -> bool:
+    """To a command, which has none of root's rights over other users' folders."""
+    if os.geteuid() == 0 and (found := look(folder)) and found.st_uid != 0:
+        is_member = found.st_gid in (os.getegid(), *os.getgroups())
+        if not (found.st_mode & right or (is_member and found.st_mode >> 3 & right)):
+            return False
+    return os.access(folder, right)
 
 
 def _sockets(process: int | str) -> Sequence[str]:

@@ -1,6 +1,7 @@
 """What a confined command cannot reach, and the setting that allows it."""
 
 import os
+import pwd
 import socket
 import tempfile
 import threading
@@ -73,6 +74,35 @@ def test_a_socket_of_the_host_is_out_of_reach(backend, checkout, monkeypatch):
         server.listen()
         connect = f"socket.socket(socket.AF_UNIX).connect('{home}/shown/s')"
         assert script(backend, checkout, connect).exit_code
+
+
+@on("overlay")
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
+def test_a_socket_in_a_folder_that_cannot_be_listed_stays_closed(backend, checkout, monkeypatch):
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as home,
+        socket.socket(socket.AF_UNIX) as server,
+    ):
+        monkeypatch.setenv("HOME", home)
+        os.makedirs(folder := f"{home}/shown/run")
+        server.bind(f"{folder}/s")
+        server.listen()
+        os.chmod(f"{folder}/s", 0o777)
+        os.chmod(folder, 0o711)
+        os.chown(folder, 54321, 54321)
+        connect = f"socket.socket(socket.AF_UNIX).connect('{folder}/s')"
+        assert script(backend, checkout, connect).exit_code
+
+
+@on("overlay", "landlock")
+def test_a_home_inside_the_accounts_own_is_private_too(backend, checkout, tmp_path, monkeypatch):
+    (inner := tmp_path / "account/profile").mkdir(parents=True)
+    (inner / "key.pem").write_text("made-up")
+    account = pwd.struct_passwd(("me", "x", os.getuid(), os.getgid(), "", str(inner.parent), ""))
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: account)
+    monkeypatch.setenv("HOME", str(inner))
+    outcome = script(backend, checkout, f"print(open('{inner}/key.pem').read())")
+    assert outcome.exit_code and "made-up" not in outcome.stdout
 
 
 @on(*CONFINED)
