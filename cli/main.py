@@ -3,6 +3,7 @@
 This runs before each of an agent's commands, so it imports nothing that Python has not loaded.
 """
 
+import os
 import sys
 
 from casel.cli.resident import client
@@ -59,6 +60,10 @@ def main(words: list[str] | None = None) -> int:
         return 2
     if words is not None:
         return _run_here(words)
+    if "LC_CTYPE" in os.environ:
+        from casel.sandboxes import c_locale
+
+        c_locale.restore()
     words = sys.argv[1:]
     resident = client.find() if words and words[0] in client.COMMANDS else None
     if resident is None:

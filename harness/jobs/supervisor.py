@@ -14,6 +14,7 @@ from casel.harness.jobs.follower import Detached, Printed
 from casel.harness.jobs.launch import JobSpec
 from casel.harness.jobs.registry import Progress
 from casel.harness.journal.timeline import Journal
+from casel.sandboxes import c_locale
 from casel.sandboxes.base import Result, Running, Stream
 from casel.sandboxes.errors import CaselError
 from casel.sandboxes.network.published import PublishedPorts
@@ -211,6 +212,7 @@ def main(channel: str, control: str) -> None:
     if os.fork():
         os._exit(0)
     os.setsid()
+    c_locale.restore()
     connection = Connection(int(channel))
     with suppress(EOFError):
         Supervisor(connection.recv(), connection, int(control)).run()
