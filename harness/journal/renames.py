@@ -1,5 +1,6 @@
 """Follow a workspace that was renamed or replaced."""
 
+import errno
 import os
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ from casel.harness import home
 from casel.harness.journal import marker
 from casel.harness.journal.database import DiskFullError
 from casel.harness.journal.timeline import Journal
+from casel.sandboxes.errors import CaselError
 from casel.sandboxes.files import locked, look, remove_tree, write_file
 from casel.sandboxes.git.folders import common_folder, own_folder
 from casel.sandboxes.names import real_path
@@ -18,8 +20,16 @@ def open_journal(root: str) -> Journal:
     folder = home.state_folder(root)
     if _is_up_to_date(marker.read(folder), root):
         return Journal(folder)
-    os.makedirs(home.state_home(), 0o700, exist_ok=True)
-    os.makedirs(parent := home.workspaces_folder(), 0o700, exist_ok=True)
+    try:
+        os.makedirs(home.state_home(), 0o700, exist_ok=True)
+        os.makedirs(parent := home.workspaces_folder(), 0o700, exist_ok=True)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
+        raise CaselError(
+            f"its state cannot be kept in {home.state_home()} ({error.strerror}): "
+            "set CASEL_HOME to a folder that you can write"
+        ) from None
     here = marker.identify(root)
     with locked(f"{parent}.lock"):
         _follow_moved_folder(folder, root)
