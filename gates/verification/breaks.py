@@ -67,8 +67,7 @@ def has_failure(results: Iterable[CheckResult]) -> bool:
 
 
 def shows_nothing(results: Sequence[CheckResult]) -> bool:
-    """Whether tests did not run or nothing passes, so that a broken test would go unseen."""
+    """Whether a check fails with no test seen to pass, so that a broken test would go unseen."""
     if any(check.problem and not check.tests for check in results):
         return True
-    any_passed = any(check.status == "passed" or check.having("passed") for check in results)
-    return has_failure(results) and not any_passed
+    return has_failure(results) and not any(check.having("passed") for check in results)

@@ -41,7 +41,7 @@ def verify(ws: Workspace, outcome: Outcome, seconds: float) -> Outcome:
     elif not search.is_complete:
         notes.append("tests fail, and there was no time to find the edit: `casel gate --when turn`")
     elif not culprits and shows_nothing(search.results):
-        notes.append("not verified: its tests do not run, or none passes; `casel gate` shows why")
+        notes.append("not verified: a check failed before it too, with no test seen to pass")
     elif entry := ws.journal.entry(outcome.id):
         _log_as_sound(ws, entry)
         if not culprits:

@@ -44,7 +44,8 @@ def test_only_what_this_edit_broke_is_reported(tmp_path):
 
 @pytest.mark.parametrize("run", ["no-such-runner {junit}", "false"])
 def test_an_edit_is_not_called_sound_if_no_test_could_have_shown_a_break(tmp_path, run):
-    ws = opened(tmp_path, 'verify = "always"', run=run)
+    build = '[[check]]\nname = "build"\nrun = "true"'
+    ws = opened(tmp_path, f'verify = "always"\n{build}', run=run)
     (note,) = write(ws, "value", "2").notes
     assert note.startswith("not verified")
     assert not list(ledger.labelled(ws.journal))
