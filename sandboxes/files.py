@@ -190,6 +190,14 @@ def stamp_at(path: str) -> Stamp | None:
     return stamp_of(found) if found else None
 
 
+def stamp_of_settings(path: str) -> Stamp | None:
+    """Through a link. Programs pass over a settings file in a folder that they cannot enter."""
+    try:
+        return stamp_at(os.path.realpath(path) if os.path.islink(path) else path)
+    except PermissionError:
+        return None
+
+
 def is_content(mode: int) -> bool:
     """Sockets and devices belong to running programs; they are never copied or journaled."""
     return stat.S_IFMT(mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from casel.sandboxes import debug
 from casel.sandboxes.errors import CaselError, UsageError
-from casel.sandboxes.files import Stamp, stamp_at
+from casel.sandboxes.files import Stamp, stamp_of_settings
 from casel.sandboxes.git import folders
 from casel.sandboxes.git.settings import LIST, Setting, settings_in, source_files
 from casel.sandboxes.git.variables import callers_settings, editable_folders, for_git, for_settings
@@ -174,7 +174,7 @@ def terminated(words: Sequence[str], end: str) -> bytes:
 
 
 def _stamps(files: Iterable[str]) -> dict[str, Stamp | None]:
-    return {f: stamp_at(os.path.realpath(f) if os.path.islink(f) else f) for f in files}
+    return {file: stamp_of_settings(file) for file in files}
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from casel.sandboxes import debug
-from casel.sandboxes.files import is_within, stamp_at, write_file
+from casel.sandboxes.files import is_within, stamp_of_settings, write_file
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.hosts import PackageTool
 from casel.sandboxes.network.origins import Origin, origins_in
@@ -90,7 +90,7 @@ class PackageHosts:
         if not program or any(map(self._is_in_workspace, [program, *files, env.get("HOME", "/")])):
             return []
         own = {name: value for name, value in env.items() if tool.name.upper() in name.upper()}
-        stamps = [(path, stamp_at(os.path.realpath(path))) for path in (program, *files)]
+        stamps = [(path, stamp_of_settings(path)) for path in (program, *files)]
         key = sha256(ascii((tool.ask, sorted(own.items()), stamps)).encode()).hexdigest()
         cache = os.path.join(self._folders.make("package-hosts"), f"{tool.name}.json")
         with suppress(OSError, ValueError, KeyError, TypeError), open(cache, "rb") as file:

@@ -132,3 +132,10 @@ def test_a_fetch_gets_the_token_that_it_needs(run, root, home):
         assert run("git fetch").confined
         server.shutdown()
     assert logins[0] == ("global", "Basic own")
+
+
+@on("overlay")
+@pytest.mark.skipif(os.geteuid() == 0, reason="root enters any folder")
+def test_settings_in_a_folder_that_cannot_be_entered_are_passed_over(run, home):
+    (home / ".config").mkdir(0)  # as when `sudo` made it
+    assert run("touch new && git add new").status == "committed"
