@@ -12,6 +12,7 @@ from casel.sandboxes.files import CHUNK, is_within, look, slot, stamp_at
 from casel.sandboxes.folders import Folders
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.git.repository import Repository
+from casel.sandboxes.runners.mentions import words_in
 from casel.sandboxes.views import feed, layout, own_dependencies, temporary
 from casel.sandboxes.views.base import Change, Sandbox, Trial, kept_inode
 from casel.sandboxes.views.mirror import Mirror, mirrors_in
@@ -114,7 +115,9 @@ class Worktree:
                 same_inode = kept_inode(change, known.copy, now, started)
                 changes.append(change._replace(same_inode=same_inode))
         advice = feed.advice(self._folders, {n for one in mirrors for n in one.low_limits})
-        return Trial(result.with_notes(*advice), changes, self.name)
+        return Trial(
+            result.with_notes(*advice, *_on_unreadable(command, self._root)), changes, self.name
+        )
 
     def _adapt_git(self, mirrors: list[Mirror], command: Command) -> None:
         checkout, repository = mirrors[0], mirrors[-1]
@@ -141,6 +144,15 @@ class Worktree:
             checkout.listing.save(
                 {}, refreshed_index=repr(stamp_at(index)), refreshed_after=facts("updated")
             )
+
+
+def _on_unreadable(command: Command, root: str) -> list[str]:
+    """A note if it names a file that the copy lacks, or `rm -f` would seem to have worked."""
+    for word in dict.fromkeys(words_in(command.argv[-1])):
+        path = os.path.normpath(os.path.join(command.cwd, word))
+        if is_within(path, root) and os.path.isfile(path) and not os.access(path, os.R_OK):
+            return [f"it ran on a copy that lacks {word}, which you cannot read; that file stays"]
+    return []
 
 
 def _names(change: Change, folder: str) -> bool:

@@ -227,3 +227,11 @@ def test_a_command_tied_to_the_real_path_runs_there_and_is_reversed_if_held(back
     outcome = backend.open(checkout).execute(f"rm '{checkout}/todo.txt'")
     assert (outcome.backend, outcome.status, outcome.confined) == ("host", "pending", False)
     assert state(checkout) == before
+
+
+@on("worktree")
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads any file")
+def test_a_file_that_a_copy_lacks_does_not_pass_for_removed(backend, checkout):
+    (checkout / "key").touch(0)
+    (note,) = backend.open(checkout).execute("rm -f key").notes
+    assert "lacks key" in note and (checkout / "key").exists()
