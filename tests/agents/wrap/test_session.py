@@ -48,6 +48,8 @@ def test_status_and_undo_to_work_while_it_runs(project):
     with wrapped_shell(project) as (do, _):
         do("echo two >> kept.txt")
         [first] = wait_for(lambda: checkpoints(project))
+        do("touch other")  # a checkpoint takes in later writes to its files until it has ended
+        wait_for(lambda: checkpoints(project)[1:])
         do("echo three >> kept.txt && rm notes.txt")
         wait_for(lambda: any("notes.txt" in one.data["paths"] for one in checkpoints(project)))
         assert "+three" in casel(project, "diff").stdout
