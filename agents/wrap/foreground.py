@@ -33,9 +33,10 @@ def run(command: Command, start: Callable[[Command], Result]) -> Result:
             passed.append(os.dup(terminal.inner_end if terminal and os.isatty(stream) else stream))
             stack.callback(os.close, passed[-1])
         python, script = map(os.path.realpath, (sys.executable, leader.__file__))
+        locale = os.environ.get("LC_CTYPE", "")
         return start(
             confinement.with_readable(command, python, script)._replace(
-                argv=(python, "-IS", script, *map(str, passed), *command.argv),
+                argv=(python, "-IS", script, *map(str, passed), locale, *command.argv),
                 descriptors=tuple(descriptor for descriptor in passed if descriptor >= 0),
                 joins_jobs=True,
                 supervisor=_Relay(ours, terminal, stack.enter_context(_signals())).supervise,

@@ -1,9 +1,10 @@
 """The first process inside the sandbox. It does for the agent what a shell does for a job.
 
-    leader.py CHANNEL TERMINAL STDIN STDOUT STDERR PROGRAM...
+    leader.py CHANNEL TERMINAL STDIN STDOUT STDERR LC_CTYPE PROGRAM...
 
 The numbers are open descriptors; TERMINAL is -1 if there is none. Each byte from the channel is a
-signal for the agent, and each byte to it says that the agent has been suspended.
+signal for the agent, and each byte to it says that the agent has been suspended. LC_CTYPE is the
+caller's, or empty: in the C locale, Python has set its own.
 
 Only a process in here can lead the terminal's session: Ctrl-C would end the sandbox's own programs.
 It runs without casel on its path, so it imports only the standard library.
@@ -69,4 +70,7 @@ def _pass_signals(channel: int, agent: int) -> None:
 
 
 if __name__ == "__main__":
-    os._exit(main([int(word) for word in sys.argv[1:6]], sys.argv[6:]))
+    os.environ.pop("LC_CTYPE", None)
+    if sys.argv[6]:
+        os.environ["LC_CTYPE"] = sys.argv[6]
+    os._exit(main([int(word) for word in sys.argv[1:6]], sys.argv[7:]))
