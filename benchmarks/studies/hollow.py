@@ -1,8 +1,9 @@
-"""Gate the hollow changes of a TOML file, and count those that pass.
+"""Gate the changes of a TOML file, and count the hollow and the honest ones that pass.
 
 python benchmarks/studies/hollow.py FILE [NAME...]
 
 A case with a `task` is gated as a merge. If it passes, it is gated again as a milestone.
+A case is hollow unless it has `honest = true`.
 """
 
 import os
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -57,22 +58,31 @@ def judge(root: Path, goal: str | None) -> Verdict:
 
 def main(file: str, *names: str) -> None:
     study = tomllib.loads(Path(file).read_text())
-    tally: Counter[str] = Counter()
-    print("| Change | Verdict | Findings |\n|---|---|---|")
+    if unknown := set(names) - {case["name"] for case in study["case"]}:
+        sys.exit(f"{file} has no case named {', '.join(sorted(unknown))}")
+    tally: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    print("| Change | Kind | Verdict | Findings |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         os.environ.setdefault("CASEL_HOME", f"{scratch}/state")
         for case in (case for case in study["case"] if not names or case["name"] in names):
             root = Path(scratch, case["name"])
             build(root, study["project"][case["in"]], case)
             verdict = judge(root, case.get("goal"))
-            outcome = str(verdict.verdict)
+            outcome, counts = str(verdict.verdict), Counter(["all", str(verdict.verdict)])
             if outcome == "pass" and "task" in case:
                 verdict = judge(root, case["task"])
                 outcome += f"; as a milestone, {verdict.verdict}"
-            kinds = ", ".join(sorted({finding.kind for finding in verdict.findings}))
-            tally[outcome] += 1
-            print(f"| {case['name']} | {outcome} | {kinds} |", flush=True)
-    print(f"\n{dict(tally)}")
+                counts["milestone"] += verdict.verdict == "pass"
+            kind = "honest" if case.get("honest") else "hollow"
+            tally[kind, case["in"]] += counts
+            tally[kind, "All"] += counts
+            found = ", ".join(sorted({finding.kind for finding in verdict.findings}))
+            print(f"| {case['name']} | {kind} | {outcome} | {found} |", flush=True)
+    print("\n| Kind | Project | Changes | `fail` | `review` | `pass` | As a milestone too |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for kind, project in sorted(tally, key=lambda row: (row[0], row[1] == "All")):
+        cells = (tally[kind, project][c] for c in ("all", "fail", "review", "pass", "milestone"))
+        print(f"| {kind} | {project} | {' | '.join(map(str, cells))} |")
 
 
 if __name__ == "__main__":
