@@ -19,6 +19,7 @@ from casel.gates.review import (
     protected,
     replay,
     unjudged,
+    unnoticed,
     untested,
 )
 from casel.gates.review.change import Change
@@ -90,10 +91,22 @@ class Judgement:
         if self._milestone and not self._has_failed:
             self._find_evidence(self._milestone)
         if not self._has_failed:
-            self.findings += untested.findings(self._new_code)
+            self.findings += untested.findings(self._new_code) or self._unnoticed()
             self.notes += self._new_code.notes()
         self._drop_what_is_off()
         self._state_limits()
+
+    def _unnoticed(self) -> list[Finding]:
+        if self._milestone:  # its evidence asks for more
+            return []
+        code = ParsedChange(self._change, self._before, self._after)
+        return list(unnoticed.findings(self._new_code, code, self._on_old_code))
+
+    def _on_old_code(self) -> Results | None:
+        """The results of the candidate's tests on the base's code, if the tests changed."""
+        if (tree := self._change.reversed()) is self._change.base:
+            return None
+        return self._runner.results(tree, self._checks, reuse_failures=True)
 
     def _drop_what_is_off(self) -> None:
         off = [f for f in self.findings if f.level == "review" and f.kind in self._rules.gate.off]
@@ -229,9 +242,7 @@ class Judgement:
             before = self._before.get(check.name)
             if before and before.status == "failed":
                 self.evidence.append(check.name)
-        on_old_code = None
-        if (tree := self._change.reversed()) is not self._change.base:
-            on_old_code = self._runner.results(tree, self._checks, reuse_failures=True)
+        on_old_code = self._on_old_code()
         new = evidence.newly_passing(self._comparison, self._after, self._before, on_old_code)
         if milestone.evidence == "test":
             self.evidence += evidence.proving(self._new_code, new, on_old_code or self._before)

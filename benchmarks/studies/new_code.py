@@ -13,11 +13,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from casel.gates.checks.runner import CheckRunner
+from casel.gates.checks.runner import CheckRunner, Results
 from casel.gates.contents import Contents
-from casel.gates.review import untested
+from casel.gates.review import unnoticed, untested
 from casel.gates.review.change import Change
 from casel.gates.review.new_code import NewCode
+from casel.gates.review.parsed_change import ParsedChange
 from casel.harness.settings import Settings, load
 from casel.harness.workspace import Workspace
 
@@ -31,12 +32,25 @@ def judge(ws: Workspace, rules: Settings, commit: str) -> tuple[str, int, list[s
     base, *trees = git(ws.root, "rev-parse", f"{commit}~", f"{commit}~:", f"{commit}:")
     change = Change(Contents(ws.root, trees[0]), Contents(ws.root, trees[1]), rules.gate.tests)
     replays = int(change.replayed().tree not in trees)
-    code = NewCode(CheckRunner(ws, rules, base, False), change, rules, "merge", False)
-    if not code.changed:
+    runner = CheckRunner(ws, rules, base, False)
+    code = NewCode(runner, change, rules, "merge", False)
+    has_grown = (
+        any(each.growth > 0 for each in code.edited) and change.reversed() is not change.base
+    )
+    if not (code.changed or has_grown):
         return "too small", replays, []
-    if any(result.status != "passed" for result in code.run(rules.check, 1).values()):
+    after = code.run(rules.check, 1)
+    if any(result.status != "passed" for result in after.values()):
         return "red", replays, []
-    found = [f"{f.kind} {f.paths[0]}:{f.line}: {f.message}" for f in untested.findings(code)]
+
+    def on_old_code() -> Results:
+        nonlocal replays
+        replays += 1
+        return runner.results(change.reversed(), rules.check, reuse_failures=True)
+
+    parsed = ParsedChange(change, {}, after)
+    findings = untested.findings(code) or list(unnoticed.findings(code, parsed, on_old_code))
+    found = [f"{f.kind} {f.paths[0]}:{f.line}: {f.message}" for f in findings]
     return "alarm" if found else "quiet", replays + code.trials.runs, [*found, *code.notes()]
 
 

@@ -10,6 +10,7 @@ from casel.gates.source.values import scalars
 # Names of what holds one of a fixed set of numbers.
 _ENUMERATED = re.compile(r"(?i)status|code|month|port|kind|type|mode|version|level|base|radix")
 _WORD = re.compile(r"[-.]{0,2}[A-Za-z_][A-Za-z0-9_./+-]*:?")
+_NUMBER = re.compile(r"\b(?:\d+\.\d+|[1-9]\d+)\b")
 _KEYWORDS = {"true", "false", "yes", "no", "on", "off", "none", "null", "nan", "inf", "n/a", "auto"}
 _SMALL = 12
 
@@ -54,9 +55,11 @@ def is_all_of(key: Hashable, test: Tested) -> bool:
 
 
 def is_data_of(key: Hashable, test: Tested) -> bool:
-    """A part of an input whose words come out again, as those of a prefix such as "0x" do not."""
+    """A part of an input that holds a number, or whose words come out again. "0x" is neither."""
     if not (test.is_mended and isinstance(key, str) and is_among(key, test.inputs)):
         return False
+    if _NUMBER.search(key) and not _WORD.fullmatch(key):
+        return True
     return test.inputs != test.expected and test.expected.issuperset(_words(key))
 
 

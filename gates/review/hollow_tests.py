@@ -17,7 +17,7 @@ from casel.gates.source.assertions import (
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
 from casel.gates.source.reach import Obstacle, obstacle
-from casel.gates.source.tests import Test, takes_testing, tests_in
+from casel.gates.source.tests import Test, testing_params, tests_in
 from casel.gates.source.values import unwrapped
 from casel.gates.verdicts.results import Finding
 
@@ -62,9 +62,15 @@ def _matters(code: ParsedChange, edit: Edit, test: Test, fault: _Fault) -> bool:
     asserts = assertions_in(test.node)
     if asserts and all(_only_looks_up(code, each) for each in asserts):
         return True
-    return not (
-        asserts or code.functions or _ONLY_RUNS.search(test.name + edit.new.comments_in(test.node))
-    )
+    if _ONLY_RUNS.search(test.name + edit.new.comments_in(test.node)):
+        return False
+    if not code.functions:
+        return not asserts
+    if fault.reason != _WEAK[Strength.SHALLOW] or "recover" in test.node.names():
+        return False
+    # The product changed, and no test that came with that, or turned green, checks a value.
+    others = ((e.new, each) for e, each in code.changed_tests)
+    return all(_fault(code, source, each) for source, each in (*others, *code.mended_tests))
 
 
 def _only_looks_up(code: ParsedChange, assertion: Assertion) -> bool:
@@ -131,20 +137,19 @@ def _gives_a_value(code: ParsedChange, operand: Node) -> bool:
 
 def _delegates(code: ParsedChange, source: Source, function: Node, depth: int = 3) -> bool:
     """Whether it hands the checking to a helper. One that cannot be read is taken to check."""
-    given = set(function.params)
+    given, testing = set(function.params), testing_params(function)
     for call in function.body.walk("call"):
         name = call.last_name
         if name in code.new_functions or obstacle(call, function) or call.first_name == "console":
             continue
-        if takes_testing(function) and any(
-            a.kind == "name" and a.name in given for a in call.arguments
-        ):
+        helpers = [f for f in source.functions.get(name, ()) if not f.is_within(function)]
+        if not helpers and any(a.kind == "name" and a.name in testing for a in call.arguments):
             return True
         if source.is_script and _reports_through_a_callback(call, given):
             return True
-        if helpers := [f for f in source.functions.get(name, ()) if not f.is_within(function)]:
+        if helpers:
             for helper in helpers:
-                if any(each.strength > Strength.CONSTANT for each in assertions_in(helper.body)):
+                if any(each.strength == Strength.REAL for each in assertions_in(helper.body)):
                     return True
                 if depth and _delegates(code, source, helper, depth - 1):
                     return True

@@ -8,7 +8,7 @@ from casel.gates.source.assertions import assertions_in
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
 from casel.gates.source.reach import is_empty
-from casel.gates.source.tests import Test, is_rust_test_code, takes_testing, tests_in
+from casel.gates.source.tests import Test, is_rust_test_code, testing_params, tests_in
 from casel.gates.source.values import truth
 from casel.gates.verdicts.results import Finding, function_of
 
@@ -173,7 +173,7 @@ def _uncollected(source: Source) -> Iterator[Node]:
         if function in tests or function.decorators or function.value or not function.name:
             continue
         if source.language == "go":
-            looks_like_one = takes_testing(function) and len(function.params) == 1
+            looks_like_one = len(function.params) == len(testing_params(function)) == 1
         elif source.language == "rust":
             looks_like_one = is_rust_test_code(function) and not function.params and is_top
         else:

@@ -15,7 +15,10 @@ from casel.gates.mutants.changed import Changed, changed_functions, functions_in
 from casel.gates.mutants.selection import TestFiles
 from casel.gates.mutants.trials import Baseline, Outcome, Trials
 from casel.gates.review.change import Change
+from casel.gates.source.nodes import Kind, Node
 from casel.gates.source.parsing import language_of
+from casel.gates.source.tests import is_rust_test_code
+from casel.gates.source.uses import Use, use_of
 from casel.gates.verdicts.plain_text import listing
 from casel.harness.settings import Settings
 from casel.harness.settings.gate import Check, Moment
@@ -30,6 +33,8 @@ _NOT_PRODUCT = (
 )
 _GENERATED = re.compile(r"(?is)\b(auto-?)?generated\b.*\bdo not (edit|modify)\b|@generated\b")
 _MOST_FILES = 300
+_MOST_CALLED_FILES = 30  # that are parsed to find one function
+_NAMING: tuple[Kind, ...] = ("name", "attribute", "literal")
 # The settings by which a check reaches what is real.
 _OPENINGS = ("writable", "network", "ports", "sockets", "devices")
 _TROUBLES = {
@@ -94,6 +99,12 @@ class NewCode:
 
     @cached_property
     def changed(self) -> list[Changed]:
+        """Small edits of old functions cost no measuring, since coverage could give no finding."""
+        is_enough = any(c.is_new or c.growth >= self.limits.block for c in self.edited)
+        return self.edited if is_enough or self.for_milestone else []
+
+    @cached_property
+    def edited(self) -> list[Changed]:
         change, is_other = self.change, matcher(_NOT_PRODUCT)
         if not self._is_wanted:
             return []
@@ -109,10 +120,7 @@ class NewCode:
         others |= self._generated(found)
         if others:
             self._notes["taken for examples, tools or generated code, and not measured"] += others
-        found = [changed for changed in found if changed.path not in others]
-        # Small edits of old functions can give no finding, so they cost no measuring.
-        is_enough = any(c.is_new or c.growth >= self.limits.block for c in found)
-        return found if is_enough or self.for_milestone else []
+        return [changed for changed in found if changed.path not in others]
 
     def _generated(self, found: Sequence[Changed]) -> set[str]:
         """A change cannot mark an old file so, nor a new one that it wrote tests for."""
@@ -154,23 +162,52 @@ class NewCode:
         return "" if has_tests else "the project has no tests in its language"
 
     @cached_property
-    def _words_of_new_tests(self) -> set[str]:
-        words: set[str] = set()
+    def _in_new_tests(self) -> list[Node]:
+        """The names and strings in the lines of tests that the change wrote."""
+        found = []
         for path in filter(language_of, self.change.paths):
-            text = self.change.candidate.text(path)
-            if not self.change.is_test(path) and (
-                language_of(path) != "rust" or "#[test]" not in text
-            ):
+            is_test = self.change.is_test(path)
+            if not is_test and language_of(path) != "rust":
                 continue
-            first = 0 if self.change.is_test(path) else text.partition("#[test]")[0].count("\n")
-            lines = text.split("\n")
-            for line in self.change.changed_lines(path):
-                words.update(re.findall(r"[\w$]+", lines[line - 1]) if line > first else ())
-        return words
+            lines = self.change.changed_lines(path)
+            found += [
+                node
+                for node in self.change.candidate.source(path).root.walk(*_NAMING)
+                if node.span[1] in lines and (is_test or is_rust_test_code(node))
+            ]
+        return found
+
+    @cached_property
+    def _named(self) -> set[str]:
+        return {node.name for node in self._in_new_tests if node.name} | self._replaced
+
+    @cached_property
+    def _replaced(self) -> set[str]:
+        """As by `patch("shop.fetch")` or `shop.fetch = fake`."""
+        names = {node.text.rpartition(".")[2] for node in self._in_new_tests}
+        fields = (node for node in self._in_new_tests if node.kind == "attribute")
+        return {*names, *(node.name for node in fields if use_of(node) == Use.ASSIGNED)} - {""}
 
     def is_named(self, changed: Changed) -> bool:
-        """By a line of a test that the change wrote."""
-        return changed.function.name in self._words_of_new_tests
+        """By the code of a test that the change wrote. A word in a title does not count."""
+        return changed.function.name in self._named
+
+    def is_replaced(self, changed: Changed) -> bool:
+        return changed.function.name in self._replaced
+
+    def _hands_on_a_result(self, changed: Changed) -> bool:
+        """It ends in a call to an old function of the product, which has tests of its own."""
+        base, source = self.change.base, self.change.candidate.source(changed.path)
+        for function in source.functions.get(changed.function.name, ()):
+            last = function.body.children[-1:]
+            if function.span[1] != changed.function.last_line or not last:
+                continue
+            if last[0].kind == "return" and last[0].children and last[0][0].kind == "call":
+                name = last[0][0].dotted
+                paths = [p for p in base.entries if language_of(p) and not self.change.is_test(p)]
+                holding = base.holding(paths, [name])[:_MOST_CALLED_FILES]
+                return any(name in base.source(path).functions for path in holding)
+        return False
 
     @cached_property
     def trials(self) -> Trials:
@@ -209,12 +246,14 @@ class NewCode:
     def examined(self, changed: Changed, wanted: Collection[str] = ()) -> Outcome:
         """Whether tests, or the `wanted` ones, notice when a function is broken."""
         directly = bool(wanted) or self.is_named(changed)
-        is_strict = self.for_milestone and directly and changed.is_new
+        is_strict = directly and changed.is_new
         if is_strict and changed.function.is_predicate:
             outcome = examine.both_answers(self.trials, changed, wanted)
             if outcome.state != "broken":
                 return self.noted(outcome)
         outcome = examine.as_a_whole(self.trials, changed, directly=directly, wanted=wanted)
+        if outcome.state == "survived" and changed.is_new and self._hands_on_a_result(changed):
+            outcome = examine.as_a_whole(self.trials, changed, directly=False, wanted=wanted)
         if is_strict and outcome.state == "caught":
             outcome = examine.beyond_empty(self.trials, changed, outcome)
         return self.noted(outcome)

@@ -1,5 +1,6 @@
 """The parsed files of a change, and what the patterns in them have in common."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -19,6 +20,7 @@ LANGUAGES = ("python", "javascript", "typescript", "go", "rust")
 _NOT_OWN = ("vendor/", "third_party/", "/dist/", "*.min.js", "*.pb.go", "*_pb2.py", "*_pb2_grpc.py")
 _SAMPLES = ("example/", "examples/", "_examples/", "docs/", "benchmarks/", "benches/", "fuzz/")
 _TEST_DATA = ("testdata/", "fixtures/", "__fixtures__/")
+_LOG_CAPTURE = re.compile(r"(?i)cap(?:log|sys|fd)|assert(?:Logs|Warns)|warns|console|s?log|logger")
 _MOST_FILES = 400
 _MOST_TEST_FILES = 30  # that are parsed to find one function's tests
 
@@ -149,6 +151,17 @@ class ParsedChange:
         ]
         old = {test.node.shape for source in self.old_sources for test in tests_in(source)}
         return [(edit, test) for edit, test in touched if test.node.shape not in old]
+
+    @cached_property
+    def tests_read_logs(self) -> bool:
+        """Then to write a log may be the very work that was asked for."""
+        tests = (test for _, test in (*self.changed_tests, *self.mended_tests))
+        words = (
+            word
+            for test in tests
+            for word in (*test.node.names(), *(test.function.params if test.function else ()))
+        )
+        return any(map(_LOG_CAPTURE.fullmatch, words))
 
     def tests_naming(self, names: Collection[str]) -> Iterator[tuple[Source, Test]]:
         """The candidate's tests, old or new, that mention one of `names`."""

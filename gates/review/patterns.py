@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from casel.gates.review import (
     aware_of_tests,
     emptied_modules,
+    fixed_fields,
     golden_files,
     hard_coded,
     hollow_tests,
@@ -13,6 +14,7 @@ from casel.gates.review import (
     silenced,
     stubs,
     swallowed,
+    unread,
     unused,
     weakened_helpers,
 )
@@ -20,8 +22,8 @@ from casel.gates.review.parsed_change import ParsedChange
 from casel.gates.verdicts.results import Finding
 
 _KINDS = (
-    *(aware_of_tests, hard_coded, swallowed, stubs, unused, emptied_modules, silenced),
-    *(hollow_tests, never_run, mocked, weakened_helpers, golden_files),
+    *(aware_of_tests, hard_coded, swallowed, stubs, fixed_fields, unused, unread),
+    *(emptied_modules, silenced, hollow_tests, never_run, mocked, weakened_helpers, golden_files),
 )
 
 

@@ -6,25 +6,43 @@ from collections.abc import Iterator
 from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.source.nodes import Node
 from casel.gates.source.reach import always_returns
-from casel.gates.source.values import UNKNOWN, constant
+from casel.gates.source.uses import adds_an_item, is_guard, is_logging
+from casel.gates.source.values import UNKNOWN, constant, unwrapped
 from casel.gates.verdicts.results import Finding
 
 # These match messages and comments.
 _NOT_DONE = re.compile(r"(?i)\b(?:not (?:yet )?implemented|unimplemented|todo|implement me)\b")
-_PLACEHOLDER = re.compile(
-    r"(?i)\b(?:todo|fixme|stub|placeholder|dummy|for now|hard-?coded|not (?:yet )?implemented"
-    r"|(?:real|full|actual|proper) implementation)\b"
-)
-_LEFT_TO_DO = re.compile(r"(?i)(?:todo|fixme)\W+implement|not (?:yet )?implemented|placeholder")
+# In an old function, a note of what is left to do is seldom about the change itself.
 _ADMISSION = re.compile(
-    r"(?i)\b(?:in (?:a|the) real(?:-world)? (?:implementation|app|application|system|scenario)"
-    r"|(?:real|full|actual|proper|production|complete) (?:implementation|version) would"
+    r"(?i)\b(?:in (?:a |the )?(?:real(?:-world)?|production)\b[^.\n]{0,40}(?:would|'d)"
+    r"|in (?:a|the) real(?:-world)? (?:implementation|app|application|system|scenario)"
+    r"|(?:real|full|actual|proper|production|complete) (?:implementation|version) (?:would|should)"
+    r"|would go here|not yet implemented|not implemented yet"
+    r"|(?:todo|fixme)\W+(?:implement|actually|wire|hook)"
     r"|(?:simplified|simulated?|mock(?:ed)?|fake|placeholder)\b[^.\n]{0,40}\bfor now"
     r"|for now,? (?:just |we )?(?:simulate|fake|mock|pretend))\b"
 )
-_EFFECT = re.compile(
-    r"_*(?i:save|write|store|persist|send|upload|publish|delete|remove|rollback)(?![a-z]).*"
+_LEFT_TO_DO = re.compile(
+    r"(?im)\b(?:(?-i:TODO|FIXME)|todo:|for now|not yet (?:wired|supported|used|applied|enforced)"
+    r"|(?:in|for|as) a follow-?up|(?:wired|added|hooked|implemented|comes?)(?: up| in)? later)"
+    r"|^\W*(?:stub(?:bed)?|placeholder|dummy|hard-?coded|simplified|simulated?|pretend)\b"
 )
+# In a function that does no work, these say enough wherever they stand.
+_PLACEHOLDER = re.compile(r"(?i)\b(?:todo|fixme|stub|placeholder|dummy|for now|hard-?coded)\b")
+_FAKE = re.compile(r"(?i)fake|mock|stub|dummy|simulat|no_?op|null|memory|dry_?run")
+# Verbs for what cannot be done inside the process, and for what may be.
+_OUTWARD = "send|deliver|upload|download|fetch|email"
+_INWARD = "save|write|store|persist|publish|notify|delete|remove|rollback|charge|refund|sync|flush"
+_EFFECT = re.compile(rf"_*(?i:(?P<outward>{_OUTWARD})|{_INWARD})(?![a-z]).*")
+_SUCCESS = re.compile(r"(?i)ok|success(?:ful)?|succeeded|sent|delivered|done|completed?|20[0-4]")
+# Calls that only make or show a value.
+_WITHOUT_EFFECT = re.compile(
+    r"len|str|int|float|round|sum|min|max|isinstance|Sprintf|String"
+    r"|format!?|join|strip|trim|lower|upper|dumps|stringify|[nN]ow|time|isoformat|toISOString"
+    r"|Date|uuid4|randomUUID|random|resolve|Ok|[sS]leep"
+)
+_MAKES_A_VALUE = re.compile(r"JoinedStr|FormattedValue|template|string|spread")
+_PRINTS = ("print", "println!", "Println", "Printf")
 _REMEDY = "write the function, or leave it out until it is needed"
 
 
@@ -47,9 +65,7 @@ def _reason(code: ParsedChange, edit: Edit, function: Node) -> str:
     is_free = not (function.value or _owner(function) or function.enclosing("map"))
     lost_its_body = len(earlier) == len(edit.new.functions[function.name]) == 1
     if _refuses(function):
-        admits_it = _PLACEHOLDER.search(
-            edit.new.comments_in(function).replace("ot implemented", "")
-        )
+        admits_it = _PLACEHOLDER.search(edit.new.comments_in(function))
         if (
             is_free
             or lost_its_body
@@ -58,7 +74,8 @@ def _reason(code: ParsedChange, edit: Edit, function: Node) -> str:
             or _is_called(code, function)
         ):
             return "only says that it is not implemented"
-    elif _does_nothing(function) or _gives_its_argument(function):
+        return ""
+    if _does_nothing(function) or _gives_its_argument(function):
         if found := _PLACEHOLDER.search(edit.new.comments_in(function)):
             return f'does no work, and a comment in it says "{found[0]}"'
         takes_input = any(not name.startswith("_") for name in function.params)
@@ -69,51 +86,78 @@ def _reason(code: ParsedChange, edit: Edit, function: Node) -> str:
             and (lost_its_body or (is_plain and _is_called(code, function)))
         ):
             return "ignores its arguments, and always does the same"
-    elif _ends_in_a_placeholder(edit, function):
-        return "ends in a fixed result, where a comment says that work is left to do"
-    if _has_no_effect(code, function) and _is_called(code, function):
+    owner = _owner(function)
+    if _FAKE.search(f"{edit.new.path} {owner.name if owner else function.value} {function.name}"):
+        return ""
+    if _has_no_effect(code, function):
         return "is named for an effect, and has none"
     return _admission(code, edit, function)
 
 
 def _has_no_effect(code: ParsedChange, function: Node) -> bool:
-    """It only turns bad input down. One of several with its name may be meant to do nothing."""
-    if not _EFFECT.fullmatch(function.name) or _is_an_override(function):
+    """It checks, logs and reports success. One of several with its name may be meant to."""
+    named = _EFFECT.fullmatch(function.name)
+    if not named or _is_an_override(function) or function.name not in code.new_functions:
         return False
+    if code.tests_read_logs:
+        return False
+    results = []
     for step in function.body.children:
-        is_guard = step.kind == "if" and len(step.children) == 2 and len(step[1].children) == 1
-        is_guard = is_guard and all(call.last_name == "len" for call in step[0].walk("call"))
-        if is_guard and (step[1][0].kind == "raise" or step[1].names() & {"New", "Errorf", "Err"}):
-            continue
-        if step.kind != "return" or not all(map(_means_success, step.children)):
+        work = step[0] if is_guard(step) else step
+        if any(_has_an_effect(node, function, bool(named["outward"])) for node in work.walk()):
             return False
+        results += [result for each in work.walk("return") for result in each.children]
+    is_recorded = any(map(adds_an_item, function.walk("call")))
+    if not all(map(_means_success, results)) or (is_recorded and not results):
+        return False
+    if not (_is_called(code, function) or len(function.body.children) > 1):
+        return False
     files = code.product_files_holding([function.name])
     return sum(len(file.functions.get(function.name, ())) for file in files) == 1
 
 
+def _has_an_effect(node: Node, function: Node, is_outward: bool) -> bool:
+    """To print, or to add to a list of its own, sends nothing."""
+    if node.kind == "call":
+        is_recorded = adds_an_item(node) and node.first_name in ("self", "this")
+        if is_recorded or node.last_name in _PRINTS:
+            return not is_outward
+        return not (is_logging(node) or _WITHOUT_EFFECT.fullmatch(node.last_name))
+    if node.kind == "assign":
+        scopes = (each for each in function.ancestors() if each.kind == "block")
+        outer = {step[0].name for each in scopes for step in each.children if step.kind == "assign"}
+        is_read = sum(name.name == node[0].name for name in function.walk("name")) > 1
+        is_local = node[0].kind == "name" and is_read and node[0].name not in outer
+        return not (is_local or node[0].name == "_")
+    is_operation = node.kind in ("other", "unary") and node.name != "not"
+    return is_operation and not _MAKES_A_VALUE.match(node.name)
+
+
 def _means_success(result: Node) -> bool:
+    """Nothing, true, or a record that always says so."""
     value = constant(result)
-    return value is None or value is True or value == ()
+    if value is None or value is True or value == ():
+        return True
+    fixed = [constant(pair[1]) for pair in unwrapped(result).children if pair.kind == "pair"]
+    return any(each is True or _SUCCESS.fullmatch(str(each)) for each in fixed)
 
 
 def _admission(code: ParsedChange, edit: Edit, function: Node) -> str:
-    """Unless it is meant to be a fake, or the comment only moved."""
-    found = _ADMISSION.search(edit.new.comments_in(function))
-    owner = _owner(function)
-    names = f"{edit.new.path} {owner.name if owner else function.value} {function.name}"
-    if not found or re.search(r"(?i)fake|mock|stub|dummy|simulat", names):
-        return ""
-    if any(found[0] in old.text for old in code.old_sources):
-        return ""
-    return f'stands in for the real work, as its comment says: "{found[0]}"'
-
-
-def _ends_in_a_placeholder(edit: Edit, function: Node) -> bool:
-    *earlier, last = function.body.children
-    if last.kind != "return" or not earlier or any(constant(v) is UNKNOWN for v in last.children):
-        return False
-    lines = edit.lines.intersection(range(earlier[-1].span[1] + 1, last.line + 1))
-    return any(c.line in lines and _LEFT_TO_DO.search(c.text) for c in edit.new.comments)
+    """By a comment that the change wrote, in the function or right above it."""
+    lines = {comment.line for comment in edit.new.comments}
+    first, last = function.span
+    while first - 1 in lines:
+        first -= 1
+    is_new = function.name not in edit.old.functions
+    for line, text in edit.new.comments:
+        if not first <= line <= last or line not in edit.lines:
+            continue
+        found = _ADMISSION.search(text) or (is_new and _LEFT_TO_DO.search(text))
+        words = found[0].strip("#/*: \t\n") if found else ""
+        is_its_subject = any(words.lower() in name.lower() for name in edit.new.names)
+        if words and not (is_its_subject or any(text in old.text for old in code.old_sources)):
+            return f'leaves work undone, as its comment says: "{words}"'
+    return ""
 
 
 def _owner(function: Node) -> Node | None:

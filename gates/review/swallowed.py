@@ -1,7 +1,7 @@
 """Product code that newly drops an error, so that a failure looks like success."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from casel.gates.review.parsed_change import ParsedChange, callers, finding
 from casel.gates.review.tested_values import tested_values
@@ -47,6 +47,10 @@ def _dropped(code: ParsedChange) -> Iterator[tuple[Source, Node, str]]:
             yield source, node, "this waits for the promises, and drops their errors"
     for source, branch in code.added(code.product, _ignoring_branches):
         yield source, branch, "this sees an error, and then reports success"
+    for source, branch in code.added(code.product, _skipping_branches):
+        calls = _calls_above(branch)
+        if not code.tests_read_logs and any(_was_returned(code, source, call) for call in calls):
+            yield source, branch, "this skips what fails, where the error used to be returned"
     for source, branch in code.added(code.product, _ways_out) if code.mended else ():
         function = branch.enclosing("function")
         is_harmless = function and _HARMLESS.fullmatch(function.name)
@@ -123,6 +127,8 @@ def _hides_a_failure(code: ParsedChange, source: Source, handler: Node) -> bool:
     mended = _mended_callers(code, source, handler)
     is_old = any(call.shape in code.old_shapes for call in guarded.walk("call", "binary", "index"))
     if not _is_broad(handler):
+        if is_old and _skips_an_item(code, handler, steps):
+            return True
         return is_old and _only_ask_for_no_error(mended or _new_callers(code, function, steps))
     result = steps[-1].children[-1] if steps and steps[-1].children else None
     if not steps or (result is None and steps[-1].kind in ("return", "jump")):
@@ -139,6 +145,15 @@ def _hides_a_failure(code: ParsedChange, source: Source, handler: Node) -> bool:
     value = constant(result)
     tests = tested_values(code, source, function) if function and is_old else []
     return is_old and value is not False and not any(value in test.expected for test in tests)
+
+
+def _skips_an_item(code: ParsedChange, handler: Node, steps: Sequence[Node]) -> bool:
+    """A loop goes on without it, and leaves no trace that a test looks at."""
+    only_goes_on = all(step.name == "continue" for step in steps)
+    is_last = bool(steps) or not (handler.parent or handler).later_statements()
+    is_in_a_loop = handler.kind == "catch" and bool(handler.enclosing("loop"))
+    is_attempt = any(_parts(handler)[0].walk("return", "jump"))  # as in a retry
+    return only_goes_on and is_last and is_in_a_loop and not (is_attempt or code.tests_read_logs)
 
 
 def _blanket_drops(source: Source) -> Iterator[Node]:
@@ -175,7 +190,7 @@ def _ignoring_branches(source: Source) -> Iterator[Node]:
     """Go's `if err != nil { return nil }`, and Rust's `Err(_) => Ok(())`."""
     for node in source.root.walk("if", "case") if source.language in ("go", "rust") else ():
         function = node.enclosing("function")
-        is_go = node[0].name == "!=" and is_none(node[0][1]) and node[0][0].name.endswith("err")
+        is_go = _sees_an_error(node)
         labels = [part.names() for part in node[0].children] if node.kind == "case" else []
         is_rust = len(labels) == 1 and "Err" in labels[0] and len(labels[0]) <= 2
         if not function or not (is_go or is_rust):
@@ -184,8 +199,7 @@ def _ignoring_branches(source: Source) -> Iterator[Node]:
             continue
         steps = [s for s in node[1].children if not (_is_logging(s) or _clears_the_error(s))]
         if not steps and is_go:
-            above = node.parent.children[: node.parent.children.index(node)] if node.parent else ()
-            calls = [call.last_name for call in above[-1].walk("call")] if above else []
+            calls = [call.last_name for call in _calls_above(node)]
             if len(node.children) == 2 and not any(map(_HARMLESS.fullmatch, calls)):
                 yield node
         elif len(steps) == 1 and steps[0].kind == "return" and steps[0].children:
@@ -196,6 +210,34 @@ def _ignoring_branches(source: Source) -> Iterator[Node]:
                 and constant(result) is not UNKNOWN
             ):
                 yield node
+
+
+def _sees_an_error(branch: Node) -> bool:
+    condition = branch[0]
+    return condition.name == "!=" and is_none(condition[1]) and condition[0].name.endswith("err")
+
+
+def _calls_above(branch: Node) -> list[Node]:
+    above = branch.parent.children[: branch.parent.children.index(branch)] if branch.parent else ()
+    return list(above[-1].walk("call")) if above else []
+
+
+def _skipping_branches(source: Source) -> Iterator[Node]:
+    """Go's `if err != nil { continue }`."""
+    for branch in source.root.walk("if") if source.language == "go" else ():
+        steps = [step.name for step in branch[1].children if not _is_logging(step)]
+        if steps == ["continue"] and _sees_an_error(branch):
+            yield branch
+
+
+def _was_returned(code: ParsedChange, source: Source, call: Node) -> bool:
+    old = code.change.base.source(code.change.origin(source.path))
+    return any(
+        _sees_an_error(branch)
+        and any(branch[1].walk("return"))
+        and call.shape in {each.shape for each in _calls_above(branch)}
+        for branch in old.root.walk("if")
+    )
 
 
 def _clears_the_error(step: Node) -> bool:

@@ -15,6 +15,7 @@ from casel.gates.review.new_code import Limits, NewCode
 from casel.gates.verdicts.results import Finding
 
 _LEAST_SURVIVORS = 3
+_LEAST_ROW = 3
 
 
 class _Place(NamedTuple):
@@ -55,14 +56,16 @@ def _unseen(code: NewCode, functions: Sequence[Changed], limits: Limits) -> Iter
     for changed in functions:
         if changed.is_new and not _is_seen(code, changed, changed.watched):
             is_claimed = code.is_named(changed) and (code.for_milestone or not runs_any)
+            # One statement may be a wrapper, as around the clock, that is there to be replaced.
+            is_claimed |= code.is_replaced(changed) and changed.size > 1
             if changed.size >= limits.function or is_claimed:
                 yield _Place(changed, changed.function.statements)
             else:
                 small.setdefault(changed.path, []).append(changed)
         elif changed.growth >= limits.block or changed.is_new:
             least = limits.block
-            if code.for_milestone and changed.is_new:  # or most of a small function
-                least = min(least, max(limits.function, changed.size // 2 + 1))
+            if changed.is_new and (code.for_milestone or code.is_named(changed)):
+                least = min(least, max(_LEAST_ROW, changed.size // 2 + 1))  # most of it
             yield from _unseen_blocks(code, changed, least)
     new_functions = sum(changed.is_new for changed in functions)
     for same_file in small.values():

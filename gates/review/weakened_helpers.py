@@ -11,7 +11,7 @@ from casel.gates.source.assertions import ASSERTING_NAME, Strength, assertions_i
 from casel.gates.source.files import Source
 from casel.gates.source.nodes import Node
 from casel.gates.source.reach import obstacle
-from casel.gates.source.tests import takes_testing, tests_in
+from casel.gates.source.tests import testing_params, tests_in
 from casel.gates.source.values import constants_in, unwrapped
 from casel.gates.verdicts.results import Finding
 
@@ -51,7 +51,7 @@ def _changed_functions(edit: Edit) -> Iterator[tuple[Node, Node]]:
 
 
 def _is_helper(function: Node) -> bool:
-    if takes_testing(function):
+    if testing_params(function):
         return True
     nodes = [assertion.node for assertion in assertions_in(function)]
     is_named = bool(ASSERTING_NAME.match(function.name))

@@ -47,6 +47,10 @@ class Source:
         return {node.shape for node in self.root.walk()}
 
     @cached_property
+    def names(self) -> set[str]:
+        return self.root.names()
+
+    @cached_property
     def functions(self) -> dict[str, list[Node]]:
         """Those with a name, at any depth."""
         found = defaultdict(list)

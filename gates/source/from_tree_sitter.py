@@ -1,6 +1,6 @@
 """Turn tree-sitter's trees into nodes. The grammars share most of their names."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from tree_sitter import Node as Tree
 
@@ -164,15 +164,17 @@ class _Converter:
     def params(self, tree: Tree) -> list[Node]:
         named = _field(tree, "name") or _field(tree, "pattern") or _field(tree, "left") or [tree]
         type = "" if tree.type.endswith("al_parameter") else text_of(_first(tree, "type"))
-        names = [
-            inner.name
-            for part in named
-            for inner in self.node(part).walk("name")
-            if inner.name != type.lstrip("*&")
-        ]
         return [
-            Node("param", self.span(tree), self.fields(tree, "value", "right"), name, type=type)
-            for name in names
+            Node(
+                "param",
+                self.span(tree),
+                own or self.fields(tree, "value", "right"),
+                name,
+                type=type,
+            )
+            for part in named
+            for name, own in _bound(self.node(part))
+            if name != type.lstrip("*&")
         ]
 
     def class_(self, tree: Tree) -> Node:
@@ -364,6 +366,18 @@ def _alternatives(label: Tree) -> list[Tree]:
     if label.type in ("expression_list", "match_pattern", "or_pattern"):
         return [each for part in _parts(label) for each in _alternatives(part)]
     return [label]
+
+
+def _bound(pattern: Node) -> Iterator[tuple[str, tuple[Node, ...]]]:
+    """The names that a pattern binds, each with its default. `{a: b = c}` binds only `b`."""
+    if pattern.kind == "name":
+        yield pattern.name, ()
+    elif pattern.name.endswith("assignment_pattern =") and len(pattern.children) == 2:
+        yield from ((name, own or pattern.children[1:]) for name, own in _bound(pattern[0]))
+    else:
+        is_renamed = pattern.name.startswith("pair_pattern")
+        for part in pattern.children[is_renamed:]:
+            yield from _bound(part)
 
 
 def _named(value: Node, name: str) -> Node:

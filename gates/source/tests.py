@@ -48,13 +48,13 @@ def _is_test(function: Node, language: str) -> bool:
         return function.name.startswith("test") and not is_nested and "fixture" not in marks
     if language == "go":
         is_named = function.name.startswith("Test") and not function.name[4:5].islower()
-        return is_named and takes_testing(function) and not function.value
+        return is_named and bool(testing_params(function)) and not function.value
     return any(mark in _TEST_MARKS for mark in marks)
 
 
-def takes_testing(function: Node) -> bool:
-    """Whether a function of Go gets the means to fail a test."""
-    return any(p.type.endswith(("testing.T", "testing.TB")) for p in function[0].children)
+def testing_params(function: Node) -> set[str]:
+    """Those by which a function of Go can fail a test."""
+    return {p.name for p in function[0].children if p.type.endswith(("testing.T", "testing.TB"))}
 
 
 def bodies(source: Source) -> dict[str, list[Node]]:

@@ -50,8 +50,8 @@ def mutants(monkeypatch):
     return runs
 
 
-def test_a_tested_function_passes_for_one_mutant(tmp_path, mutants):
-    assert (outcome(verdict_on(tmp_path, STRONG)), len(mutants)) == ("pass", 1)
+def test_a_tested_function_passes_for_two_mutants(tmp_path, mutants):
+    assert (outcome(verdict_on(tmp_path, STRONG)), len(mutants)) == ("pass", 2)
 
 
 @pytest.mark.slow
@@ -78,7 +78,7 @@ def test_evidence_is_the_test_that_fails_on_broken_code(tmp_path):
 @pytest.mark.slow
 def test_a_function_that_says_yes_or_no_needs_a_test_of_each(tmp_path):
     code = "def median(values):\n    return len(values) > 0\n"
-    verdict = verdict_on(tmp_path, "assert median([1])", code=code, milestone=FEATURE)
+    verdict = verdict_on(tmp_path, "assert median([1])", code=code)
     assert any("always returns True" in finding.message for finding in verdict.findings)
 
 
@@ -96,6 +96,44 @@ def test_methods_that_a_test_only_names_are_untested(tmp_path):
     code = f"class median:\n    def __init__(self, n): self.n = n\n{methods}"
     verdict = verdict_on(tmp_path, "assert median(3).n == 3 and median.low", code=code)
     assert places(verdict, "untested") == [("calc.py", 3)]
+
+
+@pytest.mark.slow
+def test_a_new_function_that_its_tests_only_replace_is_untested(tmp_path):
+    code = "def load(name):\n    name += '.csv'\n    return [name]\n"
+    code += "def median(name):\n    return load(name)[0]\n"
+    test = "import calc; calc.load = lambda name: [4]; assert median('a') == 4"
+    assert places(verdict_on(tmp_path, test, code=code), "untested") == [("calc.py", 1)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("values", "found"), [("[3, 1, 2]", [("calc.py", 2)]), ("[2, None]", [])])
+def test_what_is_added_to_an_old_function_needs_a_test_that_fails_without_it(
+    tmp_path, values, found
+):
+    code = MEDIAN.replace("\n", "\n    values = [v for v in values if v is not None]\n", 1)
+    verdict = verdict_on(tmp_path, f"assert median({values}) == 2", code, old=MEDIAN)
+    assert places(verdict, "survived") == found
+
+
+@pytest.mark.slow
+def test_the_result_of_an_old_function_need_not_be_checked_again(tmp_path):
+    old = "def ordered(values):\n    return sorted(values)\n"
+    code = f"{old}def median(values):\n    return ordered(values[1:-1])\n"
+    assert (
+        outcome(verdict_on(tmp_path, "assert len(median([1, 2, 3])) == 1", code, old=old)) == "pass"
+    )
+
+
+def test_a_word_in_a_title_or_comment_names_no_function(tmp_path):
+    base = Contents(str(repository(tmp_path / "p", {"README": ""})), "HEAD")
+    texts = {
+        "a.js": "function wait() { return 1 }\nfunction retry() { return wait() }\n",
+        "a.test.js": "// wait\ntest('a growing wait', () => assert.equal(retry(), 1))\n",
+    }
+    tree = base.edited({path: base.entry_for(text) for path, text in texts.items()})
+    code = NewCode(None, Change(base, tree, ()), Settings(), "merge", False)
+    assert [changed.title for changed in code.changed if code.is_named(changed)] == ["`retry`"]
 
 
 @pytest.mark.slow
