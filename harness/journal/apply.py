@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
@@ -146,8 +147,7 @@ def _reverse(journal: Journal, root: str, intent: Intent) -> None:
     store = journal.store
     try:
         if intent.edits and os.path.isdir(root):
-            modes = {f: mode for f, mode in intent.modes.items() if is_real_folder(root, f)}
-            with writable(root, read_only_folders(root, intent.edits) | modes) as final_modes:
+            with writable(root, _modes_to_restore(root, intent)) as final_modes:
                 folders = real_folders(root, (edit.path for edit in intent.edits))
                 remove_drafts(root, folders)
                 back = _applied_part(store, root, intent, folders)
@@ -164,6 +164,15 @@ def _reverse(journal: Journal, root: str, intent: Intent) -> None:
     finally:
         git_locks.release(intent.locks, _lock_owner(journal))
     originals.forget(store)
+
+
+def _modes_to_restore(root: str, intent: Intent) -> dict[str, int]:
+    """Of the folders that are read-only, or were. The edits themselves may have made one so."""
+    modes = read_only_folders(root, intent.edits)
+    for path, old, _ in intent.edits:
+        if path in modes and old and old.is_folder:
+            modes[path] = stat.S_IMODE(old.mode)
+    return modes | {f: mode for f, mode in intent.modes.items() if is_real_folder(root, f)}
 
 
 def _is_rewrite(edit: Edit | None) -> bool:

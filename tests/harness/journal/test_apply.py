@@ -11,6 +11,7 @@ import tempfile
 
 import pytest
 
+from casel.harness.journal import snapshots
 from casel.harness.workspace import Workspace
 from casel.sandboxes.errors import CaselError
 from checkouts import files
@@ -59,6 +60,21 @@ def test_recovery_can_be_interrupted_too_and_spares_what_was_typed_since(root):
     while interrupted(root, 6, lambda _: None):
         pass
     assert files(root) == {**before, "edited": ("-rw-r--r--", b"typed")}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_folder_that_a_crash_left_read_only_gets_its_mode_back(root):
+    before = files(root)
+    id = casel(root, "exec", "-c", "rm own folder/inner; chmod 555 folder").stderr.split()[-1]
+
+    def dies_before_the_record(workspace):
+        snapshots.restore = lambda *_: os._exit(9)  # the last step before it
+        workspace.approve(id)
+
+    assert interrupted(root, -1, dies_before_the_record)
+    assert files(root) != before
+    Workspace.open(root)
+    assert files(root) == before
 
 
 def test_the_state_may_be_on_another_file_system(root, monkeypatch):
