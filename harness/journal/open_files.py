@@ -49,9 +49,17 @@ def plan(root: str, edits: Sequence[Edit], *, may_delete_open: bool) -> Inodes:
                 inodes.written_through.add(path)
         elif has_writer and not may_delete_open:
             raise InUseError([path], "is being written by a running process; stop that first")
-    for path in inodes.written_through:
-        inodes.moved_from.pop(path, None)
+    # A file that is rewritten under one of its names cannot also be moved unchanged under another.
+    rewritten = {_inode(root, path) for path in inodes.written_through}
+    for target, source in list(inodes.moved_from.items()):
+        if target in inodes.written_through or _inode(root, source) in rewritten:
+            del inodes.moved_from[target]
     return inodes
+
+
+def _inode(root: str, path: str) -> tuple[int, int]:
+    found = os.lstat(on_disk(root, path))
+    return found.st_dev, found.st_ino
 
 
 def _identity(version: Version) -> tuple[int, str, int]:
