@@ -82,6 +82,7 @@ class Machine(RuleBasedStateMachine):
             if self.job:
                 self._call(lambda workspace: workspace.stop(self.job))
             remove_tree(str(self.root))
+            remove_tree(str(self.twin))
             remove_tree(os.path.join(os.environ["CASEL_HOME"], "workspaces"))
         self.setup.counts["sequences"] += bool(self.step)
 

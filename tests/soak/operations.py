@@ -36,7 +36,7 @@ FILES = (
     "cp -pT {file} {new}",
     "ln -sfT ./{name} {new}",
     "ln -T {file} {new}",
-    "chmod {mode} {file}",
+    "test -d {file} || chmod {mode} {file}",
     "chmod 555 {folder}",
     "chmod 750 {folder}",
     "touch -d @{time} {file}",
