@@ -39,6 +39,7 @@ from casel.sandboxes.files import (
 )
 from casel.sandboxes.git.folders import own_folder
 from casel.sandboxes.names import unlisted_twins
+from casel.sandboxes.system import system
 from casel.sandboxes.views.base import Change
 
 _MANY = 1000  # paths; of a change with more, only a sample is stored at once, for its diff
@@ -255,8 +256,10 @@ class _Collector:
             return None
         with open(full, "rb") as their_file, open(change.new, "rb") as our_file:
             start = _shared_lines(their_file, our_file)
-            if not 0 < start < min(ours.size, theirs.size):
+            if not 0 < start < ours.size:
                 return None
+            if start == theirs.size and not _grew_before_the_copy(full, change.new, change.stamp):
+                return None  # they may have cut lines off
             their_file.seek(start), our_file.seek(start)
             added = our_file.read()
             # Lines on both sides mean that the trial changed the middle of the file.
@@ -311,6 +314,14 @@ class _Collector:
                 if name != first and name in numbers and (edit := self._edits[numbers[name]]).new:
                     linked = edit.new._replace(linked_to=first)
                     self._edits[numbers[name]] = edit._replace(new=linked)
+
+
+def _grew_before_the_copy(file: str, copy: str, stamp: Stamp | None) -> bool:
+    """For a file with which the trial's starts. An overlay's stamp of a raced file has no size."""
+    now = os.lstat(file)
+    if stamp and stamp[1]:
+        return now.st_size > stamp[1]
+    return now.st_ctime_ns < system.birth_time(copy)
 
 
 def _shared_lines(one: BinaryIO, other: BinaryIO) -> int:

@@ -9,7 +9,7 @@ from casel.harness.journal import heads, refs
 from casel.harness.journal.apply import applying, exclusive, set_times
 from casel.harness.journal.changes import file_changes
 from casel.harness.journal.conflicts import ConflictError
-from casel.harness.journal.paths import in_git
+from casel.harness.journal.paths import in_git, is_tool_cache
 from casel.harness.journal.store import Edit
 from casel.harness.journal.timeline import PRECIOUS, TEMPORARY, Entry, Journal
 from casel.harness.pipeline import Attempt, binding, judge, temporary
@@ -115,6 +115,8 @@ def enact(
         else:
             if attempt.conflicts:
                 journal.learn(RACED, {(entry.action.id,): ""})
+                if decision.status == "committed":
+                    entry = _dropped_for_anothers(entry, attempt.conflicts)
             write(journal, entry := _with_notes(entry, temporary.left_unapplied(attempt.temporary)))
     except ConflictError as error:
         lost = judge.conflict(error)
@@ -147,6 +149,13 @@ def _apply(
     edits = [*of_workspace, *in_tmp.edits] if in_tmp.edits else of_workspace
     with exclusive(journal):
         return _with_notes(entry, temporary.apply(journal, edits, in_tmp, apply_edits))
+
+
+def _dropped_for_anothers(entry: Entry, caches: Sequence[str]) -> Entry:
+    """For a command whose edits give way to another program's. Logs and build output are named."""
+    named = [path for path in caches if not is_tool_cache(path)]
+    notes = [f"nothing was applied, as another program wrote to {p} meanwhile" for p in named[:1]]
+    return entry._replace(outcome=entry.outcome._replace(changes=()).with_notes(*notes))
 
 
 def _with_notes(entry: Entry, notes: Sequence[str]) -> Entry:

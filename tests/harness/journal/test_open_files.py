@@ -77,6 +77,28 @@ def test_lines_that_both_append_during_a_trial_are_all_there(root):
     assert sorted((root / "log").read_text().split()) == ["first", "last", "ours", "theirs"]
 
 
+def test_a_line_that_comes_just_before_the_trials_is_no_conflict(root):
+    command = "echo started; until grep -q theirs log; do sleep 0.01; done; sleep 0.03"
+    with open(root / "log", "a", buffering=1) as log:
+        try_while(root, f"{command}; echo ours >> log", lambda: log.write("theirs\n"))
+    assert (root / "log").read_text() == "first\ntheirs\nours\n"
+
+
+def test_lines_that_a_writer_cut_off_do_not_come_back(root):
+    with open(root / "log", "a", buffering=1) as log:
+        log.write("second\n")
+        outcome = try_while(root, "echo ours >> log", lambda: log.truncate(len("first\n")))
+    assert (outcome.status, (root / "log").read_text()) == ("conflict", "first\n")
+
+
+def test_build_output_that_is_dropped_for_anothers_is_named(root):
+    sh(root, "echo dist > .gitignore; mkdir dist; echo old > dist/a")
+    outcome = try_while(root, "date | tee dist/a dist/b", lambda: sh(root, "echo theirs > dist/a"))
+    assert (outcome.status, outcome.changes) == ("committed", ())
+    assert outcome.notes == ("nothing was applied, as another program wrote to dist/a meanwhile",)
+    assert sh(root, "cat dist/*") == "theirs\n"
+
+
 def test_a_writer_follows_its_file_when_that_is_renamed(workspace, root):
     with open(root / "log", "a", buffering=1) as log:
         workspace.execute("mv log log.1; touch log")
@@ -101,6 +123,12 @@ def test_a_hard_link_changes_as_in_bash(root, backend, command, other):
     assert sh(root, "cat a ../other") == f"two\n{other}"
     workspace.undo()
     assert sh(root, "cat a ../other") == "one\none\n"
+
+
+def test_undo_takes_apart_a_file_that_was_moved_over_another_and_linked(workspace, root):
+    workspace.execute("echo two > a; mv log a; ln a b")
+    workspace.undo()
+    assert sh(root, "cat a log; ls") == "one\nfirst\na\nlog\n"
 
 
 def test_the_file_tools_keep_a_hard_link(workspace, root):
