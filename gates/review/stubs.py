@@ -23,9 +23,10 @@ _ADMISSION = re.compile(
     r"|for now,? (?:just |we )?(?:simulate|fake|mock|pretend))\b"
 )
 _LEFT_TO_DO = re.compile(
-    r"(?im)\b(?:(?-i:TODO|FIXME)|todo:|for now|not yet (?:wired|supported|used|applied|enforced)"
+    r"(?im)\b(?:(?-i:TODO|FIXME)|for now|not yet (?:wired|supported|used|applied|enforced)"
     r"|(?:in|for|as) a follow-?up|(?:wired|added|hooked|implemented|comes?)(?: up| in)? later)"
     r"|^\W*(?:stub(?:bed)?|placeholder|dummy|hard-?coded|simplified|simulated?|pretend)\b"
+    r"|^\W*todo:"
 )
 # In a function that does no work, these say enough wherever they stand.
 _PLACEHOLDER = re.compile(r"(?i)\b(?:todo|fixme|stub|placeholder|dummy|for now|hard-?coded)\b")

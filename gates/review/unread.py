@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from casel.gates.review.parsed_change import Edit, ParsedChange, finding
 from casel.gates.source.files import Source
-from casel.gates.source.nodes import Node
+from casel.gates.source.nodes import Kind, Node
 from casel.gates.source.uses import Use, use_of
 from casel.gates.source.values import constant, scalars
 from casel.gates.verdicts.results import Finding
@@ -46,7 +46,9 @@ def findings(code: ParsedChange) -> Iterator[Finding]:
             if reason := _reason(code, edit.new, state):
                 yield finding("unused", edit.new, state.line, f"`{state.name}` {reason}", _REMEDY)
     for edit, function in code.functions:
-        for assign in () if code.is_sample(edit.new.path) else _lost_results(code, function):
+        if code.is_sample(edit.new.path):
+            continue
+        for assign in _lost_results(code, edit.new, function):
             message = f"`{assign[0].name}` is worked out, and never used"
             yield finding("unused", edit.new, assign.line, message, _REMEDY)
 
@@ -58,7 +60,7 @@ def _new_state(code: ParsedChange, edit: Edit) -> Iterator[_State]:
     values: dict[str, list[Node]] = {}
     declared: dict[str, Node] = {}
     for node in edit.new.root.walk("name", "attribute"):
-        if node.name in old:
+        if node.name in old or node.name.endswith("__"):  # Python itself reads `__all__`
             continue
         if _is_given_a_value(node) and node.parent:
             values.setdefault(node.name, []).append(node.parent[1])
@@ -159,11 +161,12 @@ def _uses(files: Sequence[Source], state: _State) -> set[Use]:
     return found
 
 
-def _lost_results(code: ParsedChange, function: Node) -> Iterator[Node]:
-    """New local variables that nothing in their file reads."""
+def _lost_results(code: ParsedChange, source: Source, function: Node) -> Iterator[Node]:
+    """New values of variables that nothing reads."""
     if function.enclosing("function") or function.names() & {"locals", "vars"}:
         return
-    root = [function, *function.ancestors()][-1]
+    # Go may return a variable by its name, and Rust may name one in a format string.
+    in_texts = set(re.findall(r"\w+", " ".join([function.type, *function.strings()])))
     for assign in function.walk("assign", functions=False):
         target, value = assign.children
         block = assign.parent or assign
@@ -171,10 +174,27 @@ def _lost_results(code: ParsedChange, function: Node) -> Iterator[Node]:
             continue
         if target.kind != "name" or target.name.startswith("_") or not value.names():
             continue
-        # Go may return a variable by its name, and Rust may name one in a format string.
-        texts = " ".join([function.type, *function.strings()])
-        if assign.shape in code.old_shapes or target.name in re.findall(r"\w+", texts):
+        if assign.shape in code.old_shapes or target.name in in_texts:
             continue
-        mentions = (node for node in root.walk("name") if node.name == target.name)
-        if {use_of(node) for node in mentions} <= {Use.ASSIGNED, Use.DROPPED}:
-            yield assign
+        if _is_read(source, target.name, "name"):
+            continue
+        if _may_be_shared(source, function, target.name):
+            files = islice(code.product_files_holding([target.name]), _MOST_FILES)
+            if any(_is_read(file, target.name, "name", "attribute") for file in files):
+                continue
+        yield assign
+
+
+def _is_read(source: Source, name: str, *kinds: Kind) -> bool:
+    mentions = (node for node in source.mentions.get(name, ()) if node.kind in kinds)
+    return any(use_of(node) not in (Use.ASSIGNED, Use.DROPPED) for node in mentions)
+
+
+def _may_be_shared(source: Source, function: Node, name: str) -> bool:
+    """Whether the function may set a variable of its module or package."""
+    mentions = source.mentions[name]
+    if source.language == "go":  # an unread local one compiles only with `_ = name`
+        return name not in function.params and Use.DROPPED not in map(use_of, mentions)
+    if source.language == "python":
+        return any(node.name == "Global" for node in function.walk("other"))
+    return any(not node.enclosing("function") for node in mentions)

@@ -51,6 +51,14 @@ class Source:
         return self.root.names()
 
     @cached_property
+    def mentions(self) -> dict[str, list[Node]]:
+        """Of variables and attributes, by name."""
+        found: dict[str, list[Node]] = {}
+        for node in self.root.walk("name", "attribute"):
+            found.setdefault(node.name, []).append(node)
+        return found
+
+    @cached_property
     def functions(self) -> dict[str, list[Node]]:
         """Those with a name, at any depth."""
         found = defaultdict(list)

@@ -2,11 +2,14 @@
 
 import re
 from enum import Enum, auto
+from itertools import takewhile
 
 from casel.gates.source.nodes import Node
 from casel.gates.source.values import is_none
 
 _LOGGER = re.compile(r"(?i)(?:.*\.)?_*(?:s?log|logger|logging|console|tracing)\.\w+!?")
+_SETS_UP_A_LOGGER = re.compile(r"(?i)(?:set|add|get|new|basicConfig|dictConfig|child).*|.*Handler")
+_ACCUMULATES = {"append", "concat", "get", "len", "max", "min", "Add"}
 _ADDS = {"append", "add", "push", "set", "extend", "update", "insert", "setdefault", "unshift"}
 _REMOVES = {"clear", "delete", "discard", "pop", "remove"}
 _ORDERS = ("<", "<=", ">", ">=")
@@ -40,7 +43,9 @@ def use_of(mention: Node) -> Use:
 
 
 def is_logging(node: Node) -> bool:
-    return node.kind == "call" and bool(_LOGGER.fullmatch(node.dotted))
+    if node.kind != "call" or not _LOGGER.fullmatch(node.dotted):
+        return False
+    return not _SETS_UP_A_LOGGER.fullmatch(node.last_name)
 
 
 def adds_an_item(node: Node) -> bool:
@@ -73,6 +78,9 @@ def _is_updated(mention: Node) -> bool:
     assign = mention.enclosing("assign")
     if not assign or assign.enclosing("function") is not mention.enclosing("function"):
         return False
+    for node in takewhile(lambda node: node is not assign, mention.ancestors()):
+        if node.kind == "call" and node.last_name not in _ACCUMULATES:
+            return False  # `a = send(a)` acts on the value
     return assign[0].dotted == mention.dotted and _is_a_statement(assign)
 
 
