@@ -6,7 +6,8 @@ from casel.sandboxes.names import folded
 
 MAX_BYTES = 1_000_000  # that are searched for the front matter
 _FOLDERS = ("/.claude/commands/", "/.claude/agents/")
-_PROGRAM_KEY = r"""(?m)(^|[{,])[+ \t]*["']?(hooks|mcpServers)["']?[ \t]*:"""  # + as in a patch
+# Also in a line of a patch, and in a comment, which a small edit would bring into force.
+_PROGRAM_KEY = r"""(?m)(^|[{,])[+# \t]*["']?(hooks|mcpServers)["']?[ \t]*:"""
 
 
 def is_skill(path: str) -> bool:

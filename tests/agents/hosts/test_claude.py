@@ -164,8 +164,8 @@ def test_an_edit_of_a_skill_is_asked_only_where_it_has_hooks(claude):
     assert claude.before("MultiEdit", file_path=name, edits=edits)["permissionDecision"] == "ask"
     assert claude.before("MultiEdit", file_path="notes.md", edits=edits) == {}
     (claude.root / name).parent.mkdir(parents=True)
-    (claude.root / name).write_text("---\nhooks: {}\n---\n")
-    answer = claude.before("Edit", file_path=name, old_string="{}", new_string="[]")
+    (claude.root / name).write_text("---\n# hooks: {}\n---\n")
+    answer = claude.before("Edit", file_path=name, old_string="# ", new_string="")
     assert answer["permissionDecision"] == "ask"
 
 
