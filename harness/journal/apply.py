@@ -80,7 +80,8 @@ def applying(
             len(inodes.written_through),
         )
         _find_sources(store, root, edits, inodes)
-        intent = Intent(edits, locks, read_only_folders(root, edits), [*inodes.written_through])
+        as_found = [_with_mode_found(edit, seen) for edit in edits]
+        intent = Intent(as_found, locks, read_only_folders(root, edits), [*inodes.written_through])
         with journal.database.transaction(durable=True):
             _set_intent(journal, root, intent)
         with writable(root, intent.modes) as modes:
@@ -125,6 +126,13 @@ def set_times(store: Store, root: str, times: Iterable[Time], timing: Timing) ->
                 os.utime(full, ns=(mtime, mtime), follow_symlinks=False)
             else:
                 os.utime(full, follow_symlinks=False)
+
+
+def _with_mode_found(edit: Edit, seen: Mapping[str, Stamp]) -> Edit:
+    """A folder whose mode has changed is no conflict, so a reversal must return to that mode."""
+    if edit.old and edit.old.is_folder and edit.path in seen:
+        return edit._replace(old=edit.old._replace(mode=seen[edit.path][0]))
+    return edit
 
 
 def _find_sources(store: Store, root: str, edits: Sequence[Edit], inodes: Inodes) -> None:

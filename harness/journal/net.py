@@ -12,6 +12,7 @@ from casel.harness.journal.paths import (
     is_git_object,
     is_incidental,
     is_temporary,
+    looks_built,
     on_disk,
     parent_of,
 )
@@ -84,12 +85,18 @@ def possible(store: Store, root: str, edits: list[Edit], notes: list[str]) -> li
                 parents_of_staying.add(parent_of(path))
         elif not (is_incidental(path) or is_git_object(path)) or holds(store, root, path, old):
             kept[path] = edit
-    for edit in list(kept.values()):
+    for edit in [edit for edit in kept.values() if _may_get_its_folder_back(edit)]:
         folder = parent_of(edit.path)
         while edit.new and folder not in kept and not os.path.lexists(on_disk(root, folder)):
             kept[folder] = Edit(folder, None, Version(0o40755))
             folder = parent_of(folder)
     return list(kept.values())
+
+
+def _may_get_its_folder_back(edit: Edit) -> bool:
+    """Not an edited source file: if it went with its folder, that is a conflict."""
+    path, old, _ = edit
+    return not old or bool(in_git(path)) or is_temporary(path) or looks_built(path)
 
 
 def _is_needless_object(store: Store, edit: Edit) -> bool:

@@ -77,6 +77,25 @@ def test_a_folder_that_a_crash_left_read_only_gets_its_mode_back(root):
     assert files(root) == before
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_crash_keeps_the_mode_that_a_person_gave_a_folder(root):
+    id = casel(root, "exec", "-c", "rm -r own folder").stderr.split()[-1]
+    (root / "folder").chmod(0o750)
+    before = files(root)
+    assert interrupted(root, 2, lambda workspace: workspace.approve(id))
+    Workspace.open(root)
+    assert files(root) == before
+
+
+def test_an_edited_file_that_went_with_its_folder_is_not_made_again(root):
+    workspace = Workspace.open(root)
+    workspace.execute("echo more >> folder/inner")
+    shutil.rmtree(root / "folder")
+    with pytest.raises(CaselError, match="folder changed in the meantime"):
+        workspace.undo()
+    assert not (root / "folder").exists()
+
+
 def test_the_state_may_be_on_another_file_system(root, monkeypatch):
     need(os.path.isdir("/dev/shm"), "/dev/shm")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
