@@ -79,7 +79,8 @@ class Layer:
             return self._was_copied_up(path)
         # A hard link's copy gets no mark. But it keeps the access time until it is read, and its
         # folder keeps its time until an entry is made or replaced there.
-        if new.st_atime_ns == old.st_atime_ns:
+        # A file that was moved here, which leaves a whiteout, may have that access time too.
+        if new.st_atime_ns == old.st_atime_ns and not self._has_whiteouts:
             return True
         folder = os.path.dirname(path)
         mtime = os.lstat(self._upper + folder).st_mtime_ns

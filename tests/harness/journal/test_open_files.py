@@ -131,6 +131,12 @@ def test_undo_takes_apart_a_file_that_was_moved_over_another_and_linked(workspac
     assert sh(root, "cat a log; ls") == "one\nfirst\na\nlog\n"
 
 
+def test_a_file_moved_over_a_hard_link_leaves_the_other_name_alone(workspace, root):
+    sh(root, "ln a other; ln log second; touch -a -d tomorrow a log")  # as if read in one tick
+    workspace.execute("mv second a")
+    assert sh(root, "cat a other") == "first\none\n"
+
+
 def test_the_file_tools_keep_a_hard_link(workspace, root):
     os.link(root / "a", root / "b")
     workspace.execute(Action("edit", path="a", old="one", content="two"))
